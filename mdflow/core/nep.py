@@ -1,0 +1,72 @@
+"""A neuroevolution potential: Fan et al., J. Chem. Phys. 157, 114801 (2022)."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mdflow.core.elements import ATOMIC_NUMBERS, SYMBOLS
+from mdflow.core.errors import InputError
+
+INVARIANTS = ((2, 2, 2), (1, 1, 1, 1), (1, 1, 2), (1, 2, 3), (2, 3, 3), (1, 3, 4))
+"""The degrees l that each many-body invariant couples, in file and descriptor order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Zbl:
+    """Short-range repulsion, switched off between an inner and an outer radius in Å."""
+
+    inner: float
+    outer: float
+    typewise_factor: float | None = None
+    flexible: np.ndarray | None = None
+    """(unordered element pairs, 10): inner, outer and four (weight, exponent) pairs."""
+
+
+@dataclass(frozen=True, eq=False)
+class NepModel:
+    """U_i = Σ w1 tanh(w0·(q_scaler q) − b0) − element_bias − bias, in eV.
+
+    A kind is an index into `elements`. Every version is held with one network for each kind.
+    """
+
+    version: int
+    elements: tuple[str, ...]
+    radial_cutoffs: np.ndarray
+    """(kinds,) in Å; a pair uses the mean of its two."""
+    angular_cutoffs: np.ndarray
+    l_max: int
+    invariants: tuple[tuple[int, ...], ...]
+    """Those of `INVARIANTS` that are in use."""
+    w0: np.ndarray
+    """(kinds, neurons, descriptors)."""
+    b0: np.ndarray
+    """(kinds, neurons)."""
+    w1: np.ndarray
+    """(kinds, neurons)."""
+    element_bias: np.ndarray
+    """(kinds,); zero before NEP5."""
+    bias: float
+    c_radial: np.ndarray
+    """(n, k, centre kind, neighbour kind)."""
+    c_angular: np.ndarray
+    q_scaler: np.ndarray
+    """(descriptors,): radial, then a block over n for each l, then one for each invariant."""
+    zbl: Zbl | None = None
+    neighbour_counts: tuple[int, int] | None = None
+    """The most radial and angular neighbours seen in training. Only GPUMD needs them."""
+
+    def kinds_of(self, numbers: np.ndarray, path: Path | None = None) -> np.ndarray:
+        """The kind of each atomic number. `path` is the file to blame for a missing element."""
+        lookup = np.full(len(SYMBOLS), -1)
+        lookup[[ATOMIC_NUMBERS[symbol] for symbol in self.elements]] = range(len(self.elements))
+        kinds = lookup[numbers]
+        if (kinds < 0).any():
+            missing = ", ".join(SYMBOLS[z] for z in np.unique(np.asarray(numbers)[kinds < 0]))
+            raise InputError(
+                f"the potential has no parameters for {missing}; "
+                f"it covers {', '.join(self.elements)}",
+                "Use a potential that was trained on every element of the material",
+                path=path,
+            )
+        return kinds

@@ -1,0 +1,56 @@
+"""A set of atoms in a cell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdflow.core.elements import MASSES_AMU, SYMBOLS
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Atoms, with lengths in Å. Positions are Cartesian and may lie outside the cell."""
+
+    numbers: np.ndarray
+    """Atomic numbers, (N,)."""
+    positions: np.ndarray
+    """(N, 3)."""
+    cell: np.ndarray
+    """One lattice vector a row, (3, 3). Along an open direction the row may be zero."""
+    periodic: tuple[bool, bool, bool] = (True, True, True)
+    velocities: np.ndarray | None = None
+    """(N, 3) in Å/fs."""
+    custom_masses: np.ndarray | None = None
+    """(N,) in amu, where they are not the standard atomic weights."""
+    groups: np.ndarray | None = None
+    """(N, grouping methods): each atom's group label under each method."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def symbols(self) -> list[str]:
+        return [SYMBOLS[number] for number in self.numbers]
+
+    @property
+    def masses(self) -> np.ndarray:
+        """(N,) in amu."""
+        return MASSES_AMU[self.numbers] if self.custom_masses is None else self.custom_masses
+
+    @property
+    def volume(self) -> float:
+        """In Å³."""
+        return abs(float(np.linalg.det(self.cell)))
+
+
+def cell_widths(cell: np.ndarray) -> np.ndarray:
+    """Distances in Å between opposite faces, (..., 3), of cells (..., 3, 3)."""
+    return 1 / np.linalg.norm(np.linalg.inv(cell), axis=-2)
+
+
+def complete_cell(cell: np.ndarray, keep: np.ndarray) -> np.ndarray:
+    """The cell with each row outside the mask `keep` replaced by a unit normal to the others."""
+    completed = np.array(cell, dtype=float)
+    kept = completed[keep]
+    completed[~keep] = np.linalg.svd(kept)[2][len(kept) :] if len(kept) else np.eye(3)
+    return completed

@@ -1,0 +1,95 @@
+"""Read text however it was saved, and write files whole or not at all."""
+
+import codecs
+import math
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mdflow.core.errors import InputError
+
+MAX_FILE_BYTES = 2 * 1024**3
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eEdD][+-]?[0-9]+)?")
+
+
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """The file's text with `\\n` line ends, from UTF-8, UTF-16 or a Windows code page."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(
+                f"the file is larger than the limit of {max_bytes / 1024**2:g} MiB",
+                "Check that it is the file you meant",
+                path=path,
+            )
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"cannot read the file ({error.strerror})", "Check the path", path=path
+        ) from None
+    text = _decode(data)
+    if "\0" in text:
+        raise InputError("this is not a text file", "Unpack it, or save it as UTF-8", path=path)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif data[1:4:2] == b"\0\0":
+        encoding = "utf-16-le"
+    elif data[0:3:2] == b"\0\0":
+        encoding = "utf-16-be"
+    else:
+        encoding = "utf-8-sig"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def numbered_words(text: str) -> Iterator[tuple[int, list[str]]]:
+    """The line number and words of each line that holds more than blanks and a `#` comment."""
+    for number, line in enumerate(text.split("\n"), start=1):
+        if words := line.partition("#")[0].split():
+            yield number, words
+
+
+def parse_number(word: str) -> float:
+    """A finite decimal number, with an E or a Fortran D exponent. Raises ValueError otherwise."""
+    word = word.replace("−", "-")
+    if _NUMBER.fullmatch(word):
+        value = float(word.lower().replace("d", "e"))
+        if math.isfinite(value):
+            return value
+    raise ValueError(f"{word[:40]!r} is not a finite number")
+
+
+def parse_integer(word: str) -> int:
+    """A whole number, also if written as 1e6 or 10.0. Raises ValueError otherwise."""
+    value = parse_number(word)
+    if not value.is_integer():
+        raise ValueError(f"{word[:40]!r} is not a whole number")
+    return int(value)
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A temporary path that replaces `path` once the block has ended without an error."""
+    # The suffix stays last, for writers that choose a format by it.
+    temporary = path.with_name(f".{secrets.token_hex(6)}.{path.name}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")
