@@ -1,0 +1,50 @@
+"""The `mdflow` command: arguments, messages and exit statuses, with no logic of its own."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from mdflow import __version__
+from mdflow.core.errors import MdflowError
+
+_COMMANDS = ("init", "run", "status", "doctor", "md", "train", "validate", "job")
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _name in _COMMANDS:
+    if find_spec(f"mdflow.cli.{_name}"):
+        app.command(hidden=_name == "job")(getattr(import_module(f"mdflow.cli.{_name}"), _name))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"mdflow {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Thermal conductivity from neuroevolution potentials."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="mdflow")
+    except MdflowError as error:
+        print(f"mdflow: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"mdflow: {place}{error.strerror or error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,19 @@
+"""Options that several commands take."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+DeviceOption = Annotated[Device, typer.Option(help="Where to compute; auto takes a GPU if it can.")]
+ThreadsOption = Annotated[
+    int | None, typer.Option(min=1, max=1024, help="CPU threads; by default every allowed core.")
+]
+SeedOption = Annotated[int, typer.Option(min=0, help="Fixes every random number.")]
