@@ -1,0 +1,11 @@
+"""Where the folders that ship with mdflow are, in a wheel or in a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def shipped_folder(name: str) -> Path:
+    """One of `workflows`, `cluster`, `structures` and `potentials`."""
+    installed = _PACKAGE / "shipped"
+    return (installed if installed.is_dir() else _PACKAGE.parent) / name

@@ -1,0 +1,1 @@
+"""Formulas, lattices, supercells and structure files."""
