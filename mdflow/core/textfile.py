@@ -50,9 +50,19 @@ def _decode(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Each line with its number, split a piece at a time so that memory stays near the text's."""
+    start, number = 0, 1
+    while start < len(text):
+        end = text.find("\n", start + 2**20) + 1 or len(text)
+        lines = text[start:end].removesuffix("\n").split("\n")
+        yield from enumerate(lines, start=number)
+        start, number = end, number + len(lines)
+
+
 def numbered_words(text: str) -> Iterator[tuple[int, list[str]]]:
     """The line number and words of each line that holds more than blanks and a `#` comment."""
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in numbered_lines(text):
         if words := line.partition("#")[0].split():
             yield number, words
 
