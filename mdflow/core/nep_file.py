@@ -31,6 +31,10 @@ class _Lines:
         self.text = read_text(path, MAX_BYTES)
         self.remaining = numbered_words(self.text)
         self.line = 1
+        self.unended_line = 0 if self.text.endswith("\n") else self.text.count("\n") + 1
+
+    def truncated(self, detail: str) -> InputError:
+        return self.error(f"the file is truncated: {detail}", "Copy it again")
 
     def error(self, problem: str, remedy: str = _REMEDY) -> InputError:
         return InputError(problem, remedy, path=self.path, line=self.line)
@@ -39,9 +43,9 @@ class _Lines:
         try:
             self.line, words = next(self.remaining)
         except StopIteration:
-            raise self.error(
-                f"the file is truncated: it ends before its '{wanted}' line", "Copy it again"
-            ) from None
+            raise self.truncated(f"it ends before its '{wanted}' line") from None
+        if self.line == self.unended_line and wanted.lower().startswith(words[0].lower()[:3]):
+            raise self.truncated(f"it ends in its '{wanted}' line")
         return words
 
     def parse(self, parser: Callable[[str], Number], word: str) -> Number:
@@ -70,28 +74,27 @@ class _Lines:
 
     def parameters(self, sizes: list[int]) -> list[np.ndarray]:
         values: list[float] = []
-        last = ["", ""]
+        total, previous = sum(sizes), ""
         for self.line, words in self.remaining:  # noqa: B020
             if len(words) > 1:
                 raise self.error(f"expected one number but found {len(words)} words")
-            if len(values) == sum(sizes):
-                raise self.error(f"the header describes {sum(sizes)} parameters, but more follow")
+            if len(values) == total:
+                raise self.error(f"the header describes {total} parameters, but more follow")
+            if self.line == self.unended_line and _is_cut_short(words[0], previous):
+                raise self.truncated(f"it ends inside parameter {len(values) + 1} of {total}")
             values.append(self.parse(parse_number, words[0]))
             if abs(values[-1]) > 1e30:
                 raise self.error(f"{words[0][:40]} is too large for a parameter")
-            last = [last[1], words[0]]
-        if len(values) < sum(sizes):
-            raise self.error(
-                f"the file is truncated: it holds {len(values)} of its {sum(sizes)} parameters",
-                "Copy it again",
-            )
-        if self.text.endswith(last[1]) and _is_cut_short(last[1], last[0]):
-            raise self.error("the file is truncated inside its last number", "Copy it again")
+            previous = words[0]
+        if len(values) < total:
+            raise self.truncated(f"it holds {len(values)} of its {total} parameters")
         return np.split(np.array(values), np.cumsum(sizes)[:-1])
 
 
 def _is_cut_short(word: str, previous: str) -> bool:
     """Trainers write one fixed format, so a last number that lacks its exponent was cut."""
+    if re.fullmatch(r"[+-]|[+-]?[0-9.]++[eEdD][+-]?", word):
+        return True
     exponent = re.compile(r"\.[0-9]{6,}[eEdD][+-][0-9]{2,}$")
     cut = re.fullmatch(r"[+-]?[0-9](\.[0-9]*([eEdD][+-][0-9])?)?", word)
     return bool(exponent.search(previous) and cut)
@@ -127,8 +130,14 @@ def read_nep(path: Path) -> NepModel:
     if is_flexible:
         zbl = Zbl(0.0, 0.0, flexible=flexible.reshape(-1, 10))
         inner, outer = flexible[0::10], flexible[1::10]
-        if not ((inner >= 0) & (inner < outer) & (outer <= MAX_CUTOFF_A)).all():
-            raise lines.error(f"flexible ZBL needs 0 ≤ inner < outer ≤ {MAX_CUTOFF_A:g} Å")
+        valid = (inner >= 0) & (inner < outer) & (outer <= MAX_CUTOFF_A)
+        if not valid.all():
+            raise InputError(
+                f"flexible ZBL needs 0 ≤ inner < outer ≤ {MAX_CUTOFF_A:g} Å, "
+                f"which element pair {valid.argmin() + 1} at the file's end breaks",
+                _REMEDY,
+                path=path,
+            )
     networks = np.broadcast_to(networks.reshape(-1, network_size), (kinds, network_size)).copy()
     w0, b0, w1, own_bias = np.split(networks, neurons * (descriptors + np.arange(3)), axis=1)
     return NepModel(
@@ -152,7 +161,7 @@ def read_nep(path: Path) -> NepModel:
 
 
 def _read_title(lines: _Lines) -> tuple[int, bool, tuple[str, ...]]:
-    title, *words = lines.words("nep4")
+    title, *words = lines.words("nep")
     match = re.fullmatch(r"nep([345])(_zbl)?(_\w{1,30})?", title.lower())
     if not match:
         raise lines.error(f"expected nep3, nep4 or nep5 but found {title[:40]!r}")
@@ -191,6 +200,8 @@ def _read_cutoffs(lines: _Lines, kinds: int) -> tuple[np.ndarray, tuple[int, int
     if counts and not all(count >= 0 and count.is_integer() for count in counts):
         raise lines.error("the line must end in two whole numbers, the neighbour counts")
     cutoffs = np.broadcast_to(np.reshape(radii, (-1, 2)), (kinds, 2)).copy()
+    if (cutoffs[:, 1] > cutoffs[:, 0]).any():
+        raise lines.error("an angular cutoff is above its radial cutoff, which comes first")
     return cutoffs, (int(counts[0]), int(counts[1])) if counts else None
 
 

@@ -12,42 +12,57 @@ from pathlib import Path
 from mdflow.core.errors import InputError
 
 MAX_FILE_BYTES = 2 * 1024**3
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eEdD][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eEdD][+-]?[0-9]++)?")
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     """The file's text with `\\n` line ends, from UTF-8, UTF-16 or a Windows code page."""
+    text = _decode(_read_bytes(path, max_bytes))
+    if "\0" in text:
+        raise InputError(
+            "this is not a text file, or it is damaged",
+            "Unpack it, copy it again, or save it as UTF-8",
+            path=path,
+        )
+    # Joined files and text pasted from a page hold marks that no editor shows.
+    text = text.replace("\ufeff", "").replace("\u200b", "").removesuffix("\x1a")
+    # Converting a Windows file a second time doubles each carriage return.
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read_bytes(path: Path, max_bytes: int) -> bytearray:
+    data = bytearray()
     try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(
-                f"the file is larger than the limit of {max_bytes / 1024**2:g} MiB",
-                "Check that it is the file you meant",
-                path=path,
-            )
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # A pipe does not tell its size beforehand.
+            while size <= max_bytes and (piece := file.read(2**20)):
+                data += piece
+                size = len(data)
     except OSError as error:
         raise InputError(
             f"cannot read the file ({error.strerror})", "Check the path", path=path
         ) from None
-    text = _decode(data)
-    if "\0" in text:
-        raise InputError("this is not a text file", "Unpack it, or save it as UTF-8", path=path)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    if size > max_bytes:
+        raise InputError(
+            f"the file is larger than the limit of {max_bytes / 1024**2:g} MiB",
+            "Check that it is the file you meant",
+            path=path,
+        )
+    return data
 
 
-def _decode(data: bytes) -> str:
+def _decode(data: bytearray) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif data[1:4:2] == b"\0\0":
-        encoding = "utf-16-le"
-    elif data[0:3:2] == b"\0\0":
-        encoding = "utf-16-be"
-    else:
-        encoding = "utf-8-sig"
+        return data.decode("utf-16", errors="replace")
+    if data[1:4:2] == b"\0\0":
+        return data.decode("utf-16-le", errors="replace")
+    if data[0:3:2] == b"\0\0":
+        return data.decode("utf-16-be", errors="replace")
     try:
-        return data.decode(encoding)
+        return data.decode("utf-8")
     except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -74,7 +89,8 @@ def parse_number(word: str) -> float:
         value = float(word.lower().replace("d", "e"))
         if math.isfinite(value):
             return value
-    raise ValueError(f"{word[:40]!r} is not a finite number")
+    hint = " (write a decimal point, and no commas)" if "," in word else ""
+    raise ValueError(f"{word[:40]!r} is not a finite number{hint}")
 
 
 def parse_integer(word: str) -> int:
@@ -82,7 +98,8 @@ def parse_integer(word: str) -> int:
     value = parse_number(word)
     if not value.is_integer():
         raise ValueError(f"{word[:40]!r} is not a whole number")
-    return int(value)
+    # Beyond 2⁵³ a float drops digits.
+    return int(word) if re.fullmatch(r"[+-]?[0-9]{1,30}", word) else int(value)
 
 
 @contextmanager
@@ -95,6 +112,10 @@ def atomic_path(path: Path) -> Iterator[Path]:
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(temporary), temporary):
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
