@@ -1,0 +1,1 @@
+"""GPUMD's input and output files, and running its folders on the native engine."""
