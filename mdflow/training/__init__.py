@@ -1,0 +1,1 @@
+"""Fit, label and validate potentials."""

@@ -1,0 +1,62 @@
+"""Runs one ASE calculator for `labelling`, a JSON line for each request and each reply.
+
+This is a script for the labeller's own Python, which may be old and need not have mdflow.
+"""
+
+import importlib
+import json
+import os
+import sys
+import traceback
+from typing import Any
+
+
+def create(request: dict) -> Any:
+    sys.path.insert(0, request["folder"])
+    module, _, name = request["calculator"].rpartition(".")
+    calculator = getattr(importlib.import_module(module), name)(**request["arguments"])
+    if not hasattr(calculator, "get_forces"):
+        raise TypeError(f"it gave a {type(calculator).__name__}, which is not an ASE calculator")
+    return calculator
+
+
+def label(calculator: Any, request: dict) -> dict:
+    from ase import Atoms
+    from ase.calculators.calculator import PropertyNotImplementedError
+
+    atoms = Atoms(calculator=calculator, **request)
+    forces = atoms.get_forces().tolist()
+    try:
+        # With smearing, the forces are the gradient of the free energy.
+        energy = atoms.get_potential_energy(force_consistent=True)
+    except PropertyNotImplementedError:
+        energy = atoms.get_potential_energy()
+    try:
+        stress = atoms.get_stress(voigt=False).tolist() if atoms.pbc.all() else None
+    except PropertyNotImplementedError:
+        stress = None
+    return {"energy": float(energy), "forces": forces, "stress": stress}
+
+
+def serve() -> None:
+    # Calculators print, and the programs they start may read: keep both off the channel.
+    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    del sys.path[0]  # This script's neighbours must not shadow the labeller's modules.
+    calculator = None
+    for line in requests:
+        reply = {}
+        try:
+            if calculator is None:
+                calculator = create(json.loads(line))
+            else:
+                reply = label(calculator, json.loads(line))
+        except Exception as error:
+            traceback.print_exc()
+            reply = {"error": f"{type(error).__name__}: {error}"}
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    serve()

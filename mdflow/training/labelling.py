@@ -1,0 +1,198 @@
+"""Label frames with any ASE calculator, and keep each label so that it is paid for once."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from mdflow.core.errors import InputError, MdflowError
+from mdflow.core.system import System
+from mdflow.core.textfile import write_text
+
+FORMAT = 1
+_WORKER = Path(__file__).with_name("label_worker.py")
+
+
+class LabelFailure(MdflowError):
+    """The labeller gave no usable answer for one frame."""
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    energy: float
+    """In eV."""
+    forces: np.ndarray
+    """(N, 3) in eV/Å."""
+    virial: np.ndarray | None
+    """(3, 3) in eV: −stress × volume."""
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """The dotted name of a class or function that gives an ASE calculator, and its arguments."""
+
+    calculator: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    python: str | None = None
+    """The interpreter that has the calculator, if not this one."""
+    folder: Path | None = None
+    """Holds the user's own module, and files that the arguments name."""
+
+    @property
+    def key(self) -> str:
+        """Changes with whatever the labels depend on, but not with where the files lie."""
+        parts = [self.calculator, self.with_files(file_digest)]
+        if module := self._file(self.calculator.rpartition(".")[0].replace(".", "/") + ".py"):
+            parts.append(file_digest(module))
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+    def with_files(self, replace: Callable[[Path], str]) -> dict[str, Any]:
+        """The arguments, with each one that names a file replaced."""
+        return {
+            name: replace(path) if (path := self._file(value)) else value
+            for name, value in self.arguments.items()
+        }
+
+    def _file(self, name: Any) -> Path | None:
+        if self.folder is None or not isinstance(name, str):
+            return None
+        # Unlike Path.is_file, this takes text that is too long to be a path.
+        return self.folder / name if os.path.isfile(self.folder / name) else None  # noqa: PTH113
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def geometry_key(system: System) -> str:
+    """The same for frames whose lengths agree to 1e-6 Å."""
+    lengths = np.rint(np.vstack([system.cell, system.positions]) * 1e6)
+    whole = np.concatenate([system.periodic, system.numbers, lengths.ravel()]).astype("<i8")
+    return hashlib.sha256(whole.tobytes()).hexdigest()[:24]
+
+
+class LabelStore:
+    """One small file a frame, so that any number of jobs can add to it and a kill loses one."""
+
+    def __init__(self, folder: Path, labeller: Labeller) -> None:
+        self.folder = folder / labeller.key
+
+    def get(self, system: System) -> Label | None:
+        """The stored label, or None if it is missing or damaged."""
+        try:
+            stored = json.loads(self._path(system).read_bytes())
+            virial = None if stored["virial"] is None else np.reshape(stored["virial"], (3, 3))
+            return Label(stored["energy"], np.reshape(stored["forces"], (len(system), 3)), virial)
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+
+    def put(self, system: System, label: Label) -> None:
+        stored = {
+            "format": FORMAT,
+            "energy": label.energy,
+            "forces": label.forces.tolist(),
+            "virial": None if label.virial is None else label.virial.tolist(),
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_text(self._path(system), json.dumps(stored))
+
+    def _path(self, system: System) -> Path:
+        return self.folder / f"{geometry_key(system)}.json"
+
+
+class Labelling:
+    """Gives labels from the store, and starts the labeller only for those that it lacks.
+
+    The labeller has a process of its own, working in `scratch`, so that a crash costs one frame.
+    """
+
+    def __init__(self, labeller: Labeller, store: Path, scratch: Path) -> None:
+        self.labeller, self.store, self.scratch = labeller, LabelStore(store, labeller), scratch
+        self.computed = 0
+        self._worker: subprocess.Popen[str] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        if self._worker and error_type:
+            self._worker.kill()
+        self._stop()
+
+    def __call__(self, system: System) -> Label:
+        """Raises LabelFailure for this frame, or InputError if the labeller cannot start."""
+        label = self.store.get(system)
+        if label is None:
+            label = self._compute(system)
+            self.store.put(system, label)
+            self.computed += 1
+        return label
+
+    def _compute(self, system: System) -> Label:
+        if self._worker is None:
+            self._start()
+        reply = self._ask(
+            numbers=system.numbers.tolist(),
+            positions=system.positions.tolist(),
+            cell=system.cell.tolist(),
+            pbc=[bool(flag) for flag in system.periodic],
+        )
+        forces, stress = np.array(reply["forces"]), reply["stress"]
+        if forces.shape != (len(system), 3):
+            raise LabelFailure(f"it gave forces of shape {forces.shape} for {len(system)} atoms")
+        if not np.isfinite([reply["energy"], *forces.flat, *np.ravel(stress or [])]).all():
+            raise LabelFailure("it gave numbers that are not finite")
+        virial = None if stress is None else -system.volume * np.array(stress)
+        return Label(reply["energy"], forces, virial)
+
+    def _start(self) -> None:
+        labeller = self.labeller
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        try:
+            self._worker = subprocess.Popen(
+                [labeller.python or sys.executable, str(_WORKER)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                cwd=self.scratch,
+                text=True,
+            )
+            self._ask(
+                calculator=labeller.calculator,
+                arguments=labeller.with_files(lambda path: str(path.absolute())),
+                folder=str((labeller.folder or self.scratch).absolute()),
+            )
+        except (OSError, LabelFailure) as error:
+            raise InputError(
+                f"training.labeller: cannot start {labeller.calculator} ({error})",
+                "Check its name and arguments, and install it or set 'python' to one that has it",
+            ) from None
+
+    def _ask(self, **request: Any) -> dict[str, Any]:
+        assert self._worker and self._worker.stdin and self._worker.stdout
+        with suppress(BrokenPipeError):
+            print(json.dumps(request), file=self._worker.stdin, flush=True)
+        line = self._worker.stdout.readline()
+        try:
+            reply = json.loads(line)
+        except ValueError:
+            raise LabelFailure(f"its process ended with status {self._stop()}") from None
+        if "error" in reply:
+            self._stop()  # A calculator that has failed may be in any state.
+            raise LabelFailure(" ".join(reply["error"].split())[:300])
+        return reply
+
+    def _stop(self) -> int | None:
+        worker, self._worker = self._worker, None
+        if worker is None:
+            return None
+        worker.communicate()
+        return worker.returncode

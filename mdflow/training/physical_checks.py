@@ -1,0 +1,164 @@
+"""The equation of state, elastic constants and phonons of one small cell, from any labels.
+
+The labeller relaxes the cell and labels `probes` of it once. A potential then labels the same
+frames, and `properties` treats both sets alike, so that only the labels differ.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import Calculator
+from ase.filters import FrechetCellFilter
+from ase.optimize import LBFGS
+
+from mdflow.core.system import System
+from mdflow.core.units import GPA_PER_EV_A3
+from mdflow.training.labelling import Label, LabelFailure
+from mdflow.training.starting_frames import Crystal, rounded, supercell
+
+STRETCHES = np.linspace(-0.02, 0.03, 6)
+"""Linear strains of the equation of state."""
+STRAIN = 0.005
+DISPLACEMENT_A = 0.02
+RELAXED_EV_A = 0.02
+MAX_RELAXATION_STEPS = 60
+_VOIGT = ([0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Properties:
+    """Atoms follow each strain affinely, so the moduli are clamped-ion ones, at 0 K."""
+
+    volumes_A3_atom: np.ndarray
+    energies_eV_atom: np.ndarray
+    volume_A3_atom: float
+    """At the minimum of a third-order Birch–Murnaghan fit; NaN if it has none."""
+    bulk_modulus_GPa: float
+    elastic_GPa: np.ndarray
+    """(6, 6) in Voigt order."""
+    phonons_THz: np.ndarray | None
+    """Sorted, at the wave vectors that fit the cell, less the three translations.
+
+    An imaginary frequency is negative.
+    """
+
+
+def check_cell(crystal: Crystal, atoms: tuple[int, int], seed: Sequence[int]) -> System:
+    """The largest n × n × n cell in the range if the crystal is ordered, else the smallest.
+
+    Without symmetry, phonons need six frames for each atom.
+    """
+    edges = np.cbrt(np.array(atoms) / len(crystal.sites)).round(9)
+    edge = np.floor(edges[1]) if crystal.variety == 1 else np.ceil(edges[0])
+    shape = max(1, int(edge)) * np.eye(3, dtype=int)
+    return rounded(supercell(crystal, shape, np.random.default_rng(seed)))
+
+
+class _LabelCalculator(Calculator):
+    implemented_properties = ["energy", "free_energy", "forces", "stress"]  # noqa: RUF012
+
+    def __init__(self, label: Callable[[System], Label]) -> None:
+        super().__init__()
+        self.label_of = label
+
+    def calculate(self, atoms: Any = None, *arguments: Any) -> None:
+        super().calculate(atoms, *arguments)
+        system = _system(atoms)
+        label = self.label_of(system)
+        self.results = {"energy": label.energy, "free_energy": label.energy}
+        self.results |= {"forces": label.forces, "stress": _stress(system, label)}
+
+
+def _system(atoms: Atoms) -> System:
+    return rounded(System(atoms.numbers, atoms.positions, atoms.cell.array))
+
+
+def _stress(system: System, label: Label) -> np.ndarray:
+    if label.virial is None:
+        raise LabelFailure("it gives no stress")
+    return -label.virial[_VOIGT] / system.volume
+
+
+def relax(system: System, label: Callable[[System], Label]) -> System:
+    """Relax the positions and the volume, keeping the cell's shape."""
+    atoms = Atoms(system.numbers, system.positions, cell=system.cell, pbc=True)
+    atoms.calc = _LabelCalculator(label)
+    freedom: Any = FrechetCellFilter(atoms, hydrostatic_strain=True)
+    LBFGS(freedom, logfile=None).run(RELAXED_EV_A, MAX_RELAXATION_STEPS)
+    return _system(atoms)
+
+
+def probes(system: System, phonons: bool) -> list[System]:
+    """The stretched, strained and displaced copies that `properties` needs labels for."""
+    strains = [stretch * np.eye(3) for stretch in STRETCHES]
+    for row, column in zip(*_VOIGT, strict=True):
+        strain = np.zeros((3, 3))
+        strain[row, column] += STRAIN / 2
+        strain[column, row] += STRAIN / 2
+        strains += [strain, -strain]
+    moves = [(system.positions @ strain, system.cell @ strain) for strain in strains]
+    if phonons:
+        for atom, *vector in _phonopy(system).displacements:
+            moves.append((np.outer(np.arange(len(system)) == atom, vector), np.zeros((3, 3))))
+    return [
+        rounded(System(system.numbers, system.positions + shift, system.cell + growth))
+        for shift, growth in moves
+    ]
+
+
+def _phonopy(system: System) -> Any:
+    from phonopy import Phonopy
+    from phonopy.structure.atoms import PhonopyAtoms
+
+    cell = PhonopyAtoms(system.symbols, cell=system.cell, positions=system.positions)
+    phonopy = Phonopy(cell, np.eye(3, dtype=int), primitive_matrix=np.eye(3), symprec=1e-3)
+    phonopy.generate_displacements(DISPLACEMENT_A, is_plusminus=True)
+    return phonopy
+
+
+def properties(system: System, frames: Sequence[System], labels: Sequence[Label]) -> Properties:
+    """From `frames`, the probes of `system`, and their labels."""
+    strained, displaced = len(STRETCHES), len(STRETCHES) + 12
+    volumes = np.array([frame.volume for frame in frames[:strained]]) / len(system)
+    energies = np.array([label.energy for label in labels[:strained]]) / len(system)
+    stresses = np.array([_stress(frames[i], labels[i]) for i in range(strained, displaced)])
+    elastic = (stresses[0::2] - stresses[1::2]) / (2 * STRAIN) * GPA_PER_EV_A3
+    frequencies = None
+    if len(frames) > displaced:
+        phonopy = _phonopy(system)
+        phonopy.forces = [label.forces for label in labels[displaced:]]
+        phonopy.produce_force_constants()
+        phonopy.symmetrize_force_constants()
+        phonopy.run_qpoints([[0, 0, 0]])
+        modes = phonopy.qpoints.frequencies[0]
+        frequencies = np.sort(modes[np.argsort(abs(modes))[3:]])
+    return Properties(
+        volumes, energies, *_minimum(volumes, energies), (elastic + elastic.T) / 2, frequencies
+    )
+
+
+def _minimum(volumes: np.ndarray, energies: np.ndarray) -> tuple[float, float]:
+    """V0 and B = V E''(V) of the Birch–Murnaghan form, which is a cubic in x = V^(−2/3)."""
+    energy = np.polynomial.Polynomial.fit(volumes ** (-2 / 3), energies, 3)
+    for x in energy.deriv().roots():
+        if np.isreal(x) and x.real > 0 and (curvature := energy.deriv(2)(x.real)) > 0:
+            return x.real**-1.5, 4 / 9 * curvature * x.real**3.5 * GPA_PER_EV_A3
+    return np.nan, np.nan
+
+
+def differences(potential: Properties, labeller: Properties) -> dict[str, float]:
+    """How far the potential is from the labeller, under the names of the gate's thresholds."""
+    elastic = np.linalg.norm(potential.elastic_GPa - labeller.elastic_GPa)
+    found = {
+        "lattice_percent": abs(np.cbrt(potential.volume_A3_atom / labeller.volume_A3_atom) - 1),
+        "bulk_modulus_percent": abs(potential.bulk_modulus_GPa / labeller.bulk_modulus_GPa - 1),
+        "elastic_percent": elastic / np.linalg.norm(labeller.elastic_GPa),
+    }
+    found = {name: 100 * float(value) for name, value in found.items()}
+    if potential.phonons_THz is not None and labeller.phonons_THz is not None:
+        squares = (potential.phonons_THz - labeller.phonons_THz) ** 2
+        found["phonon_THz"] = float(np.sqrt(squares.mean()))
+    return found

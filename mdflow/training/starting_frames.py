@@ -1,0 +1,143 @@
+"""Strained and rattled cells, from which a potential is first trained."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from ase.geometry import minkowski_reduce
+
+from mdflow.core.elements import SYMBOLS
+from mdflow.core.system import System
+from mdflow.core.units import BOLTZMANN
+
+SPRING_EV_A2 = 8.0
+"""Holds an atom to its site in a typical oxide, so that it strays by √(k_B T / spring)."""
+EXPANSION_PER_K = 1.3e-5
+STRETCH = 0.015
+"""Standard deviation of the strain that all three axes share."""
+DISTORTION = 0.015
+"""Standard deviation of each further strain component."""
+DECIMALS = 6
+"""Of lengths in Å, so that a frame is the same after any text file."""
+
+
+@dataclass(frozen=True, eq=False)
+class Crystal:
+    """A unit cell whose sites may be shared between elements."""
+
+    cell: np.ndarray
+    """(3, 3) in Å."""
+    sites: np.ndarray
+    """(sites, 3), fractional."""
+    occupancy: np.ndarray
+    """(sites, atomic numbers): the chance of each element on each site."""
+
+    @classmethod
+    def from_sites(
+        cls, cell: np.ndarray, sites: np.ndarray, shares: Sequence[dict[str, float]]
+    ) -> "Crystal":
+        occupancy = np.array([[share.get(symbol, 0.0) for symbol in SYMBOLS] for share in shares])
+        return cls(np.array(cell), np.array(sites), occupancy / occupancy.sum(1, keepdims=True))
+
+    @property
+    def variety(self) -> int:
+        """The most elements that share a site."""
+        return int((self.occupancy > 0).sum(axis=1).max())
+
+
+def starting_frame(
+    crystals: Sequence[Crystal],
+    temperatures_K: tuple[float, float],
+    atoms: tuple[int, int],
+    mixtures: float,
+    seed: Sequence[int],
+) -> System:
+    """One frame, which depends only on its arguments, so a longer set extends a shorter one.
+
+    `temperatures_K` and `atoms` are ranges. `mixtures` is the chance that the composition is a
+    random blend of the crystals instead of one of them.
+    """
+    rng = np.random.default_rng(seed)
+    ideal = random_cell(draw_crystal(crystals, mixtures, rng), atoms, rng)
+    temperature = rng.uniform(*temperatures_K)
+    stretch = EXPANSION_PER_K * temperature + rng.normal(0, STRETCH)
+    distortion = np.triu(rng.normal(0, DISTORTION, (3, 3)))
+    deformation = (1 + stretch) * np.eye(3) + (distortion + distortion.T) / 2
+    rattle = rng.normal(0, np.sqrt(BOLTZMANN * temperature / SPRING_EV_A2), (len(ideal), 3))
+    return rounded(
+        System(ideal.numbers, ideal.positions @ deformation + rattle, ideal.cell @ deformation)
+    )
+
+
+def rounded(system: System) -> System:
+    positions, cell = system.positions.round(DECIMALS), system.cell.round(DECIMALS)
+    return System(system.numbers, positions, cell, system.periodic)
+
+
+def draw_crystal(crystals: Sequence[Crystal], mixtures: float, rng: np.random.Generator) -> Crystal:
+    """One of the crystals, more often if it has more elements to learn, or a blend of them."""
+    variety = np.array([crystal.variety for crystal in crystals])
+    chosen = crystals[rng.choice(len(crystals), p=variety / variety.sum())]
+    if rng.random() >= mixtures:
+        return chosen
+    alike = [
+        crystal
+        for crystal in crystals
+        if crystal.sites.shape == chosen.sites.shape and np.allclose(crystal.sites, chosen.sites)
+    ]
+    weights = rng.dirichlet(np.full(len(alike), 0.6))
+    return Crystal(
+        np.tensordot(weights, [crystal.cell for crystal in alike], 1),
+        chosen.sites,
+        np.tensordot(weights, [crystal.occupancy for crystal in alike], 1),
+    )
+
+
+def random_cell(crystal: Crystal, atoms: tuple[int, int], rng: np.random.Generator) -> System:
+    """A compact supercell of random shape, with a number of atoms in the range if one fits.
+
+    Each shape holds other wave vectors, so many small cells sample the phonons of a large one.
+    """
+    most = max(1, atoms[1] // len(crystal.sites))
+    fewest = min(most, -(-atoms[0] // len(crystal.sites)))
+    copies = int(np.exp(rng.uniform(np.log(fewest), np.log(most + 1))))
+    shapes = [_random_shape(max(copies, fewest), rng) for _ in range(4)]
+    # Rounding keeps equally long vectors in one order on every machine.
+    unit = (crystal.cell / np.abs(crystal.cell).max()).round(DECIMALS)
+    reductions = [minkowski_reduce(shape @ unit) for shape in shapes]
+    best = np.argmax([np.linalg.norm(cell, axis=1).min().round(4) for cell, _ in reductions])
+    ideal = supercell(crystal, shapes[best], rng)
+    cell = reductions[best][1] @ ideal.cell
+    cell *= np.sign(np.linalg.det(cell))
+    fractions = (ideal.positions @ np.linalg.inv(cell) + 1e-7) % 1 - 1e-7
+    return System(ideal.numbers, fractions @ cell, cell)
+
+
+def _random_shape(copies: int, rng: np.random.Generator) -> np.ndarray:
+    """A lower-triangular whole matrix with this determinant (a Hermite normal form)."""
+    diagonals = np.array(
+        [
+            (a, b, copies // (a * b))
+            for a in range(1, copies + 1)
+            for b in range(1, copies // a + 1)
+            if copies % (a * b) == 0
+        ]
+    )
+    forms = diagonals[:, 0] ** 2 * diagonals[:, 1]
+    a, b, c = diagonals[rng.choice(len(diagonals), p=forms / forms.sum())]
+    return np.array([[a, 0, 0], [rng.integers(a), b, 0], [rng.integers(a), rng.integers(b), c]])
+
+
+def supercell(crystal: Crystal, shape: np.ndarray, rng: np.random.Generator) -> System:
+    """Ideal sites of a triangular `shape`, filled at random as near the composition as fits."""
+    shifts = np.array(list(np.ndindex(*np.diag(shape))))
+    positions = (shifts[:, None] + crystal.sites).reshape(-1, 3) @ crystal.cell
+    shares, sublattice = np.unique(crystal.occupancy, axis=0, return_inverse=True)
+    sublattice = np.tile(sublattice.ravel(), len(shifts))
+    numbers = np.empty(len(positions), dtype=int)
+    for index, share in enumerate(shares):
+        sites = np.flatnonzero(sublattice == index)
+        # Evenly spaced draws give each element its share to within one atom.
+        draws = (np.arange(len(sites)) + rng.random()) / len(sites)
+        numbers[rng.permutation(sites)] = np.searchsorted(share.cumsum(), draws, side="right")
+    return System(numbers, positions, shape @ crystal.cell)

@@ -1,0 +1,1 @@
+"""The `training:` section of a study: from data or a labeller to a gated potential."""
