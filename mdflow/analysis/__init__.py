@@ -1,0 +1,1 @@
+"""Statistics on the samples of finished runs, whichever engine made them."""

@@ -1,0 +1,15 @@
+"""`mdflow init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to fill.")],
+) -> None:
+    """Start a study folder, with a study file and the cluster profiles."""
+    from mdflow.workflow.scaffold import create_study_folder
+
+    print(create_study_folder(folder))

@@ -1,0 +1,270 @@
+"""What the Snakefile asks: which jobs there are, what each needs, and whether to try again."""
+
+import shlex
+import sys
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from mdflow.core.errors import InputError
+from mdflow.core.progress import format_duration
+from mdflow.workflow import slurm
+from mdflow.workflow.jobs import JOBS_FOLDER, Job, Work, make_jobs, read_job, unfinished_runs
+from mdflow.workflow.plan import make_plan
+from mdflow.workflow.run_folder import RunFolder
+from mdflow.workflow.site import Machine
+from mdflow.workflow.storage import CONTROLLER_LOCK, read_json, try_lock, write_json
+from mdflow.workflow.study import Study
+from mdflow.workflow.yamlfile import Document
+
+MAX_FRUITLESS_ATTEMPTS = 3
+_LISTED_JOBS = 40
+_PROGRESS_EVERY_S = 60
+
+
+def say(message: str) -> None:
+    print(message, flush=True)
+
+
+def _last_line(log: Path) -> str:
+    text = log.read_text(errors="replace") if log.exists() else ""
+    return text.strip().rpartition("\n")[2].removeprefix("mdflow: ")
+
+
+class JobView:
+    """All that the Snakefile sees inside a SLURM job, where the study file is never read."""
+
+    study: Study | None = None
+    dry_run = False
+    trained_potential: Callable[[], Path]
+    """Set by training.smk."""
+
+    def __init__(self, out: Path, machine: Machine) -> None:
+        self.out = self.workdir = out
+        self.machine = machine
+        self.threads, self.resources = machine.cores, machine.resources
+
+    @property
+    def local_command(self) -> str:
+        """The shell words that start mdflow. With exec, signals reach it directly."""
+        return f"exec {shlex.quote(sys.executable)} -m mdflow"
+
+    @property
+    def command(self) -> str:
+        """The same on a compute node, with the site's modules loaded."""
+        modules = " ".join(self.machine.site.modules)
+        return (f"set +u; module load {modules}; " if modules else "") + self.local_command
+
+    @property
+    def md_resources(self) -> dict[str, Any]:
+        """A function of the wildcards for each resource that MD jobs ask for."""
+        return {
+            name: lambda wildcards, name=name: self.job(wildcards.job).resources.get(name)
+            for name in self.machine.md_resources(1, 1, 1)
+        }
+
+    def job(self, name: str) -> Job:
+        return read_job(self.out, name)
+
+    def markers(self) -> list[str]:
+        return []
+
+
+class Controller(JobView):
+    study: Study
+
+    def __init__(
+        self, out: Path, machine: Machine, study: Study, document: Document, dry_run: bool
+    ) -> None:
+        super().__init__(out, machine)
+        self.study, self.dry_run = study, dry_run
+        self.plan = make_plan(study, document)
+        # Snakemake changes directory, and the study's own paths are relative to its file.
+        self.document = replace(document, path=document.path.absolute())
+        self.study_folder = self.document.path.parent
+        self.jobs: dict[str, Job] = {}
+        self.slurm_name = ""
+        self.survivors: dict[str, str] = {}
+        """The SLURM ids of jobs that outlived an earlier controller, by their comments."""
+        self.failed_logs: list[str] = []
+        """Of jobs other than MD."""
+        self._scheduled = False
+        self._lock: IO[bytes] | None = None
+        self._saved_steps: dict[str, int] = {}
+        self._fruitless: Counter[str] = Counter()
+
+    def job(self, name: str) -> Job:
+        return self.jobs[name]
+
+    def markers(self) -> list[str]:
+        if not self._scheduled:
+            # This raises, for Snakemake to ask again, until the potential has passed its gate.
+            trained = self.out / self.trained_potential()
+            self.plan = make_plan(self.study, self.document, trained)
+            self._schedule()
+        return [str(job.marker) for job in self.jobs.values()]
+
+    def start(self) -> None:
+        """Take the results folder, and find the work that is left."""
+        if not self.dry_run:
+            self._take_folder()
+        if not self.study.training:
+            self._schedule()
+        elif self.dry_run:
+            say("After training, and if none of it has been run before:")
+            self._announce(self._make_jobs(unfinished_runs(self.out, self.plan.points)))
+        if self.machine.slurm and not self.dry_run:
+            threading.Thread(target=self._show_progress, daemon=True).start()
+
+    def _take_folder(self) -> None:
+        try:
+            (self.out / JOBS_FOLDER).mkdir(parents=True, exist_ok=True)
+            self._lock = try_lock(self.out / CONTROLLER_LOCK, patience_s=1)
+        except OSError as error:
+            raise InputError(
+                f"cannot write results here ({error.strerror})",
+                "Choose another --out",
+                path=self.out,
+            ) from None
+        if self._lock is None:
+            raise InputError(
+                "another mdflow or Snakemake is running a study in this folder",
+                "Let it finish or stop it; `mdflow status` shows how far it is",
+                path=self.out,
+            )
+        if self.machine.slurm:
+            path = self.out / JOBS_FOLDER / "slurm.json"
+            stored = read_json(path)
+            # A copy of the folder must not take over the original's jobs.
+            if stored.get("folder") != str(self.out):
+                stored = {"folder": str(self.out), "name": f"mdflow-{uuid.uuid4().hex[:12]}"}
+                write_json(path, stored)
+            self.slurm_name = stored["name"]
+            # Asked before the results are read, so a job that ends meanwhile is never doubled.
+            self.survivors = slurm.live_jobs(self.slurm_name)
+
+    def _schedule(self) -> None:
+        work = unfinished_runs(self.out, self.plan.points)
+        self._keep_or_stop_survivors(work)
+        new = self._make_jobs(work)
+        self.jobs |= {job.name: job for job in new}
+        if not self.dry_run:
+            self.plan.freeze(self.out)
+            for job in new:
+                job.freeze(self.out)
+                for folder in self._folders(job):
+                    folder.clear_failure()
+            self._saved_steps = {name: self._saved(job) for name, job in self.jobs.items()}
+        for job in new:
+            (self.out / job.marker).unlink(missing_ok=True)
+        self._scheduled = True
+        self._announce(list(self.jobs.values()))
+
+    def _make_jobs(self, work: Work) -> list[Job]:
+        checkpoint_s = self.study.checkpoint_minutes * 60
+        return make_jobs(self.out, work.values(), self.machine, self.study.device, checkpoint_s)
+
+    def _keep_or_stop_survivors(self, work: Work) -> None:
+        """Take out of `work` what an earlier controller's MD jobs are still doing."""
+        outdated = []
+        for comment in [each for each in self.survivors if each.startswith(slurm.MD_COMMENT)]:
+            job = read_job(self.out, comment.removeprefix(slurm.MD_COMMENT))
+            left = [folder.run for folder in self._folders(job) if not folder.is_complete()]
+            if all(run.name in work and work[run.name][1] == run for run in left):
+                self.jobs[job.name] = job
+                for run in job.runs:
+                    if run.name in work and work[run.name][1] == run:
+                        del work[run.name]
+            else:
+                outdated.append(self.survivors.pop(comment))
+        slurm.cancel(outdated)
+        if self.jobs or outdated:
+            say(
+                f"Jobs of an earlier launch: {len(self.jobs)} taken over, and {len(outdated)} "
+                "stopped at a checkpoint because the study has changed."
+            )
+
+    def _announce(self, jobs: list[Job]) -> None:
+        if self.dry_run:
+            for job in jobs[:_LISTED_JOBS]:
+                say(
+                    f"  {job.label}: {job.atom_steps:.3g} atom-steps, "
+                    f"about {format_duration(job.seconds)} ({job.runs[0].name})"
+                )
+            if len(jobs) > _LISTED_JOBS:
+                say(f"  and {len(jobs) - _LISTED_JOBS} more")
+        atom_steps = sum(job.atom_steps for job in jobs)
+        speed, unit = 1 / self.machine.seconds_for(1, 1), "GPU" if self.machine.gpu else "core"
+        cost = (
+            f" That is {atom_steps:.3g} atom-steps, or about {atom_steps / speed / 3600:.3g} "
+            f"{unit}-hours at an assumed {speed:.3g} a second."
+        )
+        say(
+            f"State points: {len(self.plan.points)}. "
+            f"Runs to do: {sum(len(job.runs) for job in jobs)}. "
+            f"MD jobs: {len(jobs)}.{cost if jobs else ''}"
+        )
+
+    def _folders(self, job: Job) -> list[RunFolder]:
+        return [RunFolder(self.out, run) for run in job.runs]
+
+    def _saved(self, job: Job) -> int:
+        return sum(folder.progress()["saved_step"] for folder in self._folders(job))
+
+    def should_retry(self, name: str) -> bool:
+        """After a job has ended badly: go on for as long as its attempts get somewhere."""
+        job = self.jobs[name]
+        left = [folder for folder in self._folders(job) if not folder.is_complete()]
+        hopeful = [folder for folder in left if not folder.failure()]
+        if left and not hopeful:
+            return False
+        saved = self._saved(job)
+        self._fruitless[name] = 0 if saved > self._saved_steps[name] else self._fruitless[name] + 1
+        self._saved_steps[name] = saved
+        if self._fruitless[name] < MAX_FRUITLESS_ATTEMPTS:
+            return True
+        log = self.out / job.log
+        said = _last_line(log)
+        cause = (
+            f"The job ended {MAX_FRUITLESS_ATTEMPTS} times in a row with no new checkpoint. "
+            + (
+                f"It last said: {said}"
+                if said
+                else "It was killed (out of memory or time?), or SLURM would not start it."
+            )
+        )
+        for folder in hopeful:
+            folder.set_failure(cause, log if said else self.out / ".snakemake" / "log")
+        return False
+
+    def _show_progress(self) -> None:
+        """SLURM jobs cannot reach the terminal, so their progress files are read for them."""
+        from mdflow.workflow.status import overall_progress
+
+        while True:
+            time.sleep(_PROGRESS_EVERY_S)
+            folders = [folder for job in list(self.jobs.values()) for folder in self._folders(job)]
+            if folders:
+                say(overall_progress(folders))
+
+    def report_failure(self) -> None:
+        """Snakemake skips the table rule after a failure, so the table is written here."""
+        from mdflow.workflow.status import describe_failures
+        from mdflow.workflow.table import write_outputs
+
+        lines = []
+        for log in (self.out / name for name in self.failed_logs):
+            lines += [f"Failed: {_last_line(log) or 'a job was killed'}", f"    Log: {log}"]
+        if self._scheduled:
+            try:
+                say(write_outputs(self.out))
+            except OSError as error:
+                lines.append(f"The table could not be written: {error.strerror}.")
+            lines += describe_failures(self.out, self.plan.points)
+        lines.append("The study is incomplete. The same command tries the rest again.")
+        print(*lines, sep="\n", file=sys.stderr)

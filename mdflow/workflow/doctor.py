@@ -1,0 +1,119 @@
+"""Checks of the install, the device and the scheduler."""
+
+import platform
+import shutil
+import tempfile
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from mdflow import __version__
+from mdflow.core.errors import MdflowError
+from mdflow.core.shipped import shipped_folder
+from mdflow.workflow import slurm
+from mdflow.workflow.controller import JobView, say
+from mdflow.workflow.machine_choice import find_profile, slurm_machine
+from mdflow.workflow.site import SITE_FILE
+from mdflow.workflow.storage import is_locked, try_lock
+
+_PACKAGES = ("numpy", "numba", "ase", "h5py", "snakemake", "snakemake-executor-plugin-slurm")
+_SBATCH_FLAGS = {
+    "slurm_account": "account",
+    "slurm_partition": "partition",
+    "qos": "qos",
+    "gres": "gres",
+    "constraint": "constraint",
+    "runtime": "time",
+    "mem_mb": "mem",
+}
+
+
+def examine(profile: str, submit: bool) -> None:
+    """Print a line for each check, and raise if any failed."""
+    site_file = find_profile(profile, Path()) / SITE_FILE
+    checks: dict[str, Callable[[], str]] = {
+        "Install": _install,
+        "File locks": _locks,
+        "Device": _device,
+        "GPUMD": lambda: shutil.which("gpumd") or "not on PATH; the native engine needs none",
+        "SLURM": lambda: _scheduler(site_file),
+    }
+    if submit:
+        checks["Test job"] = lambda: _test_job(site_file)
+    failed = []
+    for name, check in checks.items():
+        try:
+            say(f"ok      {name}: {check()}")
+        except (MdflowError, OSError, ImportError, PackageNotFoundError) as error:
+            failed.append(name)
+            say(f"FAILED  {name}: {error}")
+    if failed:
+        raise MdflowError(f"these checks failed: {', '.join(failed)}")
+
+
+def check_node(device: str) -> None:
+    """The test job's own side."""
+    say(f"{platform.node()} ran mdflow {__version__}; {_locks()}; {_device(device)}")
+
+
+def _install() -> str:
+    for name in ("workflows", "cluster", "structures"):
+        if not shipped_folder(name).is_dir():
+            raise MdflowError(f"{shipped_folder(name)} is missing. Install mdflow again.")
+    packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    return f"mdflow {__version__}, Python {platform.python_version()}, {packages}"
+
+
+def _locks() -> str:
+    with tempfile.TemporaryDirectory(prefix=".mdflow-", dir=".") as folder:
+        path = Path(folder, "lock")
+        lock = try_lock(path)
+        held = is_locked(path)
+        if lock:
+            lock.close()
+    if not held:
+        raise MdflowError("they have no effect in this folder. Keep results on another disk.")
+    return "locks work in this folder"
+
+
+def _device(device: str = "auto") -> str:
+    from mdflow.engine import select_backend
+
+    return select_backend(device).description
+
+
+def _scheduler(site_file: Path) -> str:
+    if not shutil.which("sbatch"):
+        return "sbatch is not on PATH, so only the local profile works here"
+    slurm.check_paths(Path.cwd())
+    slurm.call(*_sbatch(site_file), "--test-only", "--wrap=true")
+    names = ", ".join(sorted({partition.name for partition in slurm.partitions()}))
+    return (
+        f"{slurm.call('sbatch', '--version').strip()}, with partitions {names}, would accept "
+        f"a job. {slurm_machine('auto', site_file, False)[1]}"
+    )
+
+
+def _sbatch(site_file: Path) -> list[str]:
+    """With the requests that a small MD job would make."""
+    resources = slurm_machine("auto", site_file, False)[0].md_resources(1, 1, 1)
+    flags = [
+        f"--{flag}={resources[key]}" for key, flag in _SBATCH_FLAGS.items() if key in resources
+    ]
+    return ["sbatch", "--job-name=mdflow-doctor", "--ntasks=1", *flags]
+
+
+def _test_job(site_file: Path) -> str:
+    machine = slurm_machine("auto", site_file, False)[0]
+    command = f"{JobView(Path(), machine).command} job node {'cuda' if machine.gpu else 'cpu'}"
+    say("Waiting for a test job, named mdflow-doctor, to get through the queue.")
+    with tempfile.TemporaryDirectory(prefix=".mdflow-", dir=".") as folder:
+        script, log = Path(folder, "job.sh"), Path(folder, "log")
+        script.write_text(f"#!/usr/bin/env bash\nset -e\n{command}\n")
+        try:
+            slurm.call(
+                *_sbatch(site_file), "--wait", f"--output={log}", str(script), timeout_s=None
+            )
+        except MdflowError as error:
+            raise MdflowError(log.read_text().strip() if log.exists() else str(error)) from None
+        return log.read_text().strip()

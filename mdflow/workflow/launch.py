@@ -1,0 +1,128 @@
+"""The two ways in, `mdflow run` and `snakemake`, which meet in one controller."""
+
+import atexit
+import io
+import json
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import redirect_stderr
+from pathlib import Path
+from typing import Any
+
+from snakemake import cli
+from snakemake.exceptions import WorkflowError
+
+from mdflow.core.errors import InputError, MdflowError
+from mdflow.core.shipped import shipped_folder
+from mdflow.workflow import slurm, snakemake_hooks
+from mdflow.workflow.controller import Controller, JobView, say
+from mdflow.workflow.machine_choice import allowed_cores, find_profile, local_machine, slurm_machine
+from mdflow.workflow.site import SITE_FILE, Machine, Site
+from mdflow.workflow.study import read_study
+
+_JOB_VARIABLE = "MDFLOW_LAUNCH"
+_INSPECTIONS = (
+    "dryrun",
+    "lint",
+    "dag",
+    "rulegraph",
+    "filegraph",
+    "summary",
+    "list_rules",
+    "unlock",
+)
+_prepared: Controller | None = None
+
+
+def run_study(
+    study: Path,
+    out: Path,
+    profile: str,
+    cores: int | None,
+    dry_run: bool,
+    potential: str | None,
+    only_potential: bool,
+) -> None:
+    """Run Snakemake in this process, and exit with its status."""
+    global _prepared
+    arguments = ["potential"] if only_potential else []
+    arguments += ["--snakefile", str(shipped_folder("workflows") / "Snakefile")]
+    arguments += ["--profile", str(find_profile(profile, study.parent))]
+    arguments += ["--cores", str(cores)] if cores else []
+    arguments += ["--dry-run"] if dry_run else []
+    parser, options = _parse(arguments)
+    _prepared = _prepare(options, study, out, {"potential": potential} if potential else {})
+    if only_potential and not _prepared.study.training:
+        raise InputError("the study has no `training:` section", "Add one", path=study)
+    _prepared.start()
+    if dry_run and not _prepared.study.training:
+        return
+    try:
+        sys.exit(0 if cli.args_to_api(options, parser) else 1)
+    except WorkflowError as error:
+        raise MdflowError(str(error)) from None
+
+
+def attach(workflow: Any) -> JobView:
+    """Called by the Snakefile, in the controller and again in every SLURM job."""
+    if not workflow.is_main_process:
+        out, machine = json.loads(os.environ[_JOB_VARIABLE])
+        return JobView(Path(out), Machine(**machine | {"site": Site(**machine["site"])}))
+    try:
+        controller = _prepared or _from_command_line(workflow)
+    except MdflowError as error:
+        print(f"mdflow: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    machine = controller.machine
+    shared = [str(controller.out), vars(machine) | {"site": machine.site.model_dump()}]
+    os.environ[_JOB_VARIABLE] = json.dumps(shared)
+    snakemake_hooks.hide_study_from_jobs(workflow)
+    snakemake_hooks.retry_while_progressing(controller)
+    if machine.slurm:
+        workflow.register_resource("queue_slots", machine.site.max_jobs)
+        snakemake_hooks.adopt_surviving_jobs(controller)
+    return controller
+
+
+def _parse(arguments: list[str]) -> tuple[Any, Any]:
+    with redirect_stderr(io.StringIO()) as said:
+        try:
+            return cli.parse_args(arguments)
+        except SystemExit:
+            problem = said.getvalue().strip().splitlines()[-1]
+            raise InputError(problem, "Correct the profile's config.yaml") from None
+
+
+def _from_command_line(workflow: Any) -> Controller:
+    _, options = _parse(sys.argv[1:])
+    overrides = dict(workflow.config_settings.config or {})
+    out = Path(str(overrides.pop("out", "results")))
+    files = workflow.config_settings.configfiles
+    if len(files) > 1:
+        raise InputError("a study is one file", "Give --configfile once")
+    default = Path("study.yaml")
+    if not default.exists():
+        default = shipped_folder("workflows") / "quickstart.yaml"
+    controller = _prepare(options, files[0] if files else default, out, overrides)
+    controller.start()
+    return controller
+
+
+def _prepare(options: Any, path: Path, out: Path, overrides: dict[str, Any]) -> Controller:
+    study, document = read_study(path, overrides)
+    dry_run, out = any(getattr(options, name) for name in _INSPECTIONS), out.resolve()
+    if options.executor == "slurm":
+        profile = Path(cli.get_profile_dir(options.profile[-1])[0]) if options.profile else Path()
+        slurm.check_paths(out, Path(options.snakefile or "").absolute())
+        machine, reason = slurm_machine(study.device, profile / SITE_FILE, dry_run)
+    else:
+        cores = options.cores if isinstance(options.cores, int) else allowed_cores()
+        machine, reason = local_machine(study.device, min(cores, allowed_cores()), dry_run)
+    controller = Controller(out, machine, study, document, dry_run)
+    say(reason)
+    if dry_run and not out.is_dir():
+        controller.workdir = Path(tempfile.mkdtemp())
+        atexit.register(shutil.rmtree, controller.workdir, ignore_errors=True)
+    return controller

@@ -1,0 +1,230 @@
+"""The MD job: take some replicas of one point from wherever they are to their end."""
+
+import math
+import os
+import platform
+import signal
+import time
+import traceback
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdflow import __version__
+from mdflow.core.errors import MdflowError
+from mdflow.core.extxyz import write_system
+from mdflow.core.nep_file import read_nep
+from mdflow.core.progress import Progress
+from mdflow.core.result import BlowUp, RunResult
+from mdflow.engine import Simulation, select_backend
+from mdflow.workflow import protocols
+from mdflow.workflow.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from mdflow.workflow.jobs import Job
+from mdflow.workflow.points import COVERAGE_FILE, SAMPLE_STEPS, potential_path
+from mdflow.workflow.record import Record, recorded_steps, write_record
+from mdflow.workflow.run_folder import RunFolder
+from mdflow.workflow.storage import try_lock
+
+
+class Interrupted(MdflowError):
+    """A signal stopped the job, and another job can go on from its checkpoint."""
+
+
+def run_md_job(out: Path, job: Job, threads: int) -> None:
+    worker = _Worker(out, job)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGTERM:
+            signal.signal(number, worker.ask_to_stop)
+    with ExitStack() as locks:
+        try:
+            worker.lock(locks)
+            worker.work(threads)
+        except Interrupted:
+            raise
+        except Exception as error:
+            worker.fail(worker.unfinished(), _describe(error))
+            if not isinstance(error, MdflowError | OSError):
+                for folder in worker.folders:
+                    folder.write_log(traceback.format_exc())
+            raise MdflowError(_describe(error)) from None
+    if causes := [folder.failure()["cause"] for folder in worker.folders if folder.failure()]:
+        raise MdflowError(causes[0])
+    (out / job.marker).touch()
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return (
+            f"A file could not be read or written ({error.strerror or error}). "
+            "Check the disk and your quota, then run the same command again."
+        )
+    return str(error) if isinstance(error, MdflowError) else f"{type(error).__name__}: {error}"
+
+
+class _Worker:
+    def __init__(self, out: Path, job: Job) -> None:
+        self.out, self.job, self.conditions = out, job, job.runs[0].conditions
+        self.folders = [RunFolder(out, run) for run in job.runs]
+        self.potential = out / potential_path(self.conditions.potential_sha256)
+        self._failed: list[RunFolder] = []
+        self._stop_asked = False
+
+    def ask_to_stop(self, *_: Any) -> None:
+        self._stop_asked = True
+
+    def say(self, message: str) -> None:
+        for folder in self.folders:
+            folder.write_log(message)
+        # The terminal may have gone with a killed controller.
+        with suppress(OSError):
+            os.write(1, f"{self.job.label}: {message}\n".encode())
+
+    def fail(self, folders: list[RunFolder], cause: str) -> None:
+        self.say(f"failed. {cause}")
+        self._failed += folders
+        for folder in folders:
+            folder.set_failure(cause)
+
+    def unfinished(self) -> list[RunFolder]:
+        return [
+            folder
+            for folder in self.folders
+            if not (folder in self._failed or folder.failure() or folder.is_complete())
+        ]
+
+    def lock(self, locks: ExitStack) -> None:
+        # Every job locks in one order, so two cannot wait for each other.
+        for folder in sorted(self.folders, key=lambda folder: folder.run.name):
+            folder.path.mkdir(parents=True, exist_ok=True)
+            if not (lock := try_lock(folder.lock, patience_s=0.5)):
+                self.say("another job is writing this run; waiting for it to end")
+            while not lock:
+                if self._stop_asked:
+                    raise Interrupted("stopped while waiting for another job")
+                lock = try_lock(folder.lock, patience_s=1)
+            locks.enter_context(lock)
+            folder.remove_half_written()
+
+    def work(self, threads: int) -> None:
+        if not self.unfinished():
+            return
+        self.model, self.backend = (
+            read_nep(self.potential),
+            select_backend(self.job.device, threads),
+        )
+        self.say(self.backend.description)
+        while folders := self.unfinished():
+            states = {folder: self._load(folder) for folder in folders}
+            # Only replicas that are at the same step can share a batch.
+            step = min(state.step for state in states.values())
+            batch = {folder: state for folder, state in states.items() if state.step == step}
+            try:
+                self._simulate(batch, step)
+            except BlowUp as blow_up:
+                folder = list(batch)[blow_up.replica]
+                frame = folder.path / "last_good_frame.xyz"
+                write_system(frame, blow_up.last_good_frame)
+                stage = "relaxation" if step < self.conditions.relaxation_steps else "HNEMD"
+                self.fail(
+                    [folder],
+                    f"In {stage}, {str(blow_up).rstrip('.')}. "
+                    f"The last good frame is {frame.relative_to(self.out)}.",
+                )
+
+    def _load(self, folder: RunFolder) -> Checkpoint:
+        state = read_checkpoint(folder.path, self.say)
+        state = state or Checkpoint(0, protocols.starting_system(self.out, folder.run), {}, [])
+        segment = {
+            "first_step": state.step,
+            "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            "device": self.backend.name,
+            "device_description": self.backend.description,
+            "platform": platform.platform(),
+            "slurm_job": os.environ.get("SLURM_JOB_ID"),
+            "versions": {"mdflow": __version__, "python": platform.python_version()}
+            | {package: version(package) for package in ("numpy", "numba")},
+        }
+        return replace(state, segments=[*state.segments, segment])
+
+    def _simulate(self, batch: dict[RunFolder, Checkpoint], step: int) -> None:
+        """Finish the relaxation, or else the measurement."""
+        run, states = self.job.runs[0], list(batch.values())
+        relaxing = step < self.conditions.relaxation_steps
+        if relaxing:
+            protocol, phase = protocols.relaxation(self.conditions, states[0].start), "relaxation"
+        else:
+            reached = math.ceil((step - run.unsampled_steps) / SAMPLE_STEPS) * SAMPLE_STEPS
+            protocol = protocols.measurement(self.conditions, max(run.production_steps, reached))
+            phase = "production"
+        seeds = [folder.run.seeds[phase] for folder in batch]
+        starts = [state.start for state in states]
+        simulation = Simulation(starts, self.model, protocol, seeds, self.backend)
+        if names := states[0].snapshot:
+            simulation.restore({n: np.stack([s.snapshot[n] for s in states]) for n in names})
+            self.say(f"going on from the checkpoint at step {step} of {run.steps}")
+        self._advance(simulation, batch, step, relaxing)
+
+    def _advance(
+        self, simulation: Simulation, batch: dict[RunFolder, Checkpoint], step: int, relaxing: bool
+    ) -> None:
+        run, first_step = self.job.runs[0], step - simulation.steps_done
+        saved_step, saved_at = step, time.monotonic()
+
+        def report(message: str) -> None:
+            self.say(message)
+            for folder in batch:
+                folder.set_progress(step, saved_step, progress.steps_per_s)
+
+        progress = Progress(max(run.steps, step), run.atoms * len(batch), report, every_s=15)
+        while True:
+            if not (simulation.finished or self._stop_asked):
+                simulation.advance(progress.next_steps())
+                step = first_step + simulation.steps_done
+                stage = "production" if step > run.unsampled_steps else "equilibration"
+                progress.update(step, "relaxation" if relaxing else stage)
+            # Read once, so that a signal during a save cannot end the job unsaved.
+            stopping = self._stop_asked and not simulation.finished
+            due = time.monotonic() - saved_at > self.job.checkpoint_s
+            if simulation.finished or ((stopping or due) and step > saved_step):
+                self._save(simulation, batch, step, relaxing)
+                saved_step, saved_at = step, time.monotonic()
+                for folder in batch:
+                    folder.set_progress(step, step, progress.steps_per_s)
+            if simulation.finished:
+                return
+            if stopping:
+                self.say(f"stopped by a signal, with a checkpoint at step {step}")
+                raise Interrupted(f"stopped by a signal at step {step}")
+
+    def _save(
+        self, simulation: Simulation, batch: dict[RunFolder, Checkpoint], step: int, relaxing: bool
+    ) -> None:
+        snapshot, results = simulation.snapshot(), simulation.results()
+        for index, (folder, state) in enumerate(batch.items()):
+            if relaxing and simulation.finished:
+                state = replace(state, start=protocols.at_mean_cell(results[index]), snapshot={})
+            else:
+                state = replace(state, snapshot={n: v[index] for n, v in snapshot.items()})
+            write_checkpoint(folder.path, replace(state, step=step))
+            if step > folder.run.unsampled_steps:
+                self._record(folder, state, results[index], simulation.finished)
+
+    def _record(self, folder: RunFolder, state: Checkpoint, result: RunResult, last: bool) -> None:
+        production = result.stages[-1]
+        steps = len(production.heat_current) * SAMPLE_STEPS
+        if steps <= recorded_steps(folder.result):
+            return
+        warnings = []
+        if last:
+            write_system(folder.path / "final.xyz", result.final)
+        if last and (coverage := self.potential.with_name(COVERAGE_FILE)).exists():
+            from mdflow.workflow.training.coverage import extrapolation_warning
+
+            if warning := extrapolation_warning(coverage, self.model, result.final):
+                warnings.append(warning)
+        run = replace(folder.run, production_steps=steps)
+        write_record(folder.result, Record(run, production, state.segments, warnings))

@@ -1,0 +1,42 @@
+"""A new study folder, in which both `mdflow run` and `snakemake` work."""
+
+from pathlib import Path
+
+from mdflow.core.errors import InputError
+from mdflow.core.shipped import shipped_folder
+from mdflow.core.textfile import read_text, write_text
+
+# It includes the installed workflow, and is not a copy, so that it follows upgrades.
+_SNAKEFILE = '''"""mdflow's workflow, as installed. Rules of your own can follow it."""
+
+from mdflow.core.shipped import shipped_folder
+
+
+include: shipped_folder("workflows") / "Snakefile"
+'''
+
+
+def create_study_folder(folder: Path) -> str:
+    """Returns what to do next. Files that exist are kept."""
+    cluster = shipped_folder("cluster")
+    files = {
+        Path("study.yaml"): read_text(shipped_folder("workflows") / "quickstart.yaml"),
+        Path("workflows", "Snakefile"): _SNAKEFILE,
+    } | {path.relative_to(cluster.parent): read_text(path) for path in cluster.glob("*/*.yaml")}
+    if folder.exists() and not folder.is_dir():
+        raise InputError("this is a file", "Name a folder", path=folder)
+    lines = []
+    for name, text in sorted(files.items()):
+        path = folder / name
+        lines.append(f"{'Kept' if path.exists() else 'Wrote'} {path}")
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_text(path, text)
+    return "\n".join(
+        [
+            *lines,
+            "Edit study.yaml, then in that folder:",
+            "  mdflow run study.yaml                   # on this machine",
+            "  mdflow run study.yaml --profile slurm   # as set in cluster/slurm/site.yaml",
+        ]
+    )

@@ -1,0 +1,57 @@
+"""Every use of Snakemake's internals. Each gives something that it has no setting for."""
+
+from typing import Any
+
+from mdflow.workflow.controller import Controller
+
+MD_RULE = "md"
+
+
+def hide_study_from_jobs(workflow: Any) -> None:
+    """Snakemake would load the study file again in each job, while the user may be editing it."""
+    workflow.config_settings.configfiles = []
+    workflow.config_settings.config_args = []
+
+
+def retry_while_progressing(controller: Controller) -> None:
+    """A fixed number of retries is too few for a long run and too many for a broken one."""
+    from snakemake.jobs import Job
+
+    fixed: Any = Job.restart_times
+
+    def restart_times(job: Any) -> int:
+        if job.rule.name == MD_RULE:
+            return job.attempt if controller.should_retry(job.wildcards.job) else 0
+        if job.attempt > fixed.fget(job):
+            controller.failed_logs += map(str, job.log)
+        return fixed.fget(job)
+
+    Job.restart_times = property(restart_times)  # type: ignore[assignment,method-assign]
+
+
+def adopt_surviving_jobs(controller: Controller) -> None:
+    """Watch the jobs of a killed controller, instead of submitting them again."""
+    from snakemake_executor_plugin_slurm import Executor
+    from snakemake_executor_plugin_slurm.utils import get_job_wildcards
+    from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
+
+    set_up, submit = Executor.__post_init__, Executor.run_job
+
+    def set_up_with_lasting_name(executor: Any, *args: Any, **options: Any) -> None:
+        set_up(executor, *args, **options)
+        # The plugin names its jobs by this, and asks for their state by name.
+        executor.run_uuid = controller.slurm_name
+
+    def submit_or_adopt(executor: Any, job: Any) -> None:
+        rule, wildcards = f"rule_{job.name}", get_job_wildcards(job)
+        number = controller.survivors.pop(
+            f"{rule}_wildcards_{wildcards}" if wildcards else rule, ""
+        )
+        if not number:
+            submit(executor, job)
+            return
+        log = executor.slurm_logdir / rule / wildcards / f"{number}.log"
+        info = SubmittedJobInfo(job, external_jobid=number, aux={"slurm_logfile": log})
+        executor._report_job_submission_threadsafe(info)
+
+    Executor.__post_init__, Executor.run_job = set_up_with_lasting_name, submit_or_adopt

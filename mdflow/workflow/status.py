@@ -1,0 +1,98 @@
+"""How far a study has got, from its files alone."""
+
+from collections import Counter
+from pathlib import Path
+
+from mdflow.core.progress import format_duration
+from mdflow.report.table import align, format_kappa, series_labels
+from mdflow.workflow.points import Point
+from mdflow.workflow.run_folder import RunFolder
+from mdflow.workflow.storage import CONTROLLER_LOCK, PLAN_FILE, is_locked
+from mdflow.workflow.table import pool_point, read_plan
+
+
+def describe_study(folder: Path) -> str:
+    """`folder` is the results, or the study folder that holds them as `results`."""
+    out = folder / "results" if (folder / "results" / PLAN_FILE).exists() else folder
+    points, _ = read_plan(out)
+    rows = [pool_point(out, point, unfinished_too=True) for point in points]
+    lines, everything = [("Material", "T (K)", "Done", "κ so far (W/m/K)", "Time left", "Runs")], []
+    for label, row, point in zip(series_labels(rows), rows, points, strict=True):
+        tally = _Tally([RunFolder(out, run) for run in point.runs])
+        everything.append(tally)
+        kelvin, done = f"{row.temperature_K:g}", f"{tally.share_done:.0%}"
+        lines.append((label, kelvin, done, format_kappa(row), tally.time_left, tally.counts))
+    if all(set(tally.states) == {"complete"} for tally in everything):
+        verdict = "The study is complete."
+    elif is_locked(out / CONTROLLER_LOCK):
+        verdict = "The study is running."
+    else:
+        verdict = "No controller is running. The command that started the study carries it on."
+    return "\n".join([*align(lines), *describe_failures(out, points), verdict])
+
+
+def describe_failures(out: Path, points: list[Point]) -> list[str]:
+    lines = []
+    for point in points:
+        for run in point.runs:
+            folder = RunFolder(out, run)
+            if (failure := folder.failure()) and not folder.is_complete():
+                lines += [
+                    f"Failed: {point.material}, {point.conditions.temperature_K:g} K, "
+                    f"{folder.path.name}. {failure['cause']}",
+                    f"    Log: {out / failure['log']}",
+                ]
+    return lines
+
+
+def overall_progress(folders: list[RunFolder]) -> str:
+    tally = _Tally(folders)
+    line = f"{tally.share_done:.0%} done; runs: {tally.counts}"
+    return (
+        f"{line}; {tally.speed:.3g} atom-steps/s, {tally.time_left} left" if tally.speed else line
+    )
+
+
+class _Tally:
+    def __init__(self, folders: list[RunFolder]) -> None:
+        self.states: Counter[str] = Counter()
+        self.speed = 0.0
+        """Atom-steps a second, of all that are running."""
+        self._total = self._done = self._left = 0
+        self._slowest_s = 0.0
+        for folder in folders:
+            self._add(folder)
+
+    def _add(self, folder: RunFolder) -> None:
+        run, progress = folder.run, folder.progress()
+        step = min(progress["saved_step"], run.steps)
+        if folder.is_complete():
+            state, step = "complete", run.steps
+        elif folder.failure():
+            state = "failed"
+        elif is_locked(folder.lock):
+            state, step = "running", min(progress["step"], run.steps)
+            if steps_per_s := progress["steps_per_s"]:
+                self.speed += steps_per_s * run.atoms
+                self._slowest_s = max(self._slowest_s, (run.steps - step) / steps_per_s)
+        else:
+            state = "waiting"
+        self.states[state] += 1
+        self._total += run.steps * run.atoms
+        self._done += step * run.atoms
+        self._left += 0 if state == "failed" else (run.steps - step) * run.atoms
+
+    @property
+    def share_done(self) -> float:
+        return (100 * self._done // self._total) / 100
+
+    @property
+    def counts(self) -> str:
+        return ", ".join(f"{count} {state}" for state, count in sorted(self.states.items()))
+
+    @property
+    def time_left(self) -> str:
+        """At the present speed, so with no time in the queue."""
+        if not self.speed:
+            return "-"
+        return format_duration(max(self._slowest_s, self._left / self.speed))

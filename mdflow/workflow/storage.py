@@ -1,0 +1,71 @@
+"""Versioned files, atomic writes and locks, for everything in a results folder."""
+
+import fcntl
+import json
+import time
+from pathlib import Path
+from typing import IO, Any
+
+from mdflow.core.errors import InputError, MdflowError
+from mdflow.core.textfile import atomic_path
+
+FORMAT_VERSION = 1
+PLAN_FILE = "plan.json"
+CONTROLLER_LOCK = ".lock"
+
+
+def check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"a newer mdflow wrote this file, in format {version}", "Upgrade mdflow", path=path
+        )
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_json(path: Path, fields: dict[str, Any]) -> None:
+    write_bytes(path, json.dumps({"format_version": FORMAT_VERSION, **fields}).encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The stored fields; none if the file is absent or damaged."""
+    try:
+        fields = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    check_version(fields.pop("format_version"), path)
+    return fields
+
+
+def try_lock(path: Path, patience_s: float = 0.0) -> IO[bytes] | None:
+    """A lock that lasts until it is closed or its process dies; None if another holds it."""
+    handle = path.open("ab")
+    deadline = time.monotonic() + patience_s
+    while True:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                handle.close()
+                return None
+            time.sleep(0.1)
+        except OSError as error:
+            handle.close()
+            raise MdflowError(
+                f"{path}: this file system cannot lock files ({error.strerror}). "
+                "Put the results on one that can."
+            ) from None
+        else:
+            return handle
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as handle:
+            fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,0 +1,24 @@
+"""What each Snakemake rule runs, in the results folder."""
+
+from pathlib import Path
+
+
+def run_task(name: str, arguments: list[str], threads: int) -> None:
+    out = Path.cwd()
+    if name == "md":
+        from mdflow.workflow.jobs import read_job
+        from mdflow.workflow.md_job import run_md_job
+
+        run_md_job(out, read_job(out, arguments[0]), threads)
+    elif name == "table":
+        from mdflow.workflow.table import write_outputs
+
+        print(write_outputs(out))
+    elif name == "node":
+        from mdflow.workflow.doctor import check_node
+
+        check_node(arguments[0])
+    else:
+        from mdflow.workflow.training import tasks
+
+        tasks.run_task(name, arguments, threads)
