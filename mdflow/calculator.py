@@ -1,0 +1,68 @@
+"""A NEP as an ASE calculator."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import Calculator, all_changes
+from ase.stress import full_3x3_to_voigt_6_stress
+
+from mdflow.core.nep_file import read_nep
+from mdflow.core.system import System
+from mdflow.engine import ForceField, select_backend
+
+
+class NepCalculator(Calculator):
+    """Energies in eV, forces in eV/Å and stress in eV/Å³, from a `nep.txt`.
+
+    `device` is "auto", "cpu" or "cuda". The property `virials`, (N, 3, 3) in eV, is
+    W_j = −Σ_i r_ij ⊗ ∂U_i/∂r_ij, which is not symmetric. Stress is −ΣW/V, so it needs a full cell.
+    """
+
+    implemented_properties = [  # noqa: RUF012
+        "energy",
+        "free_energy",
+        "energies",
+        "forces",
+        "stress",
+        "virials",
+    ]
+
+    def __init__(self, path: str | PathLike[str], device: str = "auto") -> None:
+        super().__init__()
+        self._model = read_nep(Path(path))
+        self._backend = select_backend(device)
+        self._field: ForceField | None = None
+        self._field_is_for: Any = None
+
+    def calculate(
+        self,
+        atoms: Atoms | None = None,
+        properties: Sequence[str] = ("energy",),
+        system_changes: Sequence[str] = all_changes,
+    ) -> None:
+        super().calculate(atoms, properties, system_changes)
+        assert self.atoms is not None
+        atoms = self.atoms
+        system = System(atoms.numbers, atoms.positions, atoms.cell.array, tuple(atoms.pbc))
+        identity = (atoms.numbers.tobytes(), system.periodic)
+        if self._field is not None and identity == self._field_is_for:
+            self._field.move([system])
+        else:
+            self._field = ForceField(self._model, [system], self._backend)
+            self._field_is_for = identity
+        energies, forces, virials = self._field.evaluate()[0]
+        energy = float(energies.sum())
+        self.results = {
+            "energy": energy,
+            "free_energy": energy,
+            "energies": energies,
+            "forces": forces,
+            "virials": virials,
+        }
+        if system.volume > 0:
+            stress = -np.sum(virials, axis=0) / system.volume
+            self.results["stress"] = full_3x3_to_voigt_6_stress(stress)

@@ -1,0 +1,66 @@
+"""The seam between the engine and a device."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from mdflow.engine.kernels.arrays import Box, Lists, Rows, Scratch, Shape, Sums, Weights
+
+Launch = Callable[[], None]
+
+
+class Backend(Protocol):
+    name: str
+    description: str
+    """Which device this is, and why it was chosen."""
+    xp: Any
+    """NumPy, or CuPy."""
+    lanes: int
+    """Atoms in a tile."""
+    force_copies: int
+    """Private copies of the force sums."""
+    total_copies: int
+    """Private copies of a kernel's totals; `worker` is below this."""
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        """A new device array, aligned for vectors."""
+
+    def to_host(self, array: Any) -> np.ndarray:
+        """A copy on the host. This waits for the device."""
+
+    def scratch_tiles(self, tiles: int) -> int:
+        """How many of these tiles are worked on at once."""
+
+    def bind(
+        self, kernel: Any, replicas: int, items: int, *arrays: Any, heavy: bool = False
+    ) -> Launch:
+        """A call that runs the kernel on each item of each replica, without waiting for the device.
+
+        `heavy` says that an item takes microseconds, not nanoseconds.
+        """
+
+    def bind_forces(
+        self,
+        shape: Shape,
+        weights: Weights,
+        box: Box,
+        rows: Rows,
+        lists: Lists,
+        sums: Sums,
+        scratch: Scratch,
+    ) -> Launch:
+        """A call that runs the force passes over every tile."""
+
+
+def upload(backend: Backend, array: Any, dtype: Any) -> Any:
+    """A new device array with this host array's content."""
+    host = np.ascontiguousarray(array, dtype)
+    copy = backend.zeros(host.shape, dtype)
+    copy[...] = backend.xp.asarray(host)
+    return copy
+
+
+def assign(backend: Backend, target: Any, values: Any) -> None:
+    """Overwrite a device array in place, so that bound kernels see the change."""
+    target[...] = backend.xp.asarray(np.asarray(values, target.dtype))

@@ -1,0 +1,1 @@
+"""The CPU backend: explicit vectors, threads, and a cache of compiled kernels."""

@@ -1,0 +1,1 @@
+"""The CUDA backend: the same kernels, through Numba-CUDA, on CuPy arrays."""

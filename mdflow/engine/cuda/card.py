@@ -1,0 +1,82 @@
+"""A real GPU: finding it, and launching kernels on it."""
+
+import ctypes
+import sys
+import warnings
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from mdflow.engine.backend import Launch
+from mdflow.engine.jit.device import OPTIONS
+
+
+class CudaUnavailable(Exception):
+    """The message completes the words 'because ...'."""
+
+
+class Card(Protocol):
+    """All that the backend needs of a GPU. The tests supply an emulated one."""
+
+    name: str
+    xp: Any
+
+    def to_host(self, array: Any) -> np.ndarray: ...
+
+    def bind(self, function: Any, grid: tuple[int, int], block: int, *arguments: Any) -> Launch: ...
+
+
+def open_card() -> Card:
+    """The first visible GPU. Raises CudaUnavailable."""
+    try:
+        # This settles the common case without the second that importing CuPy takes.
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        raise CudaUnavailable("this machine has no NVIDIA driver") from None
+    try:
+        return RealCard()
+    except ImportError as error:
+        raise CudaUnavailable(f"CuPy or Numba-CUDA does not import ({error})") from None
+    except Exception as error:  # Each CUDA library has its own errors, with no common base.
+        raise CudaUnavailable(f"no GPU can be opened ({error})") from None
+
+
+@cache
+def _kernel(function: Any) -> Any:
+    from mdflow.engine.cuda.toolkit import cuda
+
+    return cuda.jit(error_model=OPTIONS["error_model"])(function)
+
+
+class RealCard:
+    """CuPy and Numba both work on the default stream, so their operations stay in order."""
+
+    def __init__(self) -> None:
+        import cupy
+
+        from mdflow.engine.cuda.toolkit import cuda
+
+        self.xp, self._cuda = cupy, cuda
+        self.name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        cupy.zeros(1).get()
+        cuda.current_context()
+        # Kernels with one thread a replica are meant to be small.
+        warnings.filterwarnings("ignore", "(?s).*Grid size .* GPU under-utilization")
+
+    def to_host(self, array: Any) -> np.ndarray:
+        return np.asarray(self.xp.asnumpy(array))
+
+    def _wrap(self, argument: Any) -> Any:
+        """Wrapped once, a CuPy array is not converted, and waited for, at every launch."""
+        if isinstance(argument, self.xp.ndarray):
+            return self._cuda.as_cuda_array(argument, sync=False)
+        if isinstance(argument, tuple):
+            parts = map(self._wrap, argument)
+            return type(argument)(*parts) if hasattr(argument, "_fields") else tuple(parts)
+        return argument
+
+    def bind(self, function: Any, grid: tuple[int, int], block: int, *arguments: Any) -> Launch:
+        wrapped = self._wrap(arguments)
+        configured = _kernel(function).specialize(*wrapped)[grid, block]
+        return lambda: configured(*wrapped)

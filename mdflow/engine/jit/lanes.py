@@ -1,0 +1,141 @@
+"""Operations that cross lanes, for traced functions.
+
+A tile is a group of atoms that advance in step, one to a lane. On a CPU the lanes are those of a
+vector register and one call serves them all. On a GPU they are the threads of a warp, each sees
+scalars, and these operations shrink to a plain load, store or atomic.
+"""
+
+import os
+from functools import cache
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+from llvmlite import ir
+
+from mdflow.engine.jit.memory import Axis, Memory
+from mdflow.engine.jit.values import (
+    INT32,
+    INT64,
+    Value,
+    builder,
+    call,
+    convert,
+    current,
+    shuffle,
+    suffix,
+)
+
+WARP = 32
+"""Atoms in a GPU tile."""
+
+
+@cache
+def vector_width() -> int:
+    """Atoms in a CPU tile."""
+    if chosen := os.environ.get("MDFLOW_VECTOR_WIDTH"):
+        return {"8": 8, "16": 16}[chosen]
+    return 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
+
+
+def lanes_of(memory: Memory, lane: Value | None) -> Memory:
+    """Drop the last axis, which runs over a tile: keep one lane, or with None all, as vectors."""
+    width = vector_width() if lane is None else WARP
+    axes = memory.axes[:-1]
+    if axes:
+        axes = (*axes[:-1], Axis(axes[-1].length, INT64(4 * width)))
+    if lane is None:
+        item = ir.VectorType(memory.item, width)
+        return Memory(builder().bitcast(memory.pointer, item.as_pointer()), item, axes)
+    return Memory(builder().gep(memory.pointer, [lane.llvm]), memory.item, axes)
+
+
+def zeros_like(value: Value, count: int) -> list[Value]:
+    return [convert(0, value.element, value.width)] * count
+
+
+def any_lane(mask: Value) -> Value:
+    if mask.width == 1:
+        return mask
+    bits = builder().bitcast(mask.llvm, ir.IntType(mask.width))
+    return Value(builder().icmp_unsigned("!=", bits, bits.type(0)))
+
+
+def lowest(integers: Value) -> Value:
+    return _reduce("smin", integers)
+
+
+def highest(integers: Value) -> Value:
+    return _reduce("smax", integers)
+
+
+def _reduce(operation: str, integers: Value) -> Value:
+    if integers.width == 1:
+        return integers
+    return call(f"llvm.vector.reduce.{operation}.{suffix(integers)}", INT32, integers.llvm)
+
+
+def _row(table: Memory, index: Value, columns: int) -> ir.Value:
+    """A pointer to a whole row of a table of int32, whose rows are known to be this long."""
+    rows = Memory(table.pointer, INT32, (Axis(table.axes[0].length, INT64(4 * columns)),))
+    unsigned = Value(builder().zext(index.llvm, INT64))
+    return builder().bitcast(rows.at(unsigned).pointer, ir.VectorType(INT32, columns).as_pointer())
+
+
+def _join(parts: list[ir.Value]) -> ir.Value:
+    while len(parts) > 1:
+        both = range(2 * parts[0].type.count)
+        parts = [shuffle(a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _transpose_quads(vectors: list[ir.Value]) -> list[ir.Value]:
+    """Transpose four vectors within each group of four lanes, where shuffles are cheapest."""
+    width = vectors[0].type.count
+
+    def mix(first: ir.Value, second: ir.Value, picks: tuple[int, ...]) -> ir.Value:
+        starts = range(0, width, 4)
+        return shuffle(first, second, [s + p % 4 + width * (p // 4) for s in starts for p in picks])
+
+    a, b, c, d = vectors
+    low, high = (0, 4, 1, 5), (2, 6, 3, 7)
+    halves = [(mix(a, b, picks), mix(c, d, picks)) for picks in (low, high)]
+    return [mix(ab, cd, picks) for ab, cd in halves for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+
+def gather_rows(table: Memory, index: Value) -> np.ndarray:
+    """The four columns of `table[index]`, for a table of int32."""
+    rows = [builder().load(_row(table, index.lane(k), 4), align=16) for k in range(index.width)]
+    if index.width == 1:
+        return np.array([Value(rows[0]).lane(column) for column in range(4)])
+    return np.array([*map(Value, _transpose_quads([_join(rows[k::4]) for k in range(4)]))])
+
+
+def scatter_add_rows(table: Memory, index: Value, values: Any) -> None:
+    """Add up to eight int32 values to `table[index]`. Lanes may name the same row."""
+    if index.width == 1:
+        for column, value in enumerate(values):
+            add_to(table.at(index, column), value)
+        return
+    emit = builder()
+    vectors = [value.llvm for value in [*values, *zeros_like(index, 8 - len(values))]]
+    left, right = _transpose_quads(vectors[:4]), _transpose_quads(vectors[4:])
+    for lane in range(index.width):
+        quad = range(lane - lane % 4, lane - lane % 4 + 4)
+        addend = shuffle(left[lane % 4], right[lane % 4], [*quad, *(index.width + k for k in quad)])
+        row = _row(table, index.lane(lane), 8)
+        emit.store(emit.add(emit.load(row, align=32), addend), row, align=32)
+
+
+def add_to(total: Memory, value: Value) -> None:
+    """Add to an integer total, which GPU threads share and each CPU thread has to itself."""
+    if current.get().on_gpu:
+        fetch_and_add(total, value)
+    else:
+        total[()] = total[()] + value
+
+
+def fetch_and_add(counter: Memory, value: Any) -> Value:
+    """Add atomically, and return what was there before."""
+    addend = convert(value, counter.item).llvm
+    return Value(builder().atomic_rmw("add", counter.pointer, addend, "monotonic"))

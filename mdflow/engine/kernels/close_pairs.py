@@ -1,0 +1,64 @@
+"""The pass that picks out the neighbours within the angular cutoff, and applies ZBL on its way."""
+
+from typing import Any
+
+import numpy as np
+
+from mdflow.engine.jit import device, traced
+from mdflow.engine.jit.values import FLOAT32, INT32, convert
+from mdflow.engine.kernels.arrays import Scratch, Weights
+from mdflow.engine.kernels.tiles import (
+    Tile,
+    any_within,
+    listed_pair,
+    longest,
+    no_reaction,
+    send,
+    settle,
+)
+from mdflow.engine.physics import zbl
+
+
+@traced
+def _nothing_yet(tile: Any) -> Any:
+    return convert(0, INT32, tile.own_rows.width), convert(0, FLOAT32, tile.own_rows.width)
+
+
+@traced
+def _append(scratch: Any, count: Any, pair: Any, cutoff: Any) -> Any:
+    """Every lane writes, but only those within the cutoff move on to their next place."""
+    scratch.close[count] = pair.rows
+    return count + (pair.squared < cutoff * cutoff)
+
+
+@traced
+def _repel(nep: Any, tile: Any, kind: Any, pair: Any, energy: Any) -> Any:
+    """Each atom of a pair has half of its energy."""
+    distance = np.sqrt(pair.squared)
+    pair_energy, slope = zbl.repulsion(distance, nep.zbl[tile.kind, kind, : zbl.PARAMETERS])
+    return energy + 0.5 * pair_energy, (-0.5 * tile.scale * slope / distance) * pair.vector
+
+
+@traced
+def _keep(scratch: Any, count: Any, place: Any, energy: Any) -> None:
+    scratch.close_count[0] = count
+    scratch.energies[place] = energy
+
+
+@device
+def find_close_pairs(part: int, parts: int, nep: Weights, tile: Tile, scratch: Scratch) -> None:
+    """The list has one order, so this pass cannot be shared out."""
+    count, energy = _nothing_yet(tile)
+    reaction = no_reaction(tile)
+    for kind in range(len(tile.counts)):
+        cutoff, zbl_cutoff = nep.angular_cutoff[tile.kind, kind], nep.zbl[tile.kind, kind, 0]
+        first = np.int64(tile.starts[kind])
+        for entry in range(longest(tile.close_ends, kind)):
+            pair = listed_pair(tile, first + entry)
+            if any_within(pair, cutoff):
+                count = _append(scratch, count, pair, cutoff)
+            if any_within(pair, zbl_cutoff):
+                energy, force = _repel(nep, tile, kind, pair, energy)
+                reaction = send(tile, pair, force, reaction)
+    _keep(scratch, count, len(scratch.energies) - 1, energy)
+    settle(tile, reaction)

@@ -1,0 +1,78 @@
+"""The end of a step, for each replica: its thermostat, its accumulators and a row of its log."""
+
+from typing import Any
+
+import numpy as np
+
+from mdflow.engine.jit import device, traced
+from mdflow.engine.kernels import state
+from mdflow.engine.kernels.arrays import CALM, Array, Box
+from mdflow.engine.kernels.geometry import invert
+from mdflow.engine.kernels.state import LOG_ROWS, VOIGT, Control, Settings
+from mdflow.engine.kernels.thermostats import velocity_factor
+from mdflow.engine.kernels.verlet import take_total
+
+
+@device
+def gather_total(
+    replica: int, item: int, worker: int, box: Box, control: Control, totals: Array
+) -> None:
+    if box.alarm[0] == CALM:
+        totals[replica, item] = take_total(control, replica, item)
+
+
+@traced
+def _remove_drift(replica: Any, control: Any, totals: Any) -> Any:
+    """Returns Σ m v ⊗ v about the drift, and the kinetic energy."""
+    momentum = totals[replica, state.MOMENTUM : state.KINETIC]
+    drift = momentum * control.drift_mobility[replica]
+    control.drift[replica, :3] = drift
+    flux = totals[replica, state.KINETIC : state.VIRIAL] - [
+        momentum[a] * drift[b] for a, b in VOIGT
+    ]
+    return flux, 0.5 * sum(flux[:3])
+
+
+@traced
+def _record(
+    replica: Any, row: Any, box: Any, control: Any, totals: Any, flux: Any, factor: Any
+) -> None:
+    control.rescale[replica, :3, :3] = factor * np.eye(3)
+    flux = flux * (factor * factor)
+    cell = box.cell[replica, :3, :3]
+    determinant = invert(cell)[1]
+    virial = totals[replica, state.VIRIAL : state.HEAT]
+    pressure = (flux + virial) / np.maximum(determinant, -determinant)
+    heat = control.heat[replica, :9] + factor * totals[replica, state.HEAT : state.TOTALS]
+    control.pressure[replica, :6], control.heat[replica, :9] = pressure, heat
+    energies = [0.5 * sum(flux[:3]), totals[replica, state.POTENTIAL]]
+    control.log[replica, row, : state.LOG_COLUMNS] = [*energies, *pressure, *cell.flat, *heat]
+
+
+@device
+def is_due(step: int, every: int) -> bool:
+    return every > 0 and step % every == 0
+
+
+@device
+def close_step(
+    replica: int,
+    item: int,
+    worker: int,
+    box: Box,
+    control: Control,
+    totals: Array,
+    whole_virial: Array,
+    settings: Settings,
+) -> None:
+    if box.alarm[0] != CALM:
+        return
+    flux, kinetic = _remove_drift(replica, control, totals)
+    factor = velocity_factor(replica, kinetic, settings, control)
+    step = control.step[replica] + 1
+    _record(replica, step % LOG_ROWS, box, control, totals, flux, factor)
+    if is_due(step, settings.heat_every):
+        for component in range(9):
+            control.heat[replica, component] = 0
+    whole_virial[replica] = is_due(step + 1, settings.whole_virial_every)
+    control.step[replica] = step

@@ -1,0 +1,54 @@
+"""A force evaluation as a sequence of passes over a tile.
+
+A pass is a `@device` function of (part, parts, weights, tile, scratch). Its work comes in pieces
+that `parts` threads may share. A CPU runs every pass on one tile while that is in cache; a GPU
+launches each over all tiles, with several threads an atom.
+"""
+
+from typing import Any, NamedTuple
+
+from mdflow.engine.jit import device
+from mdflow.engine.kernels import angular, network, radial
+from mdflow.engine.kernels.arrays import Scratch, Shape, Weights
+from mdflow.engine.kernels.close_pairs import find_close_pairs
+
+
+class Passes(NamedTuple):
+    """In the order in which they run."""
+
+    radial_basis: Any
+    radial_descriptors: Any
+    close_pairs: Any
+    expansion: Any
+    invariants: Any
+    forward: Any
+    backward: Any
+    moment_slopes: Any
+    angular_forces: Any
+    radial_forces: Any
+
+
+@device
+def _nothing(part: int, parts: int, nep: Weights, tile: Any, scratch: Scratch) -> None:
+    """A model with l_max = 0 has no angular part."""
+
+
+def force_passes(shape: Shape) -> Passes:
+    functions, l_max = shape.angular_functions, shape.l_max
+    angular_descriptors = functions * (l_max + len(shape.couplings))
+
+    def if_angular(make: Any, *sizes: Any) -> Any:
+        return make(*sizes) if l_max else _nothing
+
+    return Passes(
+        radial_basis=radial.basis_pass(shape.radial_terms),
+        radial_descriptors=network.radial_descriptor_pass(angular_descriptors),
+        close_pairs=find_close_pairs,
+        expansion=if_angular(angular.expansion_pass, shape.angular_terms, functions, l_max),
+        invariants=if_angular(angular.invariant_pass, functions, l_max, shape.couplings),
+        forward=network.feed_forward,
+        backward=network.feed_backward,
+        moment_slopes=if_angular(angular.slope_pass, functions, l_max, shape.couplings),
+        angular_forces=if_angular(angular.force_pass, functions, l_max),
+        radial_forces=radial.force_pass(shape.radial_terms, angular_descriptors),
+    )

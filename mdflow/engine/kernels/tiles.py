@@ -1,0 +1,155 @@
+"""A tile's view of the arrays, and the geometry and forces of its pairs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdflow.engine.jit import device, lanes, traced
+from mdflow.engine.jit.values import FLOAT32, INT32, INT64, convert, elementwise, round_to_int32
+from mdflow.engine.kernels.arrays import ALARM_KINDS, FORCE_LIMIT, FORCE_OVERFLOW, Scratch
+
+_FAR_A2 = 1e6
+
+
+class Tile(NamedTuple):
+    kind: Any
+    own_rows: Any
+    origin: Any
+    metric: Any
+    positions: Any
+    starts: Any
+    counts: Any
+    close_ends: Any
+    neighbours: Any
+    sums: Any
+    energy: Any
+    scale: Any
+    whole_virial: Any
+    alarm: Any
+
+
+class Pair(NamedTuple):
+    """One neighbour of each atom of a tile."""
+
+    rows: Any
+    kinds: Any
+    vector: Any
+    """r_j − r_i in Å."""
+    squared: Any
+    """Its squared length; for padding, far beyond any cutoff."""
+
+
+class Reaction(NamedTuple):
+    """What a tile's atoms have sent to their neighbours, in counts."""
+
+    force: Any
+    load: Any
+    """The sum of the squares of it all, which shows an overflow or a NaN."""
+
+
+@traced
+def open_tile(
+    replica: Any, index: Any, lane: Any, worker: Any, box: Any, rows: Any, lists: Any, sums: Any
+) -> Tile:
+    own_rows = lanes.lanes_of(lists.own_rows, lane)[index]
+    return Tile(
+        kind=convert(lists.tile_kind[index], INT64),
+        own_rows=own_rows,
+        origin=lanes.gather_rows(rows.positions, own_rows)[:3],
+        metric=box.metric[replica, :3, :3],
+        positions=rows.positions,
+        starts=lists.starts[index],
+        counts=lanes.lanes_of(lists.counts[index], lane),
+        close_ends=lanes.lanes_of(lists.close_ends[index], lane),
+        neighbours=lanes.lanes_of(lists.neighbours, lane),
+        sums=sums.counts[worker],
+        energy=lanes.lanes_of(sums.energies[index], lane),
+        scale=sums.scale[0],
+        whole_virial=sums.whole_virial[replica] > 0,
+        alarm=box.alarm,
+    )
+
+
+@traced
+def open_scratch(scratch: Any, index: Any, lane: Any) -> Scratch:
+    return Scratch(*(lanes.lanes_of(getattr(scratch, f)[index], lane) for f in Scratch._fields))
+
+
+@traced
+def longest(counts: Any, index: Any) -> Any:
+    """The largest count in any lane."""
+    return convert(lanes.highest(counts[index]), INT64)
+
+
+def separation(fixed_difference: Any, metric: Any) -> Any:
+    """In Å. The integers' wrapping round has already taken the minimum image."""
+    return elementwise(lambda x: convert(x, FLOAT32), fixed_difference) @ metric
+
+
+def _pair(tile: Any, rows: Any) -> Pair:
+    position = lanes.gather_rows(tile.positions, rows)
+    vector = separation(position[:3] - tile.origin, tile.metric)
+    squared = vector @ vector
+    return Pair(rows, position[3], vector, np.where(squared > 0, squared, _FAR_A2))
+
+
+@traced
+def listed_pair(tile: Any, entry: Any) -> Pair:
+    return _pair(tile, tile.neighbours[entry])
+
+
+@traced
+def close_pair(tile: Any, scratch: Any, index: Any) -> Pair:
+    is_there = convert(index, INT32) < scratch.close_count[0]
+    return _pair(tile, np.where(is_there, scratch.close[index], tile.own_rows))
+
+
+@traced
+def any_within(pair: Any, cutoff: Any) -> Any:
+    return lanes.any_lane(pair.squared < cutoff * cutoff)
+
+
+@traced
+def no_reaction(tile: Any) -> Reaction:
+    return Reaction(lanes.zeros_like(tile.own_rows, 3), convert(0, FLOAT32, tile.own_rows.width))
+
+
+def _counts(values: Any) -> Any:
+    return elementwise(round_to_int32, values)
+
+
+@traced
+def _send_force(tile: Any, pair: Any, force: Any, reaction: Any) -> Reaction:
+    counts = _counts(force)
+    lanes.scatter_add_rows(tile.sums[0], pair.rows, [*counts, *_counts(pair.vector[0] * force)])
+    load = reaction.load + (force @ force) * np.maximum(pair.squared, 1.0)
+    return Reaction(reaction.force - counts, load)
+
+
+@traced
+def _send_other_rows(tile: Any, pair: Any, force: Any) -> None:
+    rows = np.outer(pair.vector[1:], force).ravel()
+    lanes.scatter_add_rows(tile.sums[1], pair.rows, _counts(rows))
+
+
+@device
+def send(tile: Tile, pair: Pair, force: Any, reaction: Reaction) -> Reaction:
+    """Give neighbour j the force f = −∂U_i/∂r_ij, in counts, and the virial r_ij ⊗ f."""
+    if tile.whole_virial:
+        _send_other_rows(tile, pair, force)
+    return _send_force(tile, pair, force, reaction)
+
+
+@traced
+def _take_reaction(tile: Any, reaction: Any) -> Any:
+    """Returns the row of an atom whose forces did not fit, or −1."""
+    lanes.scatter_add_rows(tile.sums[0], tile.own_rows, reaction.force)
+    return lanes.highest(np.where(reaction.load < FORCE_LIMIT**2, -1, tile.own_rows))
+
+
+@device
+def settle(tile: Tile, reaction: Reaction) -> None:
+    """Give the tile's own atoms the opposite of what they sent."""
+    culprit = _take_reaction(tile, reaction)
+    if culprit >= 0:
+        tile.alarm[0] = FORCE_OVERFLOW + ALARM_KINDS * culprit

@@ -1,0 +1,60 @@
+"""Decide how a batch of systems is laid out in tiles and images."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdflow.core.errors import InputError
+from mdflow.core.system import System, cell_widths, complete_cell
+
+_PATCH_A = 8.0
+_SHRINK_ALLOWANCE = 1.02
+
+
+def working_cell(system: System) -> np.ndarray:
+    """The system's cell, or a completed one if its open directions leave it flat."""
+    cell, periodic = np.asarray(system.cell, float), np.array(system.periodic)
+    for candidate in (cell, complete_cell(cell, periodic)):
+        if abs(np.linalg.det(candidate)) > 1e-9 * np.linalg.norm(candidate, axis=1).prod():
+            return candidate
+    raise InputError(
+        "the cell has no volume, yet it is periodic",
+        "Give a lattice vector for each periodic direction",
+    )
+
+
+class Slots(NamedTuple):
+    of_atom: np.ndarray
+    """(R, N), counted over the whole batch."""
+    tile_kind: np.ndarray
+    """(R, tiles)."""
+
+
+def assign_slots(kinds: np.ndarray, positions: np.ndarray, lanes: int) -> Slots:
+    """Sort atoms by kind and then by place, so that a tile's atoms share their neighbours."""
+    replicas, atoms = kinds.shape
+    tiles_of_kind = [-(-np.bincount(row) // lanes) for row in kinds]
+    tiles = max(int(counts.sum()) for counts in tiles_of_kind)
+    slots = Slots(np.empty((replicas, atoms), int), np.full((replicas, tiles), -1))
+    for replica, counts in enumerate(tiles_of_kind):
+        patches = np.floor(positions[replica] / _PATCH_A)
+        order = np.lexsort((*patches.T, kinds[replica]))
+        padding = counts * lanes - np.bincount(kinds[replica])
+        skipped = (np.cumsum(padding) - padding)[kinds[replica, order]]
+        slots.of_atom[replica, order] = replica * tiles * lanes + np.arange(atoms) + skipped
+        slots.tile_kind[replica, : counts.sum()] = np.repeat(np.arange(len(counts)), counts)
+    return slots
+
+
+def box_span(
+    cells: np.ndarray, extent: np.ndarray, periodic: np.ndarray, reach: float, span: np.ndarray
+) -> np.ndarray:
+    """The box's length in cells: `span` where that still serves, else a roomier one.
+
+    The box must be twice as wide as the reach, for the minimum image. An open direction wraps
+    round too, but only across a gap wider than the reach. `extent` is the atoms' range, in cells.
+    """
+    reach_in_cells = reach / cell_widths(cells).min(axis=0)
+    needed = np.where(periodic, 2 * reach_in_cells, extent + 2 * reach_in_cells)
+    roomier = np.ceil(needed * np.where(periodic, _SHRINK_ALLOWANCE, 1.5))
+    return np.where(span >= needed, span, roomier)

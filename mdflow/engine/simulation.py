@@ -1,0 +1,234 @@
+"""Take a batch of replicas through a protocol."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mdflow.core.nep import NepModel
+from mdflow.core.protocol import Protocol, Stage
+from mdflow.core.result import BlowUp, RunResult
+from mdflow.core.system import System
+from mdflow.core.units import EV_PER_AMU_A2_FS2
+from mdflow.engine import stages
+from mdflow.engine.backend import Backend, assign
+from mdflow.engine.force_field import ForceField
+from mdflow.engine.kernels import arrays, state
+from mdflow.engine.samples import Samples
+from mdflow.engine.stepper import Stepper
+
+_SOUND_ENERGY_EV = 25.0
+_SOUND_ENERGY_KT = 100.0
+
+
+class Simulation:
+    """A replica's numbers follow from its system and its seed.
+
+    They do not depend on the thread count, on how calls to `advance` are split, or on the rest of
+    the batch, unless that holds a cell so much thinner that it needs more periodic images.
+    """
+
+    def __init__(
+        self,
+        systems: Sequence[System],
+        model: NepModel,
+        protocol: Protocol,
+        seeds: Sequence[int],
+        backend: Backend,
+    ) -> None:
+        if len(seeds) != len(systems):
+            raise ValueError("each replica needs its own seed")
+        for stage in protocol.stages:
+            for system in systems:
+                stages.check_stage(stage, system)
+        self._first_frames, self._protocol, self._backend = list(systems), protocol, backend
+        self._seeds = [int(seed) for seed in seeds]
+        self._masses = np.array([system.masses for system in systems]) * EV_PER_AMU_A2_FS2
+        velocities = [
+            np.zeros((len(s), 3)) if s.velocities is None else s.velocities for s in systems
+        ]
+        self._field = ForceField(model, systems, backend)
+        self._stepper = Stepper(self._field, self._masses, np.array(velocities))
+        self._samples: list[Samples] = []
+        """One for each stage that has begun."""
+        self._has_forces = False
+
+    @property
+    def stage_index(self) -> int:
+        return max(len(self._samples) - 1, 0)
+
+    @property
+    def steps_done(self) -> int:
+        earlier = self._protocol.stages[: self.stage_index]
+        return sum(stage.steps for stage in earlier) + self._stepper.step
+
+    @property
+    def finished(self) -> bool:
+        return len(self._samples) == len(self._protocol.stages) and self._stage_is_over
+
+    @property
+    def _stage(self) -> Stage:
+        return self._protocol.stages[self.stage_index]
+
+    @property
+    def _stage_is_over(self) -> bool:
+        return not self._samples or self._stepper.step >= self._stage.steps
+
+    def advance(self, max_steps: int) -> None:
+        """Take up to this many steps, but never past the end of a stage. May raise BlowUp."""
+        if self.finished:
+            return
+        if self._stage_is_over:
+            self._begin_next_stage()
+        stepper = self._stepper
+        if not self._has_forces:
+            self._check(self._configure(), has_moved=False)
+        end = min(stepper.step + max_steps, self._stage.steps)
+        while (before := stepper.step) < end:
+            alarm = stepper.run_block(end - before)
+            log = self._backend.to_host(stepper.control.log)
+            self._samples[-1].take(log, before, stepper.step)
+            self._check(alarm, has_moved=True)
+
+    def _mobile(self) -> np.ndarray:
+        return np.array([stages.mobile_atoms(self._stage, system) for system in self._first_frames])
+
+    def _freedom(self, stage: Stage) -> list[int]:
+        count_drift = self._protocol.count_drift
+        return [stages.degrees_of_freedom(stage, s, count_drift) for s in self._first_frames]
+
+    def _begin_next_stage(self) -> None:
+        self._samples.append(Samples(self._protocol.stages[len(self._samples)], len(self._seeds)))
+        stage, stepper, mobile = self._stage, self._stepper, self._mobile()
+        velocities = stepper.velocities() * mobile[..., None]
+        if stage.new_velocities_K is not None:
+            for replica, freedom in enumerate(self._freedom(stage)):
+                seed = [self._seeds[replica], self.stage_index, 1]
+                velocities[replica] = stages.draw_velocities(
+                    stage.new_velocities_K, self._masses[replica], mobile[replica], freedom, seed
+                )
+        control = stepper.control
+        assign(self._backend, stepper.motion.velocities, velocities)
+        assign(self._backend, control.rescale, np.eye(3))
+        for cleared in (control.drift, control.chain, control.pressure, control.heat):
+            assign(self._backend, cleared, 0)
+        stepper.step, self._has_forces = 0, False
+
+    def _configure(self) -> tuple[int, int]:
+        """Set all that follows from the stage alone, and find the forces. Returns the alarm."""
+        stage, stepper, mobile, masses = self._stage, self._stepper, self._mobile(), self._masses
+        settings = stages.settings_of(stage, self._first_frames[0].periodic)
+        streams = [np.random.SeedSequence([seed, self.stage_index, 2]) for seed in self._seeds]
+        hottest = (0.5 * masses * (stepper.velocities() ** 2).sum(axis=2)).max(axis=1)
+        thermal = _SOUND_ENERGY_KT * max(settings.first_kT, settings.last_kT)
+        drifts = mobile.all(axis=1) & (settings.thermostat == state.LANGEVIN)
+        control = stepper.control
+        for target, values in (
+            (self._field.box.axes, stages.force_axes(stage)),
+            (stepper.motion.mobilities, mobile / masses),
+            (control.key, [stream.generate_state(1, np.uint64)[0] for stream in streams]),
+            (control.freedom, self._freedom(stage)),
+            (control.mobile_share, 1 / np.maximum(mobile.sum(axis=1), 1)),
+            (control.drift_mobility, drifts / masses.sum(axis=1)),
+            (control.energy_limit, _SOUND_ENERGY_EV + thermal + 2 * hottest),
+        ):
+            assign(self._backend, target, values)
+        self._has_forces = True
+        return stepper.start(settings, stepper.step)
+
+    def _check(self, alarm: tuple[int, int], has_moved: bool) -> None:
+        cause, culprit = alarm
+        if cause == arrays.CALM:
+            return
+        motion, to_host = self._stepper.motion, self._backend.to_host
+        if has_moved and cause != arrays.RUNAWAY_CELL:
+            frames = self._frames(motion.earlier_fractional, to_host(motion.earlier_velocities))
+        else:
+            frames = self.systems()
+        if cause == arrays.RUNAWAY_CELL:
+            replica = culprit
+            what = "the barostat strained the cell by more than 5% in one step"
+            remedy = "Check the target pressure, or use a larger modulus or coupling time"
+        else:
+            if cause == arrays.FORCE_OVERFLOW:
+                replica, atom = self._field.neighbours.atom_in_row(culprit)
+                fault = "met a force of hundreds of eV/Å"
+            else:
+                replica, atom = divmod(culprit, self._field.count)
+                fault = "moved too fast"
+            place = ", ".join(f"{x:.2f}" for x in frames[replica].positions[atom])
+            what = f"atom {atom + 1} ({frames[replica].symbols[atom]}) at ({place}) Å {fault}"
+            remedy = "Use a shorter time step, or check that the potential covers these conditions"
+        step = self._stepper.step + has_moved
+        when = f"step {step} of stage {self.stage_index + 1}"
+        time_ps = step * self._stage.time_step_fs / 1000
+        message = f"the run blew up at {when} ({time_ps:g} ps into it): {what}. {remedy}."
+        raise BlowUp(message, replica, frames[replica])
+
+    def _frames(self, fractional: Any, velocities: np.ndarray) -> list[System]:
+        cells = self._backend.to_host(self._field.box.cell)
+        positions = self._backend.to_host(fractional) @ cells
+        frames = []
+        for first, cell, r, v in zip(self._first_frames, cells, positions, velocities, strict=True):
+            cell = np.where(np.array(first.periodic)[:, None], cell, first.cell)
+            frames.append(replace(first, positions=r, cell=cell, velocities=v))
+        return frames
+
+    def systems(self) -> list[System]:
+        """The replicas as they are now. Positions are not wrapped into the cell."""
+        return self._frames(self._field.atoms.fractional, self._stepper.velocities())
+
+    def results(self) -> list[RunResult]:
+        offsets = self._field.offsets.sum(axis=1)
+        freedoms = [self._freedom(samples.stage) for samples in self._samples]
+        return [
+            RunResult(
+                tuple(
+                    samples.result(replica, freedom[replica], offsets[replica])
+                    for samples, freedom in zip(self._samples, freedoms, strict=True)
+                ),
+                final,
+            )
+            for replica, final in enumerate(self.systems())
+        ]
+
+    def _evolving(self) -> dict[str, Any]:
+        """The device arrays that cannot be derived from the others. Checkpoints use these names."""
+        control = self._stepper.control
+        return {
+            "fractional": self._field.atoms.fractional,
+            "cell": self._field.box.cell,
+            "velocities": self._stepper.motion.velocities,
+            "drift": control.drift,
+            "rescale": control.rescale,
+            "chain": control.chain,
+            "pressure": control.pressure,
+            "heat": control.heat,
+        }
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """All that `restore` needs. Every array's first axis is the replica."""
+        replicas = len(self._seeds)
+        saved = {name: self._backend.to_host(array) for name, array in self._evolving().items()}
+        saved["span"] = np.tile(self._field.neighbours.span, (replicas, 1))
+        saved["stages_begun"] = np.full(replicas, len(self._samples))
+        saved["step"] = np.full(replicas, self._stepper.step)
+        for index, samples in enumerate(self._samples):
+            saved[f"thermo_{index}"], saved[f"heat_{index}"] = samples.arrays()
+        return saved
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
+        """Go on, bit for bit, from a run of the same systems and seeds, whose last stage may have
+        been shorter. Replicas from different batches may be stacked if they are at the same step.
+        """
+        if np.ptp(snapshot["step"]) or np.ptp(snapshot["stages_begun"]):
+            raise ValueError("the replicas of a batch must be at the same step")
+        for name, array in self._evolving().items():
+            assign(self._backend, array, snapshot[name].reshape(array.shape))
+        self._field.resume(snapshot["span"].max(axis=0))
+        self._samples = []
+        for index, stage in enumerate(self._protocol.stages[: int(snapshot["stages_begun"][0])]):
+            self._samples.append(Samples(stage, len(self._seeds)))
+            self._samples[-1].load(snapshot[f"thermo_{index}"], snapshot[f"heat_{index}"])
+        self._stepper.step, self._has_forces = int(snapshot["step"][0]), False

@@ -1,0 +1,123 @@
+"""Run blocks of MD steps on a device. The host hears from the device once a block."""
+
+import numpy as np
+
+from mdflow.engine.backend import Launch, assign, upload
+from mdflow.engine.force_field import ForceField
+from mdflow.engine.kernels import barostats, closing, state, verlet
+from mdflow.engine.kernels.arrays import STALE_LIST
+from mdflow.engine.kernels.state import Control, Motion, Settings
+from mdflow.engine.neighbour_list import MAX_SKIN_A
+
+_SHORTEST_BLOCK = 8
+_GOOD_LIST_LIFE = 500
+"""In steps. A list that goes stale sooner gets a thicker skin."""
+_SKIN_GROWTH_A = 0.5
+
+
+class Stepper:
+    """When a kernel raises the alarm, the rest of the block does nothing. If the cause is a stale
+    neighbour list, the host makes a new one and the step goes on from where it stopped.
+    """
+
+    def __init__(self, field: ForceField, masses: np.ndarray, velocities: np.ndarray) -> None:
+        self.field, self.backend = field, field.backend
+        backend, replicas = field.backend, field.replicas
+
+        def zeros(*shape: int, dtype: type = np.float64) -> np.ndarray:
+            return backend.zeros((replicas, *shape), dtype)
+
+        self.motion = Motion(
+            velocities=upload(backend, velocities, np.float64),
+            masses=upload(backend, masses, np.float64),
+            mobilities=zeros(field.count),
+            earlier_fractional=zeros(field.count, 3),
+            earlier_velocities=zeros(field.count, 3),
+        )
+        self.control = Control(
+            step=zeros(dtype=np.int64),
+            key=zeros(dtype=np.uint64),
+            freedom=zeros(),
+            mobile_share=zeros(),
+            drift_mobility=zeros(),
+            energy_limit=zeros(),
+            mean_drive=zeros(3),
+            drift=zeros(3),
+            rescale=upload(backend, [np.eye(3)] * replicas, np.float64),
+            chain=zeros(state.CHAIN_LENGTH),
+            pressure=zeros(6),
+            heat=zeros(9),
+            totals=backend.zeros((backend.total_copies, replicas, state.TOTALS), np.int64),
+            log=zeros(state.LOG_ROWS, state.LOG_COLUMNS),
+        )
+        self._totals = zeros(state.TOTALS)
+        self.step = 0
+        """Steps done in this stage."""
+        self._list_age = self._last_list_life = 0
+
+    def start(self, settings: Settings, step: int) -> tuple[int, int]:
+        """Find the forces from which this stage goes on. Returns the alarm."""
+        self._settings, self.step = settings, step
+        assign(self.backend, self.control.step, step)
+        assign(self.backend, self.control.mean_drive, 0)
+        alarm = self.field.compute()
+        self._bind()
+        _run(self._drive)
+        every = settings.whole_virial_every
+        assign(self.backend, self.field.whole_virial, every and (step + 1) % every == 0)
+        return alarm
+
+    def _bind(self) -> None:
+        field, control, settings, bind = self.field, self.control, self._settings, self.backend.bind
+        replicas, box, anchors = field.replicas, field.box, field.neighbours.anchors
+        each_atom = (replicas, field.count, field.atoms, box, self.motion, control, settings)
+        self._before_forces = [bind(verlet.first_half, *each_atom)]
+        if settings.barostat:
+            strain = bind(barostats.strain_cell, replicas, 1, box, anchors, control, settings)
+            self._before_forces.insert(0, strain)
+        self._drive = []
+        if any(settings.drive):
+            average = bind(verlet.average_drive, replicas, 3, box, control)
+            self._drive = [bind(verlet.sum_drive, *each_atom), average]
+        totalled = (box, control, self._totals)
+        self._after_forces = [
+            *self._drive,
+            bind(verlet.second_half, *each_atom),
+            bind(closing.gather_total, replicas, state.TOTALS, *totalled),
+            bind(closing.close_step, replicas, 1, *totalled, field.whole_virial, settings),
+        ]
+
+    def run_block(self, most: int) -> tuple[int, int]:
+        """Take at least one step and at most `most`, unless the alarm that it returns is set."""
+        field = self.field
+        # Steps launched after the list has gone stale are wasted, so blocks follow its life.
+        likely = max(self._list_age, self._last_list_life) // 4
+        steps = min(most, max(likely, _SHORTEST_BLOCK), state.LOG_ROWS)
+        _run([*self._before_forces, *field.launches, *self._after_forces] * steps)
+        self._count_steps()
+        if (alarm := field.alarm())[0] == STALE_LIST:
+            if self._list_age < _GOOD_LIST_LIFE:
+                field.neighbours.skin = min(field.neighbours.skin + _SKIN_GROWTH_A, MAX_SKIN_A)
+            self._list_age, self._last_list_life = 0, self._list_age
+            field.rebuild()
+            _run([*field.launches, *self._after_forces])
+            self._count_steps()
+            alarm = field.alarm()
+        return alarm
+
+    def _count_steps(self) -> None:
+        step = int(self.backend.to_host(self.control.step)[0])
+        self._list_age += step - self.step
+        self.step = step
+
+    def velocities(self) -> np.ndarray:
+        """(R, N, 3) in Å/fs, with the thermostat's pending changes applied."""
+        stored, drift, rescale = map(
+            self.backend.to_host, (self.motion.velocities, self.control.drift, self.control.rescale)
+        )
+        return np.asarray((stored - drift[:, None]) @ rescale)
+
+
+def _run(launches: list[Launch]) -> None:
+    for launch in launches:
+        launch()

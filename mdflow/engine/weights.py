@@ -1,0 +1,42 @@
+"""Lay a model out as the kernels read it."""
+
+import numpy as np
+
+from mdflow.core.nep import NepModel
+from mdflow.engine.kernels.arrays import BLOCK, Shape, Weights
+from mdflow.engine.physics import radial, zbl
+
+
+def shape_of(model: NepModel) -> Shape:
+    functions, terms = model.c_angular.shape[:2]
+    return Shape(model.c_radial.shape[1], terms, functions, model.l_max, model.invariants)
+
+
+def _pair_means(values: np.ndarray) -> np.ndarray:
+    return np.add.outer(values, values) / 2
+
+
+def _in_blocks(array: np.ndarray) -> np.ndarray:
+    """(kind, ..., outputs) becomes (kind, block, ..., BLOCK), padded with zeros."""
+    padding = [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % BLOCK)]
+    return np.moveaxis(np.pad(array, padding).reshape(*array.shape[:-1], -1, BLOCK), -2, 1)
+
+
+def host_weights(model: NepModel) -> Weights:
+    c_radial, c_angular = (c.transpose(2, 3, 0, 1) for c in (model.c_radial, model.c_angular))
+    kinds, _, radial_functions, _ = c_radial.shape
+    # The radial descriptors go last, where their last block may spill over harmlessly.
+    w0 = np.roll(model.w0 * model.q_scaler, -radial_functions, axis=-1)
+    summed = radial.product_coefficients(c_radial).swapaxes(2, 3)
+    return Weights(
+        radial_cutoff=_pair_means(model.radial_cutoffs),
+        angular_cutoff=_pair_means(model.angular_cutoffs),
+        zbl=zbl.pair_parameters(model),
+        radial=_in_blocks(summed.reshape(kinds, -1, radial_functions)),
+        radial_slope=radial.slope_coefficients(c_radial),
+        angular=radial.chebyshev_coefficients(c_angular),
+        hidden=_in_blocks(w0.swapaxes(1, 2)),
+        hidden_bias=_in_blocks(model.b0),
+        output=_in_blocks(model.w1),
+        backward=_in_blocks(w0),
+    )
