@@ -6,14 +6,18 @@ MAX_RESIDUAL_GPA = 0.3
 MAX_TEMPERATURE_OFFSET = 0.02
 MAX_RELATIVE_ERROR = 0.1
 MIN_RUN_PS = 50.0
+MAX_FORCE_PER_A = 1e-3
 
 
-def find_warnings(summary: Summary, temperature_K: float, pressure_GPa: float | None) -> list[str]:
+def find_warnings(
+    summary: Summary, temperature_K: float, pressure_GPa: float | None, force_per_A: float
+) -> list[str]:
     """The temperature and pressure are those asked for; no pressure means a kept cell."""
     found = (
         _residual_pressure(summary, pressure_GPa),
         _temperature_offset(summary, temperature_K),
         _too_short(summary),
+        _strong_force(force_per_A),
     )
     return [warning for warning in found if warning]
 
@@ -36,6 +40,15 @@ def _temperature_offset(summary: Summary, target: float) -> str | None:
     return (
         f"The temperature is {measured.mean:.0f} K and not {target:g}: "
         "raise equilibration_ps, or lower the driving force or time step."
+    )
+
+
+def _strong_force(force_per_A: float) -> str | None:
+    if force_per_A <= MAX_FORCE_PER_A:
+        return None
+    return (
+        f"The driving force is linear only for mean free paths under {0.1 / force_per_A:.2g} nm: "
+        "compare with a weaker one."
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import fdtri
 
 BLOCK_PS = 10.0
 MIN_BLOCKS, MAX_BLOCKS = 5, 20
@@ -18,11 +19,10 @@ class Estimate:
     """The standard deviation between arrangements beyond thermal noise, given two or more."""
 
 
-def block_variance(series: np.ndarray, sample_ps: float) -> float:
-    """The variance of the series' mean, from 5 to 20 block averages, of 10 ps if it can."""
+def block_means(series: np.ndarray, sample_ps: float) -> np.ndarray:
+    """From 5 to 20 averages, each over at least 10 ps if the series is long enough."""
     blocks = int(np.clip(len(series) * sample_ps // BLOCK_PS, MIN_BLOCKS, MAX_BLOCKS))
-    means = [block.mean() for block in np.array_split(series, min(blocks, len(series)))]
-    return float(np.var(means, ddof=1)) / len(means)
+    return np.array([block.mean() for block in np.array_split(series, min(blocks, len(series)))])
 
 
 def pool(
@@ -30,22 +30,28 @@ def pool(
 ) -> Estimate:
     """Pool the replicas' series of each arrangement. Every arrangement weighs the same.
 
-    The error is the largest that the blocks, the replicas and the arrangements each give,
-    because a few values can agree by luck and blocks miss whatever is slower than they are.
-    `noise` is the least variance of one sample's worth of averaging, where theory gives it.
+    Thermal noise comes from blocks, since a few replicas can agree by luck. Blocks miss what is
+    slower than they are, so replicas that disagree beyond them (F test, 5%) take their place.
+    Scatter between arrangements can only add to it. `noise` is the least variance of one
+    sample's worth of averaging, where theory gives it.
     """
     means, from_blocks, from_replicas = [], [], []
+    block_freedoms = replica_freedoms = 0
     for replicas in arrangements:
         lengths = np.array([len(series) for series in replicas])
         weights = lengths / lengths.sum()
         values = np.array([series.mean() for series in replicas])
-        variances = np.array([block_variance(series, sample_ps) for series in replicas])
+        blocks = [block_means(series, sample_ps) for series in replicas]
         means.append(weights @ values)
-        from_blocks.append(weights**2 @ variances)
+        from_blocks.append(weights**2 @ [each.var(ddof=1) / len(each) for each in blocks])
         spread = weights @ (values - means[-1]) ** 2
         from_replicas.append(spread / (len(values) - 1) if len(values) > 1 else from_blocks[-1])
-    from_theory = [noise / sum(map(len, replicas)) for replicas in arrangements]
-    thermal = max(float(np.mean(each)) for each in (from_blocks, from_replicas, from_theory))
+        block_freedoms += sum(len(each) - 1 for each in blocks)
+        replica_freedoms += len(values) - 1
+    thermal, scattered = float(np.mean(from_blocks)), float(np.mean(from_replicas))
+    if replica_freedoms and scattered > thermal * fdtri(replica_freedoms, block_freedoms, 0.95):
+        thermal = scattered
+    thermal = max(thermal, float(np.mean([noise / sum(map(len, each)) for each in arrangements])))
     between = float(np.var(means, ddof=1)) if len(means) > 1 else 0.0
     return Estimate(
         float(np.mean(means)),

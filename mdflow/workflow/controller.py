@@ -1,5 +1,6 @@
 """What the Snakefile asks: which jobs there are, what each needs, and whether to try again."""
 
+import re
 import shlex
 import sys
 import threading
@@ -7,6 +8,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -216,6 +218,15 @@ class Controller(JobView):
     def _saved(self, job: Job) -> int:
         return sum(folder.progress()["saved_step"] for folder in self._folders(job))
 
+    def note_slurm_error(self, log: str, message: str) -> None:
+        verdict = " ".join(re.split(r"sbatch call:|Detailed failure", message)[0].split())
+        say(verdict)
+        path = self.out / log
+        with suppress(OSError):
+            said = _last_line(path)
+            with path.open("a", encoding="utf-8") as file:
+                print(said, verdict, file=file)
+
     def should_retry(self, name: str) -> bool:
         """After a job has ended badly: go on for as long as its attempts get somewhere."""
         job = self.jobs[name]
@@ -229,17 +240,12 @@ class Controller(JobView):
         if self._fruitless[name] < MAX_FRUITLESS_ATTEMPTS:
             return True
         log = self.out / job.log
-        said = _last_line(log)
         cause = (
             f"The job ended {MAX_FRUITLESS_ATTEMPTS} times in a row with no new checkpoint. "
-            + (
-                f"It last said: {said}"
-                if said
-                else "It was killed (out of memory or time?), or SLURM would not start it."
-            )
+            + (_last_line(log).strip() or "It was killed, perhaps for want of memory.")
         )
         for folder in hopeful:
-            folder.set_failure(cause, log if said else self.out / ".snakemake" / "log")
+            folder.set_failure(cause, log)
         return False
 
     def _show_progress(self) -> None:

@@ -59,6 +59,8 @@ def run_study(
     _prepared.start()
     if dry_run and not _prepared.study.training:
         return
+    # Snakemake leaves its logs wherever it is started.
+    os.chdir(_prepared.workdir)
     try:
         sys.exit(0 if cli.args_to_api(options, parser) else 1)
     except WorkflowError as error:
@@ -79,10 +81,13 @@ def attach(workflow: Any) -> JobView:
     shared = [str(controller.out), vars(machine) | {"site": machine.site.model_dump()}]
     os.environ[_JOB_VARIABLE] = json.dumps(shared)
     snakemake_hooks.hide_study_from_jobs(workflow)
+    if not controller.dry_run:
+        snakemake_hooks.drop_chatter()
     snakemake_hooks.retry_while_progressing(controller)
     if machine.slurm:
         workflow.register_resource("queue_slots", machine.site.max_jobs)
         snakemake_hooks.adopt_surviving_jobs(controller)
+        snakemake_hooks.keep_slurm_errors(controller)
     return controller
 
 

@@ -31,7 +31,7 @@ class Site(Section):
     gpu_partition: Name | None = None
     gpu_type: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.]+$")] | None = None
     gpu_constraint: Name | None = None
-    modules: list[Name] = []
+    modules: list[Name] = Field(default_factory=list)
     max_hours: Positive = 24.0
     max_jobs: Count = 100
     cores_per_job: Count = 8

@@ -5,6 +5,17 @@ from typing import Any
 from mdflow.workflow.controller import Controller
 
 MD_RULE = "md"
+_CHATTER = (
+    *("Assuming unrestricted", "Building DAG", "Using shell", "Provided ", "Rules claiming"),
+    *("Conda environments", "Select jobs", "Execute ", "SLURM run ID", "Cleaning up SLURM log"),
+)
+
+
+def drop_chatter() -> None:
+    """Lines that no --quiet setting covers, and that bury the runs' own progress."""
+    from snakemake.logging import logger
+
+    logger.addFilter(lambda record: not str(record.msg).startswith(_CHATTER))
 
 
 def hide_study_from_jobs(workflow: Any) -> None:
@@ -27,6 +38,20 @@ def retry_while_progressing(controller: Controller) -> None:
         return fixed.fget(job)
 
     Job.restart_times = property(restart_times)  # type: ignore[assignment,method-assign]
+
+
+def keep_slurm_errors(controller: Controller) -> None:
+    """Why SLURM refused or ended a job is otherwise only printed, and `status` needs it."""
+    from snakemake_executor_plugin_slurm import Executor
+
+    report = Executor.report_job_error
+
+    def keep_and_report(executor: Any, info: Any, msg: str | None = None, **options: Any) -> None:
+        for log in info.job.log:
+            controller.note_slurm_error(str(log), msg or "")
+        report(executor, info, msg=msg, **options)
+
+    Executor.report_job_error = keep_and_report
 
 
 def adopt_surviving_jobs(controller: Controller) -> None:

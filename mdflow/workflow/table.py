@@ -67,7 +67,12 @@ def pool_point(out: Path, point: Point, unfinished_too: bool = False) -> Row:
         )
         kappa, cells = summary.kappa_W_mK, point.unit_cells
         if math.isfinite(kappa.mean + kappa.error):
-            warnings += find_warnings(summary, conditions.temperature_K, conditions.pressure_GPa)
+            warnings += find_warnings(
+                summary,
+                conditions.temperature_K,
+                conditions.pressure_GPa,
+                conditions.driving_force_per_A,
+            )
             row = replace(
                 row,
                 kappa_W_mK=kappa.mean,
