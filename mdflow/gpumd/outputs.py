@@ -57,7 +57,10 @@ def thermo_rows(result: StageResult, first: int) -> str:
 
 
 def kappa_rows(
-    heat_current: np.ndarray, temperature_K: float, volume_A3: float, force_per_A: Vector
+    heat_current: np.ndarray,
+    temperature_K: float,
+    volume_A3: float | np.ndarray,
+    force_per_A: Vector,
 ) -> str:
     """κ = J/(T V |Fe|) in W/m/K, as x in, x out, y in, y out and z.
 
@@ -67,7 +70,7 @@ def kappa_rows(
     parts = (in_plane[:, 0], out_of_plane[:, 0], in_plane[:, 1], out_of_plane[:, 1])
     currents = np.column_stack([*parts, in_plane[:, 2] + out_of_plane[:, 2]])
     scale = W_MK_PER_EV_FS_A_K / (temperature_K * volume_A3 * math.hypot(*force_per_A))
-    return _format(currents * scale, " %24.15f")
+    return _format(currents * np.reshape(scale, (-1, 1)), " %24.15f")
 
 
 def _format(table: np.ndarray, number: str) -> str:

@@ -1,0 +1,22 @@
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mdflow.cli.common import Device, DeviceOption, ThreadsOption
+
+
+def md(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Holds run.in and model.xyz.")],
+    device: DeviceOption = Device.auto,
+    threads: ThreadsOption = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, help="Fixes every random number. Without any seed, each run differs."),
+    ] = None,
+) -> None:
+    """Run a GPUMD folder, and write GPUMD's output files there."""
+    from mdflow.gpumd.folder import run_folder
+
+    run_folder(folder, device.value, threads, seed, say=partial(print, flush=True))

@@ -1,0 +1,240 @@
+"""Run a GPUMD folder on the native engine."""
+
+import fcntl
+import os
+import secrets
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mdflow.core.checks import check_system
+from mdflow.core.errors import InputError, MdflowError
+from mdflow.core.extxyz import read_frame
+from mdflow.core.nep import NepModel
+from mdflow.core.nep_file import read_nep
+from mdflow.core.progress import Progress
+from mdflow.core.result import BlowUp
+from mdflow.core.system import System
+from mdflow.gpumd import outputs
+from mdflow.gpumd.run_in import Run, RunIn, read_run_in
+
+if TYPE_CHECKING:
+    from mdflow.engine import Simulation
+
+Say = Callable[[str], None]
+
+
+class Stopped(MdflowError):
+    """A signal ended the run. The exit status is the one that shells give for it."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.exit_status = 128 + signal_number
+
+
+def read_folder(folder: Path) -> tuple[System, NepModel, RunIn]:
+    """The folder's inputs, with every check that can be made before MD."""
+    for name in ("run.in", "model.xyz"):
+        if not (folder / name).exists():
+            raise InputError(
+                "there is no such file",
+                "Give a folder that holds run.in and model.xyz",
+                path=folder / name,
+            )
+    frame = read_frame(folder / "model.xyz")
+    system = frame.system
+    if not system.cell.any():
+        raise InputError(
+            "the cell is missing",
+            'Give it as Lattice="ax ay az bx by bz cx cy cz", with pbc="F F F" for a molecule',
+            path=frame.path,
+            line=frame.line + 1,
+        )
+    check_system(system, frame.path)
+    if system.volume < 1e-6 or len(system) < 2:
+        raise InputError(
+            "pressure and temperature need a cell with a volume, and two or more atoms",
+            "Give three lattice vectors, along open directions too, or repeat the cell",
+            path=frame.path,
+        )
+    # GPUMD never sees ASE's momenta, so a `velocity` line is meant to replace them.
+    has_vel = "vel" in frame.properties
+    if not has_vel and system.velocities is not None and not system.velocities.any():
+        system = replace(system, velocities=None)
+    script = read_run_in(folder / "run.in", system, velocities_override=has_vel)
+    model = read_nep(script.potential)
+    model.kinds_of(system.numbers, frame.path)
+    return system, model, script
+
+
+def run_folder(
+    folder: Path,
+    device: str = "auto",
+    threads: int | None = None,
+    seed: int | None = None,
+    say: Say = print,
+) -> None:
+    """Write GPUMD's outputs in the folder, which stays untouched if any input is refused."""
+    system, model, script = read_folder(folder)
+    # Numba takes a while to import, and a mistake should be told at once.
+    from mdflow.engine import Simulation, select_backend
+
+    with _only_run_in(folder), _stop_requests() as stop:
+        backend = select_backend(device, threads)
+        say(backend.description)
+        for note in script.notes:
+            say(f"Note: {note}.")
+        stream = _choose_seed(script, seed, say)
+        say(f"{len(system)} atoms, {script.protocol.steps} steps. A new potential compiles first.")
+        simulation = Simulation([system], model, script.protocol, [stream], backend)
+        if aside := outputs.set_aside(folder):
+            say(f"Moved the outputs of an earlier run to {aside}.")
+        _run(simulation, script, folder, len(system), stop, say)
+    written = [n for n in (outputs.THERMO, outputs.KAPPA, outputs.RESTART) if (folder / n).exists()]
+    say(f"Finished, and wrote {', '.join(written) or 'no files'} in {folder}.")
+
+
+def _choose_seed(script: RunIn, option: int | None, say: Say) -> int:
+    """One seed that depends on every seed that the user gave."""
+    if option is None and not script.seeds:
+        # Copies of one folder are how people make replicas, so they must not repeat each other.
+        option = secrets.randbelow(10**9)
+        say(f"No seed is given; repeat this run with --seed {option}.")
+    seeds = [*script.seeds, *([] if option is None else [option])]
+    # SeedSequence pads with zeros, so the count tells [1] from [1, 0].
+    return int(np.random.SeedSequence([len(seeds), *seeds]).generate_state(1, np.uint64)[0]) >> 1
+
+
+@dataclass
+class _Stop:
+    can_wait: bool = False
+    """Whether there is a state to save."""
+    signal_number: int = 0
+
+
+def _run(
+    simulation: "Simulation", script: RunIn, folder: Path, atoms: int, stop: _Stop, say: Say
+) -> None:
+    progress = Progress(script.protocol.steps, atoms, say)
+    last_frame = folder / outputs.LAST_FRAME
+    for index, run in enumerate(script.runs):
+        start, done = simulation.steps_done, 0
+        writer = _Writer(simulation, index, run, folder)
+        while done < run.stage.steps and not stop.signal_number:
+            try:
+                simulation.advance(min(progress.next_steps(), writer.steps_to_pause(done)))
+            except BlowUp as blow_up:
+                outputs.write_restart(last_frame, blow_up.last_good_frame)
+                writer.write_rows()
+                raise MdflowError(
+                    f"{folder / 'run.in'}, line {run.line}: {blow_up} "
+                    f"The last good frame is in {last_frame}."
+                ) from None
+            stop.can_wait = True
+            done = simulation.steps_done - start
+            writer.observe(done)
+            progress.update(start + done, f"Run {index + 1} of {len(script.runs)}")
+        writer.write_rows()
+        if done < run.stage.steps:
+            outputs.write_restart(last_frame, simulation.systems()[0])
+            raise Stopped(
+                f"stopped at step {start + done} of {progress.steps}. The outputs so far are "
+                f"kept, and the atoms are in {last_frame}.",
+                stop.signal_number,
+            )
+
+
+class _Writer:
+    """Writes the outputs of one run while it goes on."""
+
+    def __init__(self, simulation: "Simulation", index: int, run: Run, folder: Path) -> None:
+        self.simulation, self.index, self.run, self.folder = simulation, index, run, folder
+        self.thermo_written = self.kappa_written = 0
+        # Under a barostat, each row of kappa.out needs the volume at its own step.
+        self.volume_every = run.stage.heat_every if run.stage.barostat else 0
+        self.volumes: list[float] = []
+        self.next_write = 0.0
+
+    def steps_to_pause(self, done: int) -> int:
+        intervals = (self.run.stage.steps, self.run.restart_every, self.volume_every)
+        return min(every - done % every for every in intervals if every)
+
+    def observe(self, done: int) -> None:
+        if self.volume_every and done % self.volume_every == 0:
+            self.volumes.append(self.simulation.systems()[0].volume)
+        if self.run.restart_every and done % self.run.restart_every == 0:
+            outputs.write_restart(self.folder / outputs.RESTART, self.simulation.systems()[0])
+        if (began := time.monotonic()) >= self.next_write:
+            self.write_rows()
+            # Fetching the samples gets dearer as they grow; this keeps it to 2% of the time.
+            self.next_write = began + 50 * (time.monotonic() - began)
+
+    def write_rows(self) -> None:
+        stage, result = self.run.stage, self.simulation.results()[0]
+        if self.index >= len(result.stages):
+            return
+        samples = result.stages[self.index]
+        if rows := outputs.thermo_rows(samples, self.thermo_written):
+            header = "" if self.thermo_written else outputs.thermo_header(stage, len(result.final))
+            outputs.append(self.folder / outputs.THERMO, header + rows)
+            self.thermo_written = len(samples.temperature_K)
+        if stage.driving_force_per_A and self.run.kappa_temperature_K:
+            currents = samples.heat_current[self.kappa_written :]
+            if self.volume_every:
+                currents, volume = currents[: len(self.volumes)], np.array(self.volumes)
+            else:
+                volume = np.array(result.final.volume)
+            rows = outputs.kappa_rows(
+                currents, self.run.kappa_temperature_K, volume, stage.driving_force_per_A
+            )
+            outputs.append(self.folder / outputs.KAPPA, rows)
+            self.kappa_written, self.volumes = self.kappa_written + len(currents), []
+
+
+@contextmanager
+def _only_run_in(folder: Path) -> Iterator[None]:
+    """Keep a second `mdflow md` from writing rows among those of this one."""
+    if not os.access(folder, os.W_OK):
+        raise InputError("cannot write in this folder", "Copy it to one of your own", path=folder)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                "another mdflow md is running in this folder",
+                "Wait for it, or copy the inputs to a new folder",
+                path=folder,
+            ) from None
+        except OSError:
+            pass  # Some cluster file systems have no locks.
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _stop_requests() -> Iterator[_Stop]:
+    """Turn Ctrl-C and SIGTERM into a request to stop between steps."""
+    stop = _Stop()
+
+    def request(number: int, _frame: object) -> None:
+        # SLURM may send SIGTERM twice, but a second Ctrl-C means now.
+        if not stop.can_wait or stop.signal_number == number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        stop.signal_number = number
+
+    heard = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, request) for number in heard}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
