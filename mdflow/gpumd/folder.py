@@ -21,8 +21,9 @@ from mdflow.core.nep_file import read_nep
 from mdflow.core.progress import Progress
 from mdflow.core.result import BlowUp
 from mdflow.core.system import System
+from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2
 from mdflow.gpumd import outputs
-from mdflow.gpumd.run_in import Run, RunIn, read_run_in
+from mdflow.gpumd.run_in import MAX_TEMPERATURE_K, Run, RunIn, read_run_in
 
 if TYPE_CHECKING:
     from mdflow.engine import Simulation
@@ -63,6 +64,7 @@ def read_folder(folder: Path) -> tuple[System, NepModel, RunIn]:
             "Give three lattice vectors, along open directions too, or repeat the cell",
             path=frame.path,
         )
+    _check_velocities(system, frame.path)
     # GPUMD never sees ASE's momenta, so a `velocity` line is meant to replace them.
     has_vel = "vel" in frame.properties
     if not has_vel and system.velocities is not None and not system.velocities.any():
@@ -71,6 +73,18 @@ def read_folder(folder: Path) -> tuple[System, NepModel, RunIn]:
     model = read_nep(script.potential)
     model.kinds_of(system.numbers, frame.path)
     return system, model, script
+
+
+def _check_velocities(system: System, path: Path) -> None:
+    if system.velocities is None:
+        return
+    with np.errstate(over="ignore"):
+        mass_times_square = (system.masses[:, None] * system.velocities**2).mean()
+        temperature_K = mass_times_square * EV_PER_AMU_A2_FS2 / BOLTZMANN
+    if temperature_K > MAX_TEMPERATURE_K:
+        raise InputError(
+            f"the velocities amount to {temperature_K:.2g} K", "Give them in Å/fs", path=path
+        )
 
 
 def run_folder(

@@ -17,6 +17,7 @@ MAX_BYTES = 1024**2
 MAX_STEPS = 2**31 - 1
 MAX_ROWS = 20_000_000
 """Of thermo.out and kappa.out together: the engine holds them in memory."""
+MAX_TEMPERATURE_K = 1e7
 DEFAULT_TEMPERATURE_K = 300.0
 RIGID_MODULUS_GPA = 2000.0
 """GPUMD holds a component of the cell still if its modulus is above this."""
@@ -104,7 +105,7 @@ class _Command:
         return int(self.number(index, name, low, MAX_STEPS, whole=True))
 
     def temperature(self, index: int) -> float:
-        return self.number(index, "temperature in K", 1e-30, 1e7)
+        return self.number(index, "temperature in K", 1e-30, MAX_TEMPERATURE_K)
 
 
 @dataclass
