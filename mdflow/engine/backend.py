@@ -18,6 +18,8 @@ class Backend(Protocol):
     """NumPy, or CuPy."""
     lanes: int
     """Atoms in a tile."""
+    threads_per_atom: int
+    """That share the close pairs of one atom."""
     force_copies: int
     """Private copies of the force sums."""
     total_copies: int

@@ -10,11 +10,10 @@ from mdflow.core.nep import NepModel
 from mdflow.core.system import System
 from mdflow.engine.backend import Backend, assign, upload
 from mdflow.engine.kernels import arrays, geometry
-from mdflow.engine.kernels.angular import MOMENT_BLOCK
+from mdflow.engine.kernels.angular import padded_functions, padded_harmonics
 from mdflow.engine.kernels.arrays import BLOCK, Atoms, Box, Scratch, Sums, Weights
 from mdflow.engine.layout import working_cell
 from mdflow.engine.neighbour_list import NeighbourList
-from mdflow.engine.physics.harmonics import harmonic_count
 from mdflow.engine.weights import host_weights, shape_of
 
 COUNTS_PER_EV = 2.0**20
@@ -112,18 +111,23 @@ class ForceField:
         tiles = backend.scratch_tiles(len(self.neighbours.lists.tile_kind))
         kinds, hidden_blocks, descriptors, _ = weights.hidden.shape
         pairs = self.neighbours.most_close + 1
-        moments = MOMENT_BLOCK * max(1, -(-harmonic_count(shape.l_max) // MOMENT_BLOCK))
+        entries, moments = self.neighbours.most_entries + 1, padded_harmonics(shape.l_max)
 
         def zeros(*sizes: int, dtype: type = np.float32) -> np.ndarray:
             return backend.zeros((tiles, *sizes, backend.lanes), dtype)
 
         return Scratch(
+            pair_rows=zeros(entries, dtype=np.int32),
+            pair_vectors=zeros(3 * entries),
+            pair_distances=zeros(entries),
+            pair_strengths=zeros(entries),
+            pair_ends=zeros(kinds, dtype=np.int32),
             basis=zeros(kinds * shape.radial_terms),
-            live_ends=zeros(kinds, dtype=np.int32),
             close=zeros(pairs, dtype=np.int32),
             close_count=zeros(1, dtype=np.int32),
-            functions=zeros(pairs, 2 * shape.angular_functions),
+            functions=zeros(pairs, 2 * padded_functions(shape.angular_functions)),
             harmonics=zeros(pairs, moments),
+            working=zeros(backend.threads_per_atom, 2 * max(moments, shape.angular_terms)),
             moments=zeros(shape.angular_functions, moments),
             descriptors=zeros(descriptors + BLOCK),
             neurons=zeros(hidden_blocks * BLOCK),

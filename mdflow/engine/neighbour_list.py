@@ -11,10 +11,12 @@ from mdflow.engine.backend import Backend, assign, upload
 from mdflow.engine.kernels import geometry, neighbours
 from mdflow.engine.kernels.arrays import CALM, Anchors, Atoms, Box, Lists, Rows, Weights
 
-FIRST_SKIN_A = 0.5
-MAX_SKIN_A = 2.0
+MIN_SKIN_A, SKIN_STEP_A, MAX_SKIN_A = 0.5, 0.25, 2.0
 MAX_ROWS = 2**neighbours.ROW_BITS
 MAX_NEIGHBOURS = 20_000
+_LEASH = 0.3
+"""How far from an atom its new anchor may be, in skins; at 0.5 the list would be stale at once."""
+_STRAYS_IN_A_MELT = 0.2
 
 
 class NeighbourList:
@@ -29,24 +31,37 @@ class NeighbourList:
     ) -> None:
         """`weights` and `kinds` are on the host. What `atoms` and `box` hold is the first frame."""
         self.backend, self.atoms, self.box = backend, atoms, box
-        self.skin = FIRST_SKIN_A
+        self.skin = MIN_SKIN_A
         self.builds = 0
         self.most_close = 0
         """A bound on any atom's neighbours within the angular cutoff, while the list is valid."""
         self._kinds, self._periodic = kinds, periodic
-        close = np.maximum(weights.angular_cutoff, weights.zbl[..., 0])
-        self._cutoffs = np.stack([np.maximum(weights.radial_cutoff, close), close], axis=-1)
+        self._cutoffs = np.stack([weights.reach, weights.angular_cutoff], axis=-1)
         self._widest_reach = float(self._cutoffs.max()) + MAX_SKIN_A
         self._home, self._home_cells = backend.to_host(atoms.fractional), backend.to_host(box.cell)
         self._slots = layout.assign_slots(kinds, self._home @ self._home_cells, backend.lanes)
         self.anchors = Anchors(
             fractional=backend.zeros(self._home.shape, np.float64),
             inverse=backend.zeros(self._home_cells.shape, np.float64),
+            mean=upload(backend, self._home, np.float64),
             radii=backend.zeros((3,), np.float64),
             slack=backend.zeros((len(kinds),), np.float64),
         )
         self.span = np.zeros(3)
         self._fit_box()
+
+    @property
+    def most_entries(self) -> int:
+        """The room that the fullest tile's lists have."""
+        return int(self._room.sum(axis=1).max())
+
+    @property
+    def can_thin(self) -> bool:
+        return self.skin > MIN_SKIN_A
+
+    def change_skin(self, steps: int) -> None:
+        """For the next rebuild. Only speed depends on it."""
+        self.skin = min(max(self.skin + steps * SKIN_STEP_A, MIN_SKIN_A), MAX_SKIN_A)
 
     def atom_in_row(self, row: int) -> tuple[int, int]:
         """The replica and atom."""
@@ -93,7 +108,6 @@ class NeighbourList:
             own_rows=upload(backend, own_rows, np.int32),
             starts=backend.zeros((groups[0], groups[1] + 1), np.int32),
             counts=backend.zeros((*groups, backend.lanes), np.int32),
-            close_ends=backend.zeros((*groups, backend.lanes), np.int32),
             neighbours=backend.zeros((1, backend.lanes), np.int32),
         )
 
@@ -103,12 +117,13 @@ class NeighbourList:
         replicas, count = self._kinds.shape
         self._fit_box()
         cells = backend.to_host(box.cell)
-        anchors.fractional[...] = atoms.fractional
+        self._drop_anchors()
         assign(backend, anchors.inverse, np.linalg.inv(cells))
         assign(backend, anchors.radii, [self._cutoffs.min(), self._cutoffs.max(), self.skin])
         assign(backend, box.alarm, CALM)
         backend.bind(geometry.update_box, replicas, 1, box, anchors)()
-        backend.bind(geometry.place_atom, replicas, count, atoms, box, anchors, self.rows)()
+        anchored = atoms._replace(fractional=anchors.fractional)
+        backend.bind(geometry.place_atom, replicas, count, anchored, box, anchors, self.rows)()
         bins = self._sort_into_bins(cells)
         shells_per_count = neighbours.SHELLS / self._widest_reach / 2**32
         search = neighbours.Search(
@@ -128,6 +143,17 @@ class NeighbourList:
             self._make_room(needed)
         self.most_close = int(close.max())
         self.builds += 1
+
+    def _drop_anchors(self) -> None:
+        """In a solid, anchor atoms at their mean places, from which they stray least."""
+        xp, anchors, fractional = self.backend.xp, self.anchors, self.atoms.fractional
+        lag = anchors.mean - fractional
+        distance = xp.sqrt(((lag @ self.box.cell) ** 2).sum(axis=2, keepdims=True))
+        leash = _LEASH * self.skin
+        if float((distance > leash).mean()) > _STRAYS_IN_A_MELT:
+            anchors.mean[...] = anchors.fractional[...] = fractional
+        else:
+            anchors.fractional[...] = fractional + lag * (leash / xp.maximum(distance, leash))
 
     def _sort_into_bins(self, cells: np.ndarray) -> neighbours.Bins:
         backend, (replicas, count) = self.backend, self._kinds.shape

@@ -21,10 +21,10 @@ _METHODS = {
 def check_stage(stage: Stage, system: System) -> None:
     """Refuse a stage that would give wrong numbers."""
     thermostat, barostat = stage.thermostat, stage.barostat
-    if stage.steps < 0 or not stage.time_step_fs > 0:
-        raise InputError("the time step and the number of steps must be positive")
+    if stage.steps < 0 or not stage.time_step_fs >= 0:
+        raise InputError("the time step and the number of steps cannot be negative")
     for control in filter(None, (thermostat, barostat)):
-        if not control.coupling_fs >= stage.time_step_fs:
+        if not control.coupling_fs >= stage.time_step_fs or not control.coupling_fs:
             raise InputError("a coupling time is shorter than the time step", "Lengthen it")
     if thermostat and not min(_temperatures(stage)) > 0:
         raise InputError("a thermostat's temperature must be above 0 K")

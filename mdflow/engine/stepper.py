@@ -5,14 +5,13 @@ import numpy as np
 from mdflow.engine.backend import Launch, assign, upload
 from mdflow.engine.force_field import ForceField
 from mdflow.engine.kernels import barostats, closing, state, verlet
-from mdflow.engine.kernels.arrays import STALE_LIST
+from mdflow.engine.kernels.arrays import CALM, STALE_LIST
 from mdflow.engine.kernels.state import Control, Motion, Settings
-from mdflow.engine.neighbour_list import MAX_SKIN_A
 
 _SHORTEST_BLOCK = 8
-_GOOD_LIST_LIFE = 500
-"""In steps. A list that goes stale sooner gets a thicker skin."""
-_SKIN_GROWTH_A = 0.5
+# A list that goes stale within the first many steps gets a thicker skin, and one that lasts the
+# second many a thinner one.
+_SHORT_LIFE, _LONG_LIFE = 300, 1500
 
 
 class Stepper:
@@ -96,14 +95,18 @@ class Stepper:
         _run([*self._before_forces, *field.launches, *self._after_forces] * steps)
         self._count_steps()
         if (alarm := field.alarm())[0] == STALE_LIST:
-            if self._list_age < _GOOD_LIST_LIFE:
-                field.neighbours.skin = min(field.neighbours.skin + _SKIN_GROWTH_A, MAX_SKIN_A)
-            self._list_age, self._last_list_life = 0, self._list_age
-            field.rebuild()
+            self._relist(+2 if self._list_age < _SHORT_LIFE else 0)
             _run([*field.launches, *self._after_forces])
             self._count_steps()
-            alarm = field.alarm()
+            return field.alarm()
+        if alarm[0] == CALM and self._list_age > _LONG_LIFE and field.neighbours.can_thin:
+            self._relist(-1)
         return alarm
+
+    def _relist(self, skin_steps: int) -> None:
+        self._list_age, self._last_list_life = 0, self._list_age
+        self.field.neighbours.change_skin(skin_steps)
+        self.field.rebuild()
 
     def _count_steps(self) -> None:
         step = int(self.backend.to_host(self.control.step)[0])

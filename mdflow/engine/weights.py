@@ -3,6 +3,7 @@
 import numpy as np
 
 from mdflow.core.nep import NepModel
+from mdflow.engine.kernels.angular import padded_functions
 from mdflow.engine.kernels.arrays import BLOCK, Shape, Weights
 from mdflow.engine.physics import radial, zbl
 
@@ -28,13 +29,18 @@ def host_weights(model: NepModel) -> Weights:
     # The radial descriptors go last, where their last block may spill over harmlessly.
     w0 = np.roll(model.w0 * model.q_scaler, -radial_functions, axis=-1)
     summed = radial.product_coefficients(c_radial).swapaxes(2, 3)
+    repulsion = zbl.pair_parameters(model)
+    cutoffs = _pair_means(model.radial_cutoffs), _pair_means(model.angular_cutoffs)
+    spare_functions = padded_functions(c_angular.shape[2]) - c_angular.shape[2]
+    angular = radial.chebyshev_coefficients(c_angular).swapaxes(2, 3)
     return Weights(
-        radial_cutoff=_pair_means(model.radial_cutoffs),
-        angular_cutoff=_pair_means(model.angular_cutoffs),
-        zbl=zbl.pair_parameters(model),
+        reach=np.max([*cutoffs, repulsion[..., 0]], axis=0),
+        radial_cutoff=cutoffs[0],
+        angular_cutoff=cutoffs[1],
+        zbl=repulsion,
         radial=_in_blocks(summed.reshape(kinds, -1, radial_functions)),
         radial_slope=radial.slope_coefficients(c_radial),
-        angular=radial.chebyshev_coefficients(c_angular),
+        angular=np.pad(angular, [(0, 0)] * 3 + [(0, spare_functions)]),
         hidden=_in_blocks(w0.swapaxes(1, 2)),
         hidden_bias=_in_blocks(model.b0),
         output=_in_blocks(model.w1),

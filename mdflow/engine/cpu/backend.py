@@ -29,6 +29,7 @@ def allowed_cores() -> int:
 class CpuBackend:
     name = "cpu"
     xp = np
+    threads_per_atom = 1
 
     def __init__(self, threads: int | None = None, reason: str = "as asked") -> None:
         self.threads = self.force_copies = self.total_copies = threads or allowed_cores()

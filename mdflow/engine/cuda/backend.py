@@ -14,13 +14,13 @@ from mdflow.engine.kernels.passes import Passes, force_passes
 THREADS_PER_BLOCK = 128
 WAVE_TILES = 2048
 """Tiles in flight at once: enough to fill a large card, and few enough for their scratch to fit."""
-_THREADS_PER_ATOM = 8
 
 
 class CudaBackend:
     name = "cuda"
     lanes = total_copies = WARP
     force_copies = 1
+    threads_per_atom = 8
 
     def __init__(self, card: Card, reason: str = "as asked") -> None:
         self.card, self.xp = card, card.xp
@@ -56,7 +56,7 @@ class CudaBackend:
     ) -> Launch:
         all_tiles, wave = len(lists.tile_kind), len(scratch.basis)
         arguments = (all_tiles // len(box.cell), weights, box, rows, lists, sums, scratch)
-        passes = list(zip(force_passes(shape), _threads_per_atom(shape, weights), strict=True))
+        passes = list(zip(force_passes(shape), _parts(shape, weights), strict=True))
         launches = []
         for first in range(0, all_tiles, wave):
             tiles = min(wave, all_tiles - first)
@@ -72,18 +72,19 @@ class CudaBackend:
         return launch_all
 
 
-def _threads_per_atom(shape: Shape, weights: Weights) -> Passes:
+def _parts(shape: Shape, weights: Weights) -> Passes:
     """One for each piece of a pass's work, and a fixed number for the close pairs."""
     kinds = len(weights.zbl)
     return Passes(
+        pairs=kinds,
         radial_basis=kinds,
         radial_descriptors=weights.radial.shape[1],
         close_pairs=1,
-        expansion=_THREADS_PER_ATOM,
+        expansion=CudaBackend.threads_per_atom,
         invariants=shape.angular_functions,
         forward=weights.hidden.shape[1],
         backward=weights.backward.shape[1],
         moment_slopes=shape.angular_functions,
-        angular_forces=_THREADS_PER_ATOM,
+        angular_forces=CudaBackend.threads_per_atom,
         radial_forces=kinds,
     )

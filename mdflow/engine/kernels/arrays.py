@@ -34,8 +34,9 @@ class Shape(NamedTuple):
 class Weights(NamedTuple):
     """A model in float32. Matrices are (centre kind, block, input, output in the block)."""
 
+    reach: Array
+    """(K, K) in Å: the longest of a pair's cutoffs."""
     radial_cutoff: Array
-    """(K, K) in Å."""
     angular_cutoff: Array
     zbl: Array
     """(K, K, 10)."""
@@ -44,7 +45,7 @@ class Weights(NamedTuple):
     radial_slope: Array
     """(K, K, n, term): from ∂U/∂q_n to the series for a pair's ∂U/∂y."""
     angular: Array
-    """(K, K, n, k)."""
+    """(K, K, k, n)."""
     hidden: Array
     hidden_bias: Array
     """(K, block, BLOCK)."""
@@ -81,10 +82,12 @@ class Box(NamedTuple):
 
 
 class Anchors(NamedTuple):
-    """Where everything was when the neighbours were listed."""
+    """The positions and the cell for which the neighbours were listed."""
 
     fractional: Array
     inverse: Array
+    mean: Array
+    """(R, N, 3): a running mean of the fractional positions, for the next anchors."""
     radii: Array
     """(3,): the shortest cutoff, the longest, and the skin, in Å."""
     slack: Array
@@ -111,8 +114,6 @@ class Lists(NamedTuple):
     """(tiles, K + 1): where each group begins in `neighbours`."""
     counts: Array
     """(tiles, K, lanes)."""
-    close_ends: Array
-    """(tiles, K, lanes): no later neighbour can be within the angular or ZBL cutoff."""
     neighbours: Array
     """(entries, lanes): rows. A lane is padded with its own."""
 
@@ -133,18 +134,27 @@ class Sums(NamedTuple):
 class Scratch(NamedTuple):
     """What one pass over a tile leaves for the next. Each is (tiles at once, ..., lanes)."""
 
+    pair_rows: Array
+    """(entries,): the listed pairs for which some lane is within the cutoff."""
+    pair_vectors: Array
+    """(3·entries,)."""
+    pair_distances: Array
+    pair_strengths: Array
+    """Each pair's radial force over its distance."""
+    pair_ends: Array
+    """(K,): where each kind's pairs end."""
     basis: Array
     """Radial basis summed over each kind, (K·terms)."""
-    live_ends: Array
-    """(K,): the end of the neighbours that lie within the radial cutoff."""
     close: Array
     """(pairs,): rows of the neighbours within the angular cutoff."""
     close_count: Array
     """(1,)."""
     functions: Array
-    """(pairs, 2n): g_n, then dg_n/dr."""
+    """(pairs, 2n): g_n and dg_n/dr in turn."""
     harmonics: Array
     """(pairs, lm)."""
+    working: Array
+    """(threads an atom, ...): room for one pair's basis, or its weights of Y_lm."""
     moments: Array
     """(n, lm): A_nlm, and later ∂U/∂A_nlm."""
     descriptors: Array

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
 from mdflow.engine.jit import device, traced
 from mdflow.engine.jit.values import FLOAT32, INT32, convert
 from mdflow.engine.kernels.arrays import Scratch, Weights
 from mdflow.engine.kernels.tiles import (
     Tile,
     any_within,
-    listed_pair,
-    longest,
+    kept_pair,
+    kept_places,
     no_reaction,
     send,
     settle,
@@ -28,13 +26,13 @@ def _nothing_yet(tile: Any) -> Any:
 def _append(scratch: Any, count: Any, pair: Any, cutoff: Any) -> Any:
     """Every lane writes, but only those within the cutoff move on to their next place."""
     scratch.close[count] = pair.rows
-    return count + (pair.squared < cutoff * cutoff)
+    return count + (pair.distance < cutoff)
 
 
 @traced
 def _repel(nep: Any, tile: Any, kind: Any, pair: Any, energy: Any) -> Any:
     """Each atom of a pair has half of its energy."""
-    distance = np.sqrt(pair.squared)
+    distance = pair.distance
     pair_energy, slope = zbl.repulsion(distance, nep.zbl[tile.kind, kind, : zbl.PARAMETERS])
     return energy + 0.5 * pair_energy, (-0.5 * tile.scale * slope / distance) * pair.vector
 
@@ -52,9 +50,8 @@ def find_close_pairs(part: int, parts: int, nep: Weights, tile: Tile, scratch: S
     reaction = no_reaction(tile)
     for kind in range(len(tile.counts)):
         cutoff, zbl_cutoff = nep.angular_cutoff[tile.kind, kind], nep.zbl[tile.kind, kind, 0]
-        first = np.int64(tile.starts[kind])
-        for entry in range(longest(tile.close_ends, kind)):
-            pair = listed_pair(tile, first + entry)
+        for place in kept_places(tile, scratch, kind):
+            pair = kept_pair(scratch, place)
             if any_within(pair, cutoff):
                 count = _append(scratch, count, pair, cutoff)
             if any_within(pair, zbl_cutoff):

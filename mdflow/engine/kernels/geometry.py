@@ -8,6 +8,7 @@ from mdflow.engine.jit import device, traced
 from mdflow.engine.jit.values import FLOAT64, INT32, INT64, convert, elementwise
 from mdflow.engine.kernels.arrays import CALM, STALE_LIST, Anchors, Atoms, Box, Rows, Sums
 
+_MEMORY_STEPS = 256
 _ROUNDING_A = 1e-3
 """More than float32 can misjudge a distance."""
 
@@ -53,9 +54,11 @@ def _place_image(replica: Any, atom: Any, image: Any, atoms: Any, box: Any, rows
 
 
 @traced
-def _is_near_anchor(replica: Any, atom: Any, atoms: Any, box: Any, anchors: Any) -> Any:
-    moved = atoms.fractional[replica, atom, :3] - anchors.fractional[replica, atom, :3]
-    moved = moved @ box.cell[replica, :3, :3]
+def _follow_atom(replica: Any, atom: Any, atoms: Any, box: Any, anchors: Any) -> Any:
+    """Update its mean place, and return whether it is still near its anchor."""
+    fractional, mean = atoms.fractional[replica, atom, :3], anchors.mean[replica, atom, :3]
+    anchors.mean[replica, atom, :3] = mean + (fractional - mean) * (1 / _MEMORY_STEPS)
+    moved = (fractional - anchors.fractional[replica, atom, :3]) @ box.cell[replica, :3, :3]
     return np.sqrt(moved @ moved) < anchors.slack[replica]
 
 
@@ -68,7 +71,7 @@ def place_atom(
         return
     for image in range(len(rows.shifts)):
         _place_image(replica, atom, image, atoms, box, rows)
-    if not _is_near_anchor(replica, atom, atoms, box, anchors):
+    if not _follow_atom(replica, atom, atoms, box, anchors):
         box.alarm[0] = STALE_LIST
 
 

@@ -16,8 +16,8 @@ from mdflow.engine.kernels.arrays import Array, Box, Lists, Rows
 from mdflow.engine.kernels.tiles import separation
 
 BINS_PER_REACH = 2
-ROW_BITS = 25
-"""An entry being sorted holds its shell, its row, and whether it is close, in 31 bits."""
+ROW_BITS = 26
+"""An entry being sorted holds its shell and its row in 31 bits."""
 SHELLS = 32
 
 
@@ -120,26 +120,23 @@ def _sort(entries: Any) -> None:
 
 
 @device
-def _finish_group(lists: Lists, tile: int, lane: int, kind: int) -> int:
-    """Sort and pad one lane's neighbours of one kind. Returns how many are close."""
+def _finish_group(lists: Lists, tile: int, lane: int, kind: int) -> None:
+    """Sort and pad one lane's neighbours of one kind."""
     group = lists.neighbours[lists.starts[tile, kind] : lists.starts[tile, kind + 1], lane]
     count = min(lists.counts[tile, kind, lane], len(group))
     _sort(group[:count])
-    close = close_end = 0
     for entry in range(count):
-        if group[entry] & 1:
-            close, close_end = close + 1, entry + 1
-        group[entry] = (group[entry] >> 1) & (2**ROW_BITS - 1)
+        group[entry] &= 2**ROW_BITS - 1
     for entry in range(count, len(group)):
         group[entry] = lists.own_rows[tile, lane]
-    lists.close_ends[tile, kind, lane] = close_end
-    return close
 
 
 @device
 def _search(
     replica: int, tile: int, lane: int, box: Box, rows: Rows, bins: Bins, search: Search, lists: Any
-) -> None:
+) -> int:
+    """Returns how many of the neighbours are close."""
+    close = 0
     own = lists.own_rows[tile, lane]
     reach = search.reach[lists.tile_kind[tile]]
     farthest = reach[0, 0]
@@ -160,12 +157,13 @@ def _search(
                     kind = np.uint32(rows.positions[row, 3])
                     if squared >= reach[kind, 0] or row == own:
                         continue
+                    close += squared < reach[kind, 1]
                     entry = lists.starts[tile, kind] + lists.counts[tile, kind, lane]
                     lists.counts[tile, kind, lane] += 1
                     if entry < lists.starts[tile, kind + 1]:
                         shell = _shell(_squared_distance(home, search.home, np.int64(row)))
-                        key = (shell << ROW_BITS | row) << 1
-                        lists.neighbours[entry, lane] = key | (squared < reach[kind, 1])
+                        lists.neighbours[entry, lane] = shell << ROW_BITS | row
+    return close
 
 
 @traced
@@ -192,7 +190,6 @@ def list_neighbours(
     for kind in range(kinds):
         lists.counts[tile, kind, lane] = 0
     if bins.occupied[replica, slot]:
-        _search(replica, tile, lane, box, rows, bins, search, lists)
-    close_counts[replica, slot] = 0
+        close_counts[replica, slot] = _search(replica, tile, lane, box, rows, bins, search, lists)
     for kind in range(kinds):
-        close_counts[replica, slot] += _finish_group(lists, tile, lane, kind)
+        _finish_group(lists, tile, lane, kind)

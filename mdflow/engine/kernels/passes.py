@@ -16,6 +16,7 @@ from mdflow.engine.kernels.close_pairs import find_close_pairs
 class Passes(NamedTuple):
     """In the order in which they run."""
 
+    pairs: Any
     radial_basis: Any
     radial_descriptors: Any
     close_pairs: Any
@@ -41,6 +42,7 @@ def force_passes(shape: Shape) -> Passes:
         return make(*sizes) if l_max else _nothing
 
     return Passes(
+        pairs=radial.measure_pairs,
         radial_basis=radial.basis_pass(shape.radial_terms),
         radial_descriptors=network.radial_descriptor_pass(angular_descriptors),
         close_pairs=find_close_pairs,
@@ -49,6 +51,6 @@ def force_passes(shape: Shape) -> Passes:
         forward=network.feed_forward,
         backward=network.feed_backward,
         moment_slopes=if_angular(angular.slope_pass, functions, l_max, shape.couplings),
-        angular_forces=if_angular(angular.force_pass, functions, l_max),
+        angular_forces=if_angular(angular.force_pass, l_max),
         radial_forces=radial.force_pass(shape.radial_terms, angular_descriptors),
     )

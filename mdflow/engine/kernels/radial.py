@@ -9,27 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import FLOAT32, convert
+from mdflow.engine.jit import device, traced
 from mdflow.engine.kernels.arrays import Scratch, Weights
 from mdflow.engine.kernels.tiles import (
     Tile,
     any_within,
+    keep_pair,
+    kept_pair,
+    kept_places,
     listed_pair,
     longest,
     no_reaction,
+    no_sums,
     send,
     settle,
 )
 from mdflow.engine.physics import radial
-
-
-def _zeros(count: int) -> Any:
-    @traced
-    def zeros(tile: Any) -> Any:
-        return lanes.zeros_like(convert(tile.own_rows, FLOAT32), count)
-
-    return zeros
 
 
 @traced
@@ -38,35 +33,49 @@ def _inverse(x: Any) -> Any:
 
 
 @traced
+def _end_pairs(scratch: Any, kind: Any, end: Any) -> None:
+    scratch.pair_ends[kind] = end
+
+
+@device
+def measure_pairs(part: int, parts: int, nep: Weights, tile: Tile, scratch: Scratch) -> None:
+    """Keep the pairs that are within reach in some lane."""
+    for kind in range(part, len(tile.counts), parts):
+        first, reach = np.int64(tile.starts[kind]), nep.reach[tile.kind, kind]
+        place = first - tile.starts[0]
+        for entry in range(first, first + longest(tile.counts, kind)):
+            pair = listed_pair(tile, entry)
+            if any_within(pair, reach):
+                keep_pair(scratch, place, pair)
+                place += 1
+        _end_pairs(scratch, kind, place)
+
+
+@traced
 def _add_basis(sums: Any, pair: Any, inverse_cutoff: Any) -> Any:
-    w = radial.depth(np.sqrt(pair.squared), inverse_cutoff)
+    w = radial.depth(pair.distance, inverse_cutoff)
     y = w * w
     return sums + radial.product_basis(y, len(sums), radial.cutoff_function(y))
 
 
 @traced
-def _keep_basis(scratch: Any, kind: Any, sums: Any, live_end: Any) -> None:
+def _keep_basis(scratch: Any, kind: Any, sums: Any) -> None:
     for k, total in enumerate(sums):
         scratch.basis[kind * len(sums) + k] = total
-    scratch.live_ends[kind] = live_end
 
 
 @cache
 def basis_pass(terms: int) -> Any:
-    zeros = _zeros(terms)
+    each_term = (0,) * terms
 
     @device
     def sum_radial_basis(part: int, parts: int, nep: Weights, tile: Tile, scratch: Scratch) -> None:
         for kind in range(part, len(tile.counts), parts):
-            cutoff = nep.radial_cutoff[tile.kind, kind]
-            inverse_cutoff = _inverse(cutoff)
-            first = np.int64(tile.starts[kind])
-            sums, live_end = zeros(tile), 0
-            for entry in range(longest(tile.counts, kind)):
-                pair = listed_pair(tile, first + entry)
-                if any_within(pair, cutoff):
-                    sums, live_end = _add_basis(sums, pair, inverse_cutoff), entry + 1
-            _keep_basis(scratch, kind, sums, live_end)
+            inverse_cutoff = _inverse(nep.radial_cutoff[tile.kind, kind])
+            sums = no_sums(tile, each_term)
+            for place in kept_places(tile, scratch, kind):
+                sums = _add_basis(sums, kept_pair(scratch, place), inverse_cutoff)
+            _keep_basis(scratch, kind, sums)
 
     return sum_radial_basis
 
@@ -80,15 +89,20 @@ def _add_slope(series: Any, nep: Any, tile: Any, scratch: Any, kind: Any, n: Any
 
 
 @traced
-def _radial_force(series: Any, pair: Any, inverse_cutoff: Any) -> Any:
-    distance = np.sqrt(pair.squared)
+def _keep_strength(scratch: Any, place: Any, series: Any, inverse_cutoff: Any) -> None:
+    distance = scratch.pair_distances[place]
     w = radial.depth(distance, inverse_cutoff)
-    return (w / distance) * radial.product_series(w * w, series) * pair.vector
+    scratch.pair_strengths[place] = (w / distance) * radial.product_series(w * w, series)
+
+
+@traced
+def _radial_force(scratch: Any, place: Any, pair: Any) -> Any:
+    return scratch.pair_strengths[place] * pair.vector
 
 
 @cache
 def force_pass(terms: int, angular_descriptors: int) -> Any:
-    zeros = _zeros(terms + radial.SLOPE_EXTRA_TERMS)
+    each_term = (0,) * (terms + radial.SLOPE_EXTRA_TERMS)
 
     @device
     def send_radial_forces(
@@ -96,17 +110,16 @@ def force_pass(terms: int, angular_descriptors: int) -> Any:
     ) -> None:
         reaction = no_reaction(tile)
         for kind in range(part, len(tile.counts), parts):
-            series = zeros(tile)
+            series = no_sums(tile, each_term)
             for n in range(nep.radial_slope.shape[2]):
                 series = _add_slope(series, nep, tile, scratch, kind, n, angular_descriptors)
-            cutoff = nep.radial_cutoff[tile.kind, kind]
-            inverse_cutoff = _inverse(cutoff)
-            first = np.int64(tile.starts[kind])
-            for entry in range(longest(scratch.live_ends, kind)):
-                pair = listed_pair(tile, first + entry)
-                if any_within(pair, cutoff):
-                    force = _radial_force(series, pair, inverse_cutoff)
-                    reaction = send(tile, pair, force, reaction)
+            inverse_cutoff = _inverse(nep.radial_cutoff[tile.kind, kind])
+            # Two short loops overlap their iterations far better than one long one.
+            for place in kept_places(tile, scratch, kind):
+                _keep_strength(scratch, place, series, inverse_cutoff)
+            for place in kept_places(tile, scratch, kind):
+                pair = kept_pair(scratch, place)
+                reaction = send(tile, pair, _radial_force(scratch, place, pair), reaction)
         settle(tile, reaction)
 
     return send_radial_forces

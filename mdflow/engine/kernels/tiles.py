@@ -8,7 +8,7 @@ from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.jit.values import FLOAT32, INT32, INT64, convert, elementwise, round_to_int32
 from mdflow.engine.kernels.arrays import ALARM_KINDS, FORCE_LIMIT, FORCE_OVERFLOW, Scratch
 
-_FAR_A2 = 1e6
+_FAR_A = 1e3
 
 
 class Tile(NamedTuple):
@@ -19,7 +19,6 @@ class Tile(NamedTuple):
     positions: Any
     starts: Any
     counts: Any
-    close_ends: Any
     neighbours: Any
     sums: Any
     energy: Any
@@ -32,11 +31,10 @@ class Pair(NamedTuple):
     """One neighbour of each atom of a tile."""
 
     rows: Any
-    kinds: Any
     vector: Any
     """r_j − r_i in Å."""
-    squared: Any
-    """Its squared length; for padding, far beyond any cutoff."""
+    distance: Any
+    """For padding, far beyond any cutoff."""
 
 
 class Reaction(NamedTuple):
@@ -60,7 +58,6 @@ def open_tile(
         positions=rows.positions,
         starts=lists.starts[index],
         counts=lanes.lanes_of(lists.counts[index], lane),
-        close_ends=lanes.lanes_of(lists.close_ends[index], lane),
         neighbours=lanes.lanes_of(lists.neighbours, lane),
         sums=sums.counts[worker],
         energy=lanes.lanes_of(sums.energies[index], lane),
@@ -86,27 +83,53 @@ def separation(fixed_difference: Any, metric: Any) -> Any:
     return elementwise(lambda x: convert(x, FLOAT32), fixed_difference) @ metric
 
 
-def _pair(tile: Any, rows: Any) -> Pair:
+def _gather_pair(tile: Any, rows: Any) -> tuple[Pair, Any]:
+    """Also returns the neighbours' kinds."""
     position = lanes.gather_rows(tile.positions, rows)
     vector = separation(position[:3] - tile.origin, tile.metric)
-    squared = vector @ vector
-    return Pair(rows, position[3], vector, np.where(squared > 0, squared, _FAR_A2))
+    distance = np.sqrt(vector @ vector)
+    return Pair(rows, vector, np.where(distance > 0, distance, _FAR_A)), position[3]
 
 
 @traced
 def listed_pair(tile: Any, entry: Any) -> Pair:
-    return _pair(tile, tile.neighbours[entry])
+    return _gather_pair(tile, tile.neighbours[entry])[0]
+
+
+def close_pair(tile: Any, scratch: Any, index: Any) -> tuple[Pair, Any]:
+    """Also returns the neighbours' kinds."""
+    is_there = convert(index, INT32) < scratch.close_count[0]
+    return _gather_pair(tile, np.where(is_there, scratch.close[index], tile.own_rows))
 
 
 @traced
-def close_pair(tile: Any, scratch: Any, index: Any) -> Pair:
-    is_there = convert(index, INT32) < scratch.close_count[0]
-    return _pair(tile, np.where(is_there, scratch.close[index], tile.own_rows))
+def keep_pair(scratch: Any, place: Any, pair: Any) -> None:
+    scratch.pair_rows[place], scratch.pair_distances[place] = pair.rows, pair.distance
+    for axis in range(3):
+        scratch.pair_vectors[3 * place + axis] = pair.vector[axis]
+
+
+@traced
+def kept_pair(scratch: Any, place: Any) -> Pair:
+    vector = [scratch.pair_vectors[3 * place + axis] for axis in range(3)]
+    return Pair(scratch.pair_rows[place], vector, scratch.pair_distances[place])
+
+
+@device
+def kept_places(tile: Tile, scratch: Scratch, kind: int) -> range:
+    """Where the pairs of one kind are kept."""
+    return range(tile.starts[kind] - tile.starts[0], longest(scratch.pair_ends, kind))
 
 
 @traced
 def any_within(pair: Any, cutoff: Any) -> Any:
-    return lanes.any_lane(pair.squared < cutoff * cutoff)
+    return lanes.any_lane(pair.distance < cutoff)
+
+
+@traced
+def no_sums(tile: Any, like: Any) -> Any:
+    """As many zeros as the tuple `like` has members."""
+    return lanes.zeros_like(convert(tile.own_rows, FLOAT32), len(like))
 
 
 @traced
@@ -122,7 +145,7 @@ def _counts(values: Any) -> Any:
 def _send_force(tile: Any, pair: Any, force: Any, reaction: Any) -> Reaction:
     counts = _counts(force)
     lanes.scatter_add_rows(tile.sums[0], pair.rows, [*counts, *_counts(pair.vector[0] * force)])
-    load = reaction.load + (force @ force) * np.maximum(pair.squared, 1.0)
+    load = reaction.load + (force @ force) * np.maximum(pair.distance * pair.distance, 1.0)
     return Reaction(reaction.force - counts, load)
 
 
