@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from mdflow.core.errors import InputError
+from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.progress import format_duration
 from mdflow.workflow import slurm
 from mdflow.workflow.jobs import JOBS_FOLDER, Job, Work, make_jobs, read_job, unfinished_runs
@@ -123,6 +123,11 @@ class Controller(JobView):
         if self.machine.slurm and not self.dry_run:
             threading.Thread(target=self._show_progress, daemon=True).start()
 
+    def release(self) -> None:
+        """Let another controller take the folder, as the end of this process also does."""
+        if self._lock:
+            self._lock.close()
+
     def _take_folder(self) -> None:
         try:
             (self.out / JOBS_FOLDER).mkdir(parents=True, exist_ok=True)
@@ -217,6 +222,21 @@ class Controller(JobView):
 
     def _saved(self, job: Job) -> int:
         return sum(folder.progress()["saved_step"] for folder in self._folders(job))
+
+    def adopt(self, comment: str) -> str | None:
+        """The SLURM id of the survivor with this comment, if it is still there to be watched."""
+        number = self.survivors.pop(comment, None)
+        try:
+            return number and slurm.live_jobs(self.slurm_name).get(comment)
+        except MdflowError:
+            return number
+
+    def mark_if_complete(self, name: str) -> bool:
+        """A survivor may finish a job's runs before that job's turn comes."""
+        job = self.jobs[name]
+        if complete := all(folder.is_complete() for folder in self._folders(job)):
+            (self.out / job.marker).touch()
+        return complete
 
     def note_slurm_error(self, log: str, message: str) -> None:
         verdict = " ".join(re.split(r"sbatch call:|Detailed failure", message)[0].split())

@@ -36,13 +36,14 @@ class Interrupted(MdflowError):
 
 def run_md_job(out: Path, job: Job, threads: int) -> None:
     worker = _Worker(out, job)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGTERM:
-            signal.signal(number, worker.ask_to_stop)
-    with ExitStack() as locks:
+    with ExitStack() as held:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            # Under nohup, a hang-up stays ignored.
+            if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGTERM:
+                held.callback(signal.signal, number, signal.signal(number, worker.ask_to_stop))
         try:
-            worker.lock(locks)
-            worker.work(threads)
+            if worker.lock(held):
+                worker.work(threads)
         except Interrupted:
             raise
         except Exception as error:
@@ -96,7 +97,8 @@ class _Worker:
             if not (folder in self._failed or folder.failure() or folder.is_complete())
         ]
 
-    def lock(self, locks: ExitStack) -> None:
+    def lock(self, locks: ExitStack) -> bool:
+        """Whether the runs are now this job's; not if another job has finished them meanwhile."""
         # Every job locks in one order, so two cannot wait for each other.
         for folder in sorted(self.folders, key=lambda folder: folder.run.name):
             folder.path.mkdir(parents=True, exist_ok=True)
@@ -105,13 +107,14 @@ class _Worker:
             while not lock:
                 if self._stop_asked:
                     raise Interrupted("stopped while waiting for another job")
-                lock = try_lock(folder.lock, patience_s=1)
+                if not self.unfinished():
+                    return False
+                lock = try_lock(folder.lock, patience_s=2)
             locks.enter_context(lock)
             folder.remove_half_written()
+        return bool(self.unfinished())
 
     def work(self, threads: int) -> None:
-        if not self.unfinished():
-            return
         self.model, self.backend = (
             read_nep(self.potential),
             select_backend(self.job.device, threads),
@@ -211,17 +214,17 @@ class _Worker:
                 state = replace(state, snapshot={n: v[index] for n, v in snapshot.items()})
             write_checkpoint(folder.path, replace(state, step=step))
             if step > folder.run.unsampled_steps:
-                self._record(folder, state, results[index], simulation.finished)
+                self._record(folder, state, results[index])
 
-    def _record(self, folder: RunFolder, state: Checkpoint, result: RunResult, last: bool) -> None:
+    def _record(self, folder: RunFolder, state: Checkpoint, result: RunResult) -> None:
+        """At every checkpoint, so that `status` has a κ and a shortened study is complete."""
         production = result.stages[-1]
         steps = len(production.heat_current) * SAMPLE_STEPS
         if steps <= recorded_steps(folder.result):
             return
         warnings = []
-        if last:
-            write_system(folder.path / "final.xyz", result.final)
-        if last and (coverage := self.potential.with_name(COVERAGE_FILE)).exists():
+        write_system(folder.path / "last_frame.xyz", result.final)
+        if (coverage := self.potential.with_name(COVERAGE_FILE)).exists():
             from mdflow.workflow.training.coverage import extrapolation_warning
 
             if warning := extrapolation_warning(coverage, self.model, result.final):

@@ -13,6 +13,9 @@ from mdflow.core.shipped import shipped_folder
 
 
 include: shipped_folder("workflows") / "Snakefile"
+
+
+workflow.default_target = "tabulate"
 '''
 
 

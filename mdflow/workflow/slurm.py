@@ -38,12 +38,14 @@ def call(*command: str, timeout_s: float | None = 120) -> str:
 def partitions() -> list[Partition]:
     rows = map(str.split, call("sinfo", "--all", "--noheader", "--format=%P %l %c").splitlines())
     return [
-        Partition(name.rstrip("*"), name.endswith("*"), _minutes(limit), int(cores.rstrip("+")))
+        Partition(
+            name.rstrip("*"), name.endswith("*"), limit_in_minutes(limit), int(cores.rstrip("+"))
+        )
         for name, limit, cores in rows
     ]
 
 
-def _minutes(limit: str) -> int | None:
+def limit_in_minutes(limit: str) -> int | None:
     match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", limit)
     if not match:
         return None

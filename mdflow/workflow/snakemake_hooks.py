@@ -8,6 +8,7 @@ MD_RULE = "md"
 _CHATTER = (
     *("Assuming unrestricted", "Building DAG", "Using shell", "Provided ", "Rules claiming"),
     *("Conda environments", "Select jobs", "Execute ", "SLURM run ID", "Cleaning up SLURM log"),
+    *("No SLURM account given", "No account was given", "Unable to guess SLURM account"),
 )
 
 
@@ -69,14 +70,13 @@ def adopt_surviving_jobs(controller: Controller) -> None:
 
     def submit_or_adopt(executor: Any, job: Any) -> None:
         rule, wildcards = f"rule_{job.name}", get_job_wildcards(job)
-        number = controller.survivors.pop(
-            f"{rule}_wildcards_{wildcards}" if wildcards else rule, ""
-        )
-        if not number:
+        if number := controller.adopt(f"{rule}_wildcards_{wildcards}" if wildcards else rule):
+            log = executor.slurm_logdir / rule / wildcards / f"{number}.log"
+            info = SubmittedJobInfo(job, external_jobid=number, aux={"slurm_logfile": log})
+            executor._report_job_submission_threadsafe(info)
+        elif job.name == MD_RULE and controller.mark_if_complete(job.wildcards.job):
+            executor.report_job_success(SubmittedJobInfo(job))
+        else:
             submit(executor, job)
-            return
-        log = executor.slurm_logdir / rule / wildcards / f"{number}.log"
-        info = SubmittedJobInfo(job, external_jobid=number, aux={"slurm_logfile": log})
-        executor._report_job_submission_threadsafe(info)
 
     Executor.__post_init__, Executor.run_job = set_up_with_lasting_name, submit_or_adopt

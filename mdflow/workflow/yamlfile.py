@@ -20,7 +20,7 @@ from mdflow.core.textfile import parse_number, read_text
 MAX_BYTES = 1024**2
 MAX_VALUES = 200_000
 MAX_DEPTH = 30
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_WORDS = {"~": None, "null": None, "true": True, "false": False}
 
 Keys = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -90,6 +90,10 @@ def _convert(node: yaml.Node, keys: Keys, document: Document) -> Any:
             problem = f"{key.value!r} was already given on line {document.lines[here]}"
             raise InputError(problem, "Remove or rename one of them", path=path, line=line)
         document.lines[here] = line
+        if isinstance(value, yaml.ScalarNode) and not value.value and not value.style:
+            # Read as null, a forgotten pressure would silently keep the cell.
+            remedy = "Give it one, or indent the lines below it. Write null if you mean none"
+            raise InputError(f"{key.value!r} has no value", remedy, path=path, line=line)
         mapping[key.value] = _convert(value, here, document)
     return mapping
 

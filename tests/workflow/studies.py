@@ -1,0 +1,117 @@
+"""Miniature studies, and ways to run and watch them."""
+
+import csv
+import json
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import h5py
+import psutil
+from models import toy_model
+
+from mdflow.core.nep_file import write_nep
+from mdflow.workflow.controller import Controller
+from mdflow.workflow.md_job import run_md_job
+from mdflow.workflow.site import Machine, Site
+from mdflow.workflow.study import read_study
+
+ROOT = Path(__file__).parents[2]
+MDFLOW, SNAKEMAKE = [sys.executable, "-m", "mdflow"], [sys.executable, "-m", "snakemake"]
+MINIATURE = {
+    "potential": "nep.txt",
+    "supercell": [2, 2, 2],
+    "materials": {"Mixed": "(Mg,Ni)O"},
+    "temperatures_K": [300],
+    "arrangements": 1,
+    "equilibration_ps": 0.2,
+    "production_ps": 0.4,
+}
+CPU, GPU = (Machine(Site(), False, gpu, 1, 0, 0) for gpu in (False, True))
+
+
+def write_study(folder, **changes):
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "nep.txt").exists():
+        write_nep(folder / "nep.txt", toy_model())
+    lines = [
+        f"{k}: {json.dumps(v, ensure_ascii=False)}\n" for k, v in (MINIATURE | changes).items()
+    ]
+    (folder / "study.yaml").write_text("".join(lines), encoding="utf-8")
+    return folder / "study.yaml"
+
+
+def plan(folder, machine=CPU, dry_run=False, **changes):
+    """A started controller that has let go of `folder/results`."""
+    study = read_study(write_study(folder, **changes))
+    controller = Controller(folder / "results", machine, *study, dry_run)
+    controller.start()
+    controller.release()
+    return controller
+
+
+def run_here(folder, machine=CPU, **changes):
+    """Every job in this process, which spares Snakemake's start. Returns the results folder."""
+    controller = plan(folder, machine, **changes)
+    for job in controller.jobs.values():
+        run_md_job(controller.out, job, 1)
+    return controller.out
+
+
+def samples(out):
+    """Every stored sample and last frame, as bytes."""
+    found = {}
+    for path in sorted(out.glob("runs/*/*/result.h5")):
+        with h5py.File(path) as file:
+            arrays = {name: data[()].tobytes() for name, data in file["production"].items()}
+        found[str(path.relative_to(out))] = arrays, path.with_name("last_frame.xyz").read_bytes()
+    assert found
+    return found
+
+
+def table(out):
+    return list(csv.DictReader((out / "kappa.csv").read_text("utf-8").splitlines()))
+
+
+def call(command, cwd, status=0, **options):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=900, **options)
+    said = done.stdout + done.stderr
+    assert done.returncode == status, said
+    assert "Traceback" not in said, said
+    return said
+
+
+@contextmanager
+def started(command, cwd, **options):
+    """A process whose output goes to `cwd/said.txt`, and which does not outlive the block."""
+    with (cwd / "said.txt").open("a") as said:
+        process = subprocess.Popen(command, cwd=cwd, stdout=said, stderr=said, **options)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def wait_for(condition, seconds=400):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+    return result
+
+
+def saved_step(out):
+    return sum(json.loads(p.read_text())["saved_step"] for p in out.glob("runs/*/*/progress.json"))
+
+
+def md_processes(out):
+    """The MD jobs that are working in this results folder."""
+    found = []
+    for process in psutil.process_iter(["cmdline"]):
+        with suppress(psutil.Error):
+            is_md = (process.info["cmdline"] or [])[2:5] == ["mdflow", "job", "md"]
+            found += [process] if is_md and process.cwd() == str(out) else []
+    return found
