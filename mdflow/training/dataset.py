@@ -1,0 +1,211 @@
+"""Labelled frames, and the files that hold them."""
+
+import bz2
+import gzip
+import lzma
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdflow.core.errors import InputError
+from mdflow.core.extxyz import Frame, format_frame, read_frames
+from mdflow.core.nep import NepModel
+from mdflow.core.system import System
+from mdflow.core.textfile import MAX_FILE_BYTES, atomic_path
+
+MAX_LABEL = 1e12
+_PACKERS: dict[str, Any] = {".gz": gzip, ".xz": lzma, ".bz2": bz2}
+_VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
+_AGREEMENT_EV_ATOM = 1e-3
+_AGREEMENT_SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """Atoms, and where they were read."""
+
+    system: System
+    path: Path | None = field(default=None, kw_only=True)
+    line: int | None = field(default=None, kw_only=True)
+    number: int | None = field(default=None, kw_only=True)
+    """Of the frame in its file, from 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledFrame(Structure):
+    energy: float
+    """In eV."""
+    forces: np.ndarray
+    """(N, 3) in eV/Å."""
+    virial: np.ndarray | None = None
+    """(3, 3) in eV: −stress × volume, so positive under compression."""
+    weight: float = 1.0
+    """Multiplies the frame's errors in the loss."""
+    energy_weight: float = 1.0
+    """Multiplies its squared energy error besides."""
+    converged: bool = True
+
+    @classmethod
+    def from_stress(
+        cls, system: System, energy: float, forces: np.ndarray, stress: np.ndarray | None
+    ) -> "LabelledFrame":
+        """`stress` is ASE's: in eV/Å³, positive under tension, 3×3 or in Voigt order."""
+        virial = None if stress is None else -_as_matrix(stress) * system.volume
+        return cls(system, float(energy), np.asarray(forces, float), virial)
+
+
+def _as_matrix(tensor: np.ndarray) -> np.ndarray:
+    tensor = np.asarray(tensor, float)
+    return tensor[_VOIGT] if tensor.shape == (6,) else tensor.reshape(3, 3)
+
+
+@contextmanager
+def blaming(frame: Structure) -> Iterator[None]:
+    """Give an InputError the frame's file and line."""
+    try:
+        yield
+    except InputError as error:
+        place = f"in frame {frame.number}, " if frame.number else ""
+        problem = place + error.problem
+        raise InputError(problem, error.remedy, path=frame.path, line=frame.line) from None
+
+
+def kinds_in(frame: Structure, model: NepModel) -> np.ndarray:
+    with blaming(frame):
+        return model.kinds_of(frame.system.numbers)
+
+
+def read_dataset(path: Path) -> list[LabelledFrame]:
+    """Extended XYZ, or any output of a DFT code that ASE reads; plain or compressed."""
+    if path.suffix.lower() not in _PACKERS:
+        return _read_plain(path)
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, path.stem)
+        _unpack(path, plain)
+        try:
+            return [replace(frame, path=path) for frame in _read_plain(plain)]
+        except InputError as error:
+            raise InputError(error.problem, error.remedy, path=path, line=error.line) from None
+
+
+def _unpack(path: Path, plain: Path) -> None:
+    try:
+        with _PACKERS[path.suffix.lower()].open(path) as packed, plain.open("wb") as target:
+            while target.tell() <= MAX_FILE_BYTES and (piece := packed.read(2**20)):
+                target.write(piece)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"cannot unpack the file ({reason})", "Check the path, or copy it again", path=path
+        ) from None
+    if plain.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(
+            f"unpacked, the file is over the limit of {MAX_FILE_BYTES / 1024**2:g} MiB",
+            "Split it",
+            path=path,
+        )
+
+
+def _read_plain(path: Path) -> list[LabelledFrame]:
+    from mdflow.training.dft_outputs import format_of, read_dft_output
+
+    is_other = path.suffix.lower() not in (".xyz", ".extxyz") and path.is_file()
+    if is_other and (form := format_of(path)):
+        frames = read_dft_output(path, form)
+    else:
+        frames = [_labelled(frame) for frame in read_frames(path)]
+    frames = [replace(frame, path=path, number=n) for n, frame in enumerate(frames, start=1)]
+    for frame in frames:
+        labels = (frame.energy, frame.forces, 0 if frame.virial is None else frame.virial)
+        if not all((np.abs(label) < MAX_LABEL).all() for label in labels):
+            with blaming(frame):
+                raise InputError(f"a label is not a number below {MAX_LABEL:g}", "Remove the frame")
+    return frames
+
+
+def _error(frame: Frame, problem: str, remedy: str) -> InputError:
+    return InputError(problem, remedy, path=frame.path, line=frame.line + 1)
+
+
+def _labelled(frame: Frame) -> LabelledFrame:
+    energy = frame.numbers("energy", 1)
+    if energy is None:
+        raise _error(frame, "the frame has no energy", "Add energy=..., in eV, to this line")
+    columns = [frame.columns[name] for name in ("force", "forces") if name in frame.columns]
+    if not columns or any(c.shape[1:] != (3,) or c.dtype.kind not in "fi" for c in columns):
+        raise _error(frame, "the frame has no forces", "Add the column forces:R:3, in eV/Å")
+    if not np.allclose(columns[0], columns[-1], atol=1e-5):
+        raise _error(frame, "the columns force and forces disagree", "Keep one")
+    converged = frame.info.get("converged", "T").lower()
+    if converged not in ("t", "true", "1", "f", "false", "0"):
+        raise _error(frame, "converged must be T or F", "Correct it")
+    weight, energy_weight = (_weight(frame, key) for key in ("weight", "energy_weight"))
+    if not weight:
+        raise _error(frame, "weight must be above 0", "Remove the frame to leave it out")
+    return LabelledFrame(
+        frame.system,
+        float(energy[0]),
+        columns[0].astype(float),
+        _virial(frame),
+        weight,
+        energy_weight,
+        converged[0] in "t1",
+        line=frame.line,
+    )
+
+
+def _weight(frame: Frame, key: str) -> float:
+    given = frame.numbers(key, 1)
+    if given is not None and not 0 <= given[0] <= 100:
+        raise _error(frame, f"{key} must be from 0 to 100", "Correct it")
+    return 1.0 if given is None else float(given[0])
+
+
+def _virial(frame: Frame) -> np.ndarray | None:
+    virial, stress = frame.numbers("virial", 9), frame.numbers("stress", 6, 9)
+    volume, atoms = frame.system.volume, len(frame.system)
+    if stress is None or (virial is not None and not volume):
+        return None if virial is None else virial.reshape(3, 3)
+    if not volume:
+        raise _error(frame, "the frame has a stress but no volume", "Give a Lattice, or a virial")
+    implied = -_as_matrix(stress) * volume
+    if virial is None:
+        return implied
+    virial = virial.reshape(3, 3)
+    allowed = _AGREEMENT_EV_ATOM * atoms + _AGREEMENT_SHARE * abs(virial).max()
+    if (gap := abs(implied - virial)).max() > allowed:
+        at = gap.argmax()
+        hint = ", which looks like a wrong sign" if abs(implied + virial).max() <= allowed else ""
+        raise _error(
+            frame,
+            f"virial and stress disagree: the virial has {virial.flat[at]:.6g} eV where "
+            f"−stress × volume is {implied.flat[at] + 0:.6g} eV{hint}",
+            "Keep the right one: virial in eV, or stress in eV/Å³ and positive under tension",
+        )
+    return virial
+
+
+def write_dataset(path: Path, frames: Iterable[LabelledFrame]) -> None:
+    """Extended XYZ that GPUMD and ASE read, compressed if the name ends in .gz, .xz or .bz2."""
+    data = "".join(map(_format, frames)).encode()
+    if packer := _PACKERS.get(path.suffix.lower()):
+        data = gzip.compress(data, mtime=0) if packer is gzip else packer.compress(data)
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def _format(frame: LabelledFrame) -> str:
+    info: dict[str, Any] = {"energy": frame.energy}
+    if frame.virial is not None:
+        info["virial"] = frame.virial
+    unusual = ("weight", "energy_weight", "converged")
+    info |= {key: getattr(frame, key) for key in unusual if getattr(frame, key) != 1}
+    system = frame.system
+    bare = System(system.numbers, system.positions, system.cell, system.periodic)
+    return format_frame(bare, {"forces": frame.forces}, info)

@@ -1,0 +1,43 @@
+"""What to train, and how."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mdflow.core.nep import Zbl
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """The defaults are GPUMD's, where it has one. `nep_in` names the key behind each field."""
+
+    version: int = 4
+    elements: tuple[str, ...] = ()
+    """Empty takes those of the starting model, or else of the data."""
+    cutoffs: tuple[float, ...] = (8.0, 4.0)
+    """Radial and angular in Å: once, or once for each element."""
+    n_max: tuple[int, int] = (6, 6)
+    basis_size: tuple[int, int] = (6, 6)
+    l_max: int = 4
+    invariants: tuple[tuple[int, ...], ...] = ((2, 2, 2),)
+    neurons: int = 30
+    zbl: Zbl | None = None
+
+    energy_weight: float = 1.0
+    force_weight: float = 1.0
+    virial_weight: float = 0.1
+    shear_weight: float = 1.0
+    element_weights: tuple[float, ...] = ()
+    force_delta: float = 0.0
+
+    epochs: int | None = None
+    learning_rate: float | None = None
+    batch_atoms: int | None = None
+    early_stop: int | None = None
+    memory_mb: float = 1000.0
+    fine_tune: Path | None = None
+
+    given: frozenset[str] = frozenset()
+    """The keys that were set."""
+    path: Path | None = None
+    notes: tuple[str, ...] = ()
+    """For the user: which keys were set aside."""
