@@ -12,7 +12,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).parents[1] / name) for name in ("tests", "tests/workflow")]
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "workflow"))
 
 import psutil
 from studies import (
@@ -73,7 +74,7 @@ def main() -> None:
         # The run cannot end among the kills; its length is set once they are over.
         write_study(killed, production_ps=1e5, **STUDY)
         step = kill_at_random(killed, command, options.kills, options.seed)
-        study = STUDY | {"production_ps": max(0, step - 20_000) * 0.002 + 4}
+        study = STUDY | {"production_ps": max(0, step - 20_000) * 0.002 + 40}
         write_study(killed, **study)
         call(command, killed)
         if samples(killed / "results") != samples(run_here(whole, **study)):

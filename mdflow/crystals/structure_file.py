@@ -3,6 +3,7 @@
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def _read_with_ase(path: Path) -> System:
     source = io.StringIO(read_text(path)) if text_format else path
     try:
         with warnings.catch_warnings(action="ignore"):
-            frames = ase.io.read(source, ":", format=text_format, do_not_split_by_at_sign=True)
+            frames: Any = ase.io.read(source, ":", format=text_format, do_not_split_by_at_sign=True)
         atoms = frames[0]
     except Exception as error:  # ASE's readers raise whatever their parsing ran into.
         raise InputError(

@@ -6,6 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -48,7 +49,7 @@ def write_figures(folder: Path, rows: Sequence[Row], title: str | None, logarith
 def draw(series: dict[str, list[Row]], title: str | None, logarithmic: bool) -> Figure:
     figure = Figure(figsize=(6, 4 + 0.2 * len(series)), layout="constrained")
     axes = figure.subplots()
-    handles = []
+    handles: list[Any] = []
     for rows, colour, marker in zip(series.values(), itertools.cycle(_COLOURS), _MARKERS):
         rows = sorted(rows, key=lambda row: row.temperature_K)
         x, y = [row.temperature_K for row in rows], [row.kappa_W_mK or 0 for row in rows]

@@ -53,7 +53,7 @@ def read_job(out: Path, name: str) -> Job:
     path = out / JOBS_FOLDER / f"{name}.json"
     if not (fields := read_json(path)):
         raise InputError("the job's description is missing", "Run the study again", path=path)
-    return Job(**fields | {"runs": [Run(**with_conditions(run)) for run in fields["runs"]]})
+    return Job([Run(**with_conditions(run)) for run in fields.pop("runs")], **fields)
 
 
 def unfinished_runs(out: Path, points: Iterable[Point]) -> Work:

@@ -67,10 +67,7 @@ class _Cell:
 def make_plan(study: Study, document: Document, trained: Path | None = None) -> Plan:
     """Until a study's potential has been `trained`, its plan only gives the cost."""
     materials = {name: study.settings_of(name) for name in study.materials}
-    runs = sum(
-        math.prod(map(len, (m.potential, m.supercell, *_sweeps(m)))) * m.arrangements * m.replicas
-        for m in materials.values()
-    )
+    runs = sum(map(_count_runs, materials.values()))
     if runs > MAX_RUNS:
         raise document.error(
             (), f"the study has {runs:,} runs, and the limit is {MAX_RUNS:,}", "Split it up"
@@ -81,6 +78,11 @@ def make_plan(study: Study, document: Document, trained: Path | None = None) -> 
     for name, material in materials.items():
         planner.plan.points += planner.points(name, material)
     return planner.plan
+
+
+def _count_runs(material: Material) -> int:
+    sweeps: list[list[Any]] = [material.potential, material.supercell, *_sweeps(material)]
+    return math.prod(len(values) for values in sweeps) * material.arrangements * material.replicas
 
 
 def _sweeps(m: Material) -> tuple[list[Any], ...]:

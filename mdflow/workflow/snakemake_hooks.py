@@ -38,7 +38,7 @@ def retry_while_progressing(controller: Controller) -> None:
             controller.failed_logs += map(str, job.log)
         return fixed.fget(job)
 
-    Job.restart_times = property(restart_times)  # type: ignore[assignment,method-assign]
+    Job.restart_times = property(restart_times)
 
 
 def keep_slurm_errors(controller: Controller) -> None:

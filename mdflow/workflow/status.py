@@ -46,7 +46,8 @@ def describe_failures(out: Path, points: list[Point]) -> list[str]:
 
 
 def overall_progress(folders: list[RunFolder]) -> str:
-    tally = _Tally(folders)
+    """From the progress files alone, as it is asked for often."""
+    tally = _Tally(folders, read_results=False)
     line = f"{tally.share_done:.0%} done; runs: {tally.counts}"
     return (
         f"{line}; {tally.speed:.3g} atom-steps/s, {tally.time_left} left" if tally.speed else line
@@ -54,19 +55,19 @@ def overall_progress(folders: list[RunFolder]) -> str:
 
 
 class _Tally:
-    def __init__(self, folders: list[RunFolder]) -> None:
+    def __init__(self, folders: list[RunFolder], read_results: bool = True) -> None:
         self.states: Counter[str] = Counter()
         self.speed = 0.0
         """Atom-steps a second, of all that are running."""
         self._total = self._done = self._left = 0
         self._slowest_s = 0.0
         for folder in folders:
-            self._add(folder)
+            self._add(folder, read_results)
 
-    def _add(self, folder: RunFolder) -> None:
+    def _add(self, folder: RunFolder, read_results: bool) -> None:
         run, progress = folder.run, folder.progress()
         step = min(progress["saved_step"], run.steps)
-        if folder.is_complete():
+        if folder.is_complete() if read_results else step == run.steps:
             state, step = "complete", run.steps
         elif folder.failure():
             state = "failed"

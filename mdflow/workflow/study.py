@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from mdflow.core.errors import InputError
+from mdflow.core.textfile import parse_number
 from mdflow.workflow.training.settings import Training
 from mdflow.workflow.yamlfile import Document, read_yaml
 
@@ -53,7 +54,15 @@ def _distinct(values: list[Any]) -> list[Any]:
     return values
 
 
+def _unquoted(value: Any) -> Any:
+    try:
+        return parse_number(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
 def _whole(value: Any) -> Any:
+    value = _unquoted(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -63,7 +72,7 @@ def _printable(text: str) -> str:
     return text
 
 
-Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(_unquoted)]
 Whole = Annotated[int, Field(strict=True), BeforeValidator(_whole)]
 Count = Annotated[int, Field(strict=True, ge=1), BeforeValidator(_whole)]
 Text = Annotated[str, AfterValidator(_printable)]

@@ -27,7 +27,9 @@ def points(tmp_path):
 
 def test_yaml_means_what_it_says(points):
     text = BASE.replace("A:", "NO: NiO\n  010: MgO\n  null:")
-    found = points(text + "driving_force_per_A: 4e-4\nseed: 010\nreplicas: 1e1")
+    found = points(
+        text + "driving_force_per_A: 4e-4\nseed: 010\nreplicas: '1e1'\npressure_GPa: '0' "
+    )
     assert [point.material for point in found] == ["NO", "010", "null"]
     first = found[0]
     assert (first.conditions.driving_force_per_A, first.conditions.seed) == (4e-4, 10)

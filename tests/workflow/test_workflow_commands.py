@@ -3,6 +3,7 @@
 import signal
 import sys
 
+import pytest
 from studies import (
     MDFLOW,
     ROOT,
@@ -106,3 +107,16 @@ def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
 def test_the_planning_benchmark_in_miniature(tmp_path):
     said = call([sys.executable, ROOT / "benchmarks" / "planning.py", "--jobs", "20"], tmp_path)
     assert "20 MD jobs" in said
+
+
+def test_the_kill_benchmark_in_miniature(tmp_path):
+    said = call([sys.executable, ROOT / "benchmarks" / "random_kills.py", "--kills", "1"], tmp_path)
+    assert "bit for bit" in said
+
+
+def test_a_wheel_does_the_main_job_outside_the_checkout(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("the wheel is built from the last commit")
+    script = ROOT / "benchmarks" / "installed.py"
+    said = call([sys.executable, script, "--only", "wheel", "--share-dependencies"], tmp_path)
+    assert "From the wheel" in said
