@@ -32,6 +32,7 @@ class LabellerSettings(_Section):
     frames_per_job: Annotated[int, Field(ge=1)] = 50
     minutes_per_frame: Positive = 1.0
     cores: Annotated[int, Field(ge=1, le=1024)] = 1
+    memory_mb: Positive = 4000.0
     gpu: bool = False
 
     @model_validator(mode="after")

@@ -1,0 +1,83 @@
+"""MD on a potential that is not yet trusted: to find frames worth labelling, or to test it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdflow.core.checks import check_system
+from mdflow.core.errors import InputError
+from mdflow.core.nep import NepModel
+from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
+from mdflow.core.result import BlowUp
+from mdflow.core.system import System
+from mdflow.engine import Backend, Simulation
+from mdflow.training.starting_frames import rounded
+
+VOLUME_RANGE = (0.7, 1.4)
+"""Of the starting volume. Beyond it the crystal has collapsed or flown apart."""
+OFF_SITE_A = 1.5
+
+
+@dataclass(frozen=True)
+class Conditions:
+    temperature_K: float
+    pressure_GPa: float | None
+    """None keeps the cell."""
+    time_step_fs: float
+    duration_ps: float
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    snapshots: list[System]
+    """Evenly spaced in time, up to any failure."""
+    survived_ps: float
+    failure: str | None
+
+
+def run_md(
+    system: System,
+    model: NepModel,
+    conditions: Conditions,
+    snapshots: int,
+    rng: np.random.Generator,
+    backend: Backend,
+) -> Trajectory:
+    """Thermostatted MD that ends early, without raising, once the dynamics are unphysical."""
+    temperature, pressure = conditions.temperature_K, conditions.pressure_GPa
+    every = max(1, round(1000 * conditions.duration_ps / conditions.time_step_fs / snapshots))
+    stage = Stage(
+        steps=every * snapshots,
+        time_step_fs=conditions.time_step_fs,
+        thermostat=Thermostat("bussi", temperature, 100.0),
+        barostat=None if pressure is None else Barostat("stochastic", (pressure,), (150.0,), 500.0),
+        new_velocities_K=temperature,
+    )
+    number = int(rng.integers(2**31))
+    simulation = Simulation([system], model, Protocol((stage,)), [number], backend)
+    taken: list[System] = []
+    failure = None
+    while not simulation.finished and not failure:
+        try:
+            simulation.advance(every)
+            snapshot = rounded(simulation.systems()[0])
+            check_system(snapshot)
+        except (BlowUp, InputError) as error:
+            failure = getattr(error, "problem", str(error))
+            continue
+        growth = snapshot.volume / system.volume
+        if VOLUME_RANGE[0] < growth < VOLUME_RANGE[1]:
+            taken.append(snapshot)
+        else:
+            failure = f"the volume changed by {growth - 1:+.0%}"
+    return Trajectory(taken, len(taken) * every * conditions.time_step_fs / 1000, failure)
+
+
+def off_site_share(start: System, end: System) -> float:
+    """The share of atoms that have left their lattice sites: near 1 after melting."""
+    moves = end.positions @ np.linalg.inv(end.cell) - start.positions @ np.linalg.inv(start.cell)
+    # The whole crystal may drift: a circular mean unwraps the moves, and their median is the drift.
+    moves -= np.angle(np.exp(2j * np.pi * moves).mean(axis=0)) / (2 * np.pi)
+    moves -= moves.round()
+    lengths = np.linalg.norm((moves - np.median(moves, axis=0)) @ end.cell, axis=1)
+    return float((lengths > OFF_SITE_A).mean())

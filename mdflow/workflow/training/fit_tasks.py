@@ -1,0 +1,121 @@
+"""The steps that train potentials, compare them, and run them hot."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mdflow.core.elements import SYMBOLS
+from mdflow.core.errors import InputError
+from mdflow.core.nep_file import read_nep, write_nep
+from mdflow.core.system import System
+from mdflow.engine import select_backend
+from mdflow.training.dataset import LabelledFrame
+from mdflow.training.exploration import Conditions, off_site_share, run_md
+from mdflow.training.nep_in import settings_from_keys
+from mdflow.training.novelty import Coverage
+from mdflow.training.starting_frames import Crystal, supercell
+from mdflow.training.sweep import md_speeds, speed_figure
+from mdflow.training.trainer import train
+from mdflow.training.validation import compare
+from mdflow.workflow.points import COVERAGE_FILE
+from mdflow.workflow.training import steps, stored
+from mdflow.workflow.training.coverage import as_seen
+from mdflow.workflow.training.steps import Step
+
+STABILITY_ATOMS = 200
+TIMING_ATOMS = {"cpu": 1000, "cuda": 50_000}
+
+
+def fit(step: Step, threads: int) -> dict[str, Any]:
+    spec, previous = step.spec, step.spec["previous"]
+    backend = select_backend(spec["device"], threads)
+    start, fresh_error, converged = None, None, False
+    if previous:
+        start = stored.load_model(previous)
+        if not (fresh := stored.load_labelled(spec["train"][-1])):
+            stored.copy_potential(previous, step.name)
+            return steps.result(previous)
+        # The frames that the potential was least sure of, before it has learnt from them.
+        fresh_error = compare(start, fresh, backend).errors()["force_rmse_meV_A"]
+        converged = fresh_error < spec["until_force_meV_A"]
+    elif spec["start_from"]:
+        start = read_nep(stored.unchanged(spec["start_from"], spec["start_digest"]))
+    frames, test = stored.load_labelled(*spec["train"]), stored.load_labelled(*spec["test"])
+    if not frames or not test:
+        raise InputError(
+            f"no {'held-out' if frames else 'training'} frame has a label",
+            f"See the labeller's errors in {steps.FOLDER}/*/label.log",
+        )
+    elements = list(start.elements) if start else _elements(frames, spec["elements"])
+    model = train(
+        frames,
+        test,
+        settings_from_keys({"type": elements} | spec["nep"]),
+        seed=spec["seed"],
+        backend=backend,
+        folder=step.folder,
+        start_from=start,
+        say=partial(print, flush=True),
+    )
+    write_nep(step.folder / "nep.txt", model)
+    seen = as_seen(model, [frame.system for frame in frames], backend)
+    Coverage.of(seen, len(model.elements)).write(step.folder / COVERAGE_FILE)
+    errors = compare(model, test, backend).errors()
+    earlier = steps.result(previous)["rounds"] if previous else []
+    this = {"frames": len(frames), "fresh_force_rmse_meV_A": fresh_error, **errors}
+    return {"converged": converged, "rounds": [*earlier, this]}
+
+
+def _elements(frames: list[LabelledFrame], needed: list[str]) -> list[str]:
+    numbers = np.unique(np.concatenate([frame.system.numbers for frame in frames]))
+    found = [SYMBOLS[number] for number in numbers]
+    if missing := [symbol for symbol in needed if symbol not in found]:
+        raise InputError(
+            f"the training data hold no {', '.join(missing)}, which the materials do",
+            "Add frames that hold every element",
+        )
+    return found
+
+
+def _cube(spec: dict[str, Any], atoms: int, rng: np.random.Generator) -> System:
+    crystal = Crystal.from_sites(**spec["crystal"])
+    edge = int(np.ceil(np.cbrt(atoms / len(crystal.sites))))
+    return supercell(crystal, edge * np.eye(3, dtype=int), rng)
+
+
+def sweep(step: Step, threads: int) -> dict[str, Any]:
+    """Time every candidate in one job, and pass on the one with the least force error."""
+    spec = step.spec
+    backend = select_backend(spec["device"], threads)
+    cell = _cube(spec, TIMING_ATOMS[backend.name], np.random.default_rng(0))
+    speeds = md_speeds([stored.load_model(name) for name in spec["fits"]], cell, backend)
+    rows = [
+        steps.result(name)["rounds"][-1] | {"keys": keys, "step": name, "atom_steps_per_s": speed}
+        for keys, name, speed in zip(spec["candidates"], spec["fits"], speeds, strict=True)
+    ]
+    # Timings vary from run to run, so they must not decide which potential a study gets.
+    best = int(np.argmin([row["force_rmse_meV_A"] for row in rows]))
+    stored.copy_potential(spec["fits"][best], step.name)
+    for suffix in ("png", "pdf"):
+        speed_figure(rows, best).savefig(step.folder / f"sweep.{suffix}", dpi=200)
+    return {"candidates": rows, "best": best, "atoms": len(cell), "device": backend.description}
+
+
+def stability(step: Step, threads: int) -> dict[str, Any]:
+    spec = step.spec
+    rng = np.random.default_rng(spec["seed"])
+    cell = _cube(spec, STABILITY_ATOMS, rng)
+    conditions = {name: spec[name] for name in Conditions.__dataclass_fields__}
+    snapshots = max(1, min(100, round(spec["duration_ps"])))
+    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
+    run = run_md(cell, model, Conditions(**conditions), snapshots, rng, backend)
+    last = run.snapshots[-1] if run.snapshots else cell
+    stored.save_frames(step.name, [last])
+    return conditions | {
+        "atoms": len(cell),
+        "survived_ps": run.survived_ps,
+        "failure": run.failure,
+        "volume_A3_atom": last.volume / len(last),
+        "off_site_share": off_site_share(cell, last),
+    }

@@ -1,0 +1,143 @@
+"""The steps that make frames and label them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdflow.core.errors import InputError, MdflowError
+from mdflow.core.system import System
+from mdflow.engine import select_backend
+from mdflow.training import physical_checks
+from mdflow.training.dataset import LabelledFrame, read_dataset
+from mdflow.training.exploration import Conditions, Trajectory, run_md
+from mdflow.training.labelling import LabelFailure, Labeller, Labelling
+from mdflow.training.novelty import Coverage, most_novel
+from mdflow.training.starting_frames import Crystal, draw_crystal, random_cell, starting_frame
+from mdflow.workflow.points import COVERAGE_FILE
+from mdflow.workflow.training import steps, stored
+from mdflow.workflow.training.coverage import as_seen
+from mdflow.workflow.training.steps import Step
+
+SNAPSHOTS = 20
+"""Of each exploring run."""
+_BLOCKS = 20
+_HOPELESS_FAILURES = 5
+
+
+def read(step: Step, threads: int) -> dict[str, Any]:
+    spec = step.spec
+    paths = [stored.unchanged(*pair) for pair in zip(spec["paths"], spec["digests"], strict=True)]
+    frames = [frame for path in paths for frame in read_dataset(path)]
+    if spec["part"] != "all":
+        if len(frames) < 2:
+            raise InputError("one frame cannot both train and test", "Add more", path=paths[0])
+        # Neighbours in a file are often neighbours in time, so whole stretches are held out.
+        blocks = np.array_split(np.arange(len(frames)), min(_BLOCKS, len(frames)))
+        held_out = set(np.concatenate(blocks[::-10]))
+        frames = [f for i, f in enumerate(frames) if (i in held_out) == (spec["part"] == "rest")]
+    stored.save_labelled(step.name, frames)
+    return {"frames": len(frames)}
+
+
+def _crystals(spec: dict[str, Any]) -> list[Crystal]:
+    return [Crystal.from_sites(**each) for each in spec["crystals"]]
+
+
+def rattle(step: Step, threads: int) -> dict[str, Any]:
+    spec = step.spec
+    recipe = (_crystals(spec), spec["temperatures_K"], spec["atoms"], spec["mixtures"])
+    frames = (starting_frame(*recipe, [*spec["seed"], index]) for index in range(spec["frames"]))
+    stored.save_frames(step.name, frames)
+    return {"frames": spec["frames"]}
+
+
+def explore(step: Step, threads: int) -> dict[str, Any]:
+    """Run MD on new arrangements, and choose the snapshots to label."""
+    spec, selection = step.spec, step.spec["selection"]
+    if selection != "held-out" and steps.result(spec["fit"])["converged"]:
+        stored.save_frames(step.name, [])
+        return {"frames": 0}
+    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
+    crystals = _crystals(spec)
+    runs: list[Trajectory] = []
+    for index in range(spec["md_runs"]):
+        rng = np.random.default_rng([*spec["seed"], index])
+        cell = random_cell(draw_crystal(crystals, spec["mixtures"], rng), spec["atoms"], rng)
+        temperature = rng.uniform(*spec["temperatures_K"])
+        pressure = rng.uniform(*spec["pressures_GPa"]) if spec["pressures_GPa"] else None
+        conditions = Conditions(temperature, pressure, spec["time_step_fs"], spec["md_ps"])
+        runs.append(run_md(cell, model, conditions, SNAPSHOTS, rng, backend))
+        ending = runs[-1].failure or "stable"
+        print(f"Run {index + 1}: {len(cell)} atoms, {temperature:.0f} K, {ending}", flush=True)
+    pool = [snapshot for run in runs for snapshot in run.snapshots]
+    if not pool:
+        raise MdflowError(
+            f"every MD run failed at once; in the last, {runs[-1].failure}. Give the first "
+            "potential more starting_frames or epochs, or shorten time_step_fs."
+        )
+    if selection == "held-out":
+        chosen = [run.snapshots[-1] for run in runs if run.snapshots]
+    elif selection == "random":
+        order = np.random.default_rng([*spec["seed"], len(runs)]).permutation(len(pool))
+        chosen = [pool[index] for index in order[: spec["frames"]]]
+    else:
+        coverage = Coverage.read(steps.folder(spec["fit"]) / COVERAGE_FILE)
+        order = most_novel(coverage, as_seen(model, pool, backend), spec["frames"])
+        chosen = [pool[index] for index in order]
+    stored.save_frames(step.name, chosen)
+    return {"frames": len(chosen), "unstable_runs": sum(bool(run.failure) for run in runs)}
+
+
+def _labelling(step: Step) -> Labelling:
+    fields = step.spec["labeller"]
+    labeller = Labeller(**fields | {"folder": Path(fields["folder"])})
+    if labeller.key != step.spec["labeller_key"]:
+        raise InputError("a file of the labeller changed after the study began", "Run it again")
+    return Labelling(labeller, steps.LABELS, step.folder / "work")
+
+
+def _frame(system: System, labelling: Labelling) -> LabelledFrame:
+    label = labelling(system)
+    return LabelledFrame(system, label.energy, label.forces, label.virial)
+
+
+def label(step: Step, threads: int) -> dict[str, Any]:
+    spec = step.spec
+    systems = stored.load_frames(spec["source"])
+    share = np.array_split(np.arange(len(systems)), spec["parts"])[spec["part"]]
+    frames, failures = [], {}
+    with _labelling(step) as labelling:
+        for index in share.tolist():
+            try:
+                frames.append(_frame(systems[index], labelling))
+            except LabelFailure as failure:
+                failures[index] = f"Frame {index + 1} of {spec['source']} failed: {failure}"
+                print(failures[index], flush=True)
+                if not frames and len(failures) == _HOPELESS_FAILURES:
+                    raise MdflowError(
+                        f"the labeller failed on its first {len(failures)} frames ({failure}). "
+                        "Check its arguments."
+                    ) from None
+    stored.save_labelled(step.name, frames)
+    if failures:
+        stored.save_frames(step.name, [systems[index] for index in failures], "failed.xyz")
+    print(f"Labelled {labelling.computed} frames, and found {len(frames) - labelling.computed}.")
+    return {"frames": len(frames), "failures": list(failures.values())}
+
+
+def reference(step: Step, threads: int) -> dict[str, Any]:
+    """Relax one material with the labeller, and label what the physical checks need."""
+    spec = step.spec
+    cell = physical_checks.check_cell(
+        Crystal.from_sites(**spec["crystal"]), spec["atoms"], spec["seed"]
+    )
+    with _labelling(step) as labelling:
+        try:
+            cell = physical_checks.relax(cell, labelling)
+            frames = [_frame(s, labelling) for s in physical_checks.probes(cell, spec["phonons"])]
+        except LabelFailure as failure:
+            return {"failure": str(failure)}
+    stored.save_frames(step.name, [cell])
+    stored.save_labelled(step.name, frames)
+    return {"failure": None}

@@ -1,0 +1,110 @@
+"""The last step: write the validation page, and release the potential only if it is fit."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mdflow.core.errors import MdflowError
+from mdflow.core.nep import NepModel
+from mdflow.engine import Backend, select_backend
+from mdflow.training.audit import audit
+from mdflow.training.dataset import write_dataset
+from mdflow.training.labelling import Label
+from mdflow.training.physical_checks import Properties, differences, properties
+from mdflow.training.prediction import predict
+from mdflow.training.validation import compare
+from mdflow.training.validation_page import write_page
+from mdflow.workflow.training import page, steps, stored
+from mdflow.workflow.training.page import Check
+from mdflow.workflow.training.steps import Step
+
+MELTED_SHARE = 0.5
+_ERRORS = {
+    "energy_meV_atom": "energy_rmse_meV_atom",
+    "force_meV_A": "force_rmse_meV_A",
+    "virial_meV_atom": "virial_rmse_meV_atom",
+}
+_PHYSICAL = ("lattice_percent", "bulk_modulus_percent", "elastic_percent", "phonon_THz")
+
+
+class GateClosed(MdflowError):
+    exit_status = 3
+
+
+def gate(step: Step, threads: int) -> dict[str, Any]:
+    spec, limits = step.spec, step.spec["limits"]
+    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
+    train, test, unseen = (stored.load_labelled(*spec[key]) for key in ("train", "test", "unseen"))
+    sets = {"held-out": test, "held-out MD": unseen, "training": train}
+    compared = {name: compare(model, frames, backend) for name, frames in sets.items() if frames}
+    errors = {name: comparison.errors() for name, comparison in compared.items()}
+    checks = [
+        Check(f"{name} frames", key, found[rmse], limits[key])
+        for name, found in errors.items()
+        if name != "training"
+        for key, rmse in _ERRORS.items()
+    ]
+    physics = {}
+    for material, name in spec["references"].items():
+        if failure := steps.result(name)["failure"]:
+            why = f"the labeller failed ({failure})"
+            checks += [Check(material, key, None, limits[key], why) for key in _PHYSICAL]
+            continue
+        physics[material] = _properties(name, model, backend)
+        found = differences(*physics[material])
+        checks += [Check(material, key, value, limits[key]) for key, value in found.items()]
+    runs = {material: steps.result(name) for material, name in spec["stability"].items()}
+    reasons = [reason for check in checks if (reason := check.failure)]
+    reasons += _instabilities(runs)
+
+    labelled = [name for key in ("train", "test", "unseen") for each in spec[key] for name in each]
+    failed = [line for name in labelled for line in steps.result(name).get("failures", [])]
+    rounds = steps.result(spec["last_round"])
+    sections = [
+        page.verdict(checks, reasons),
+        page.data(spec["labeller"], sets),
+        *page.physics(physics),
+        *([page.stability(runs)] if runs else []),
+        *([page.learning(rounds)] if rounds["rounds"][1:] else []),
+        *([page.sweep(steps.result(spec["sweep"]))] if spec["sweep"] else []),
+    ]
+    notes = failed + audit(train, test + unseen)
+    write_page(
+        step.folder, model, compared, name="the trained potential", notes=notes, sections=sections
+    )
+    where = (step.folder / "validation.html").absolute()
+    if reasons:
+        raise GateClosed(
+            f"the potential failed its gate, so no production runs: {'; '.join(reasons)}. "
+            f"Train it further, or change training.gate. The evidence is in {where}"
+        )
+    write_dataset(step.folder / "train.xyz.xz", train)
+    write_dataset(step.folder / "test.xyz.xz", test + unseen)
+    stored.copy_potential(spec["fit"], step.name)
+    print(f"The potential passed its gate: {where}")
+    return {
+        "errors": errors,
+        "checks": [vars(check) for check in checks],
+        "stability": runs,
+        "rounds": rounds["rounds"],
+        "failed_frames": failed,
+    }
+
+
+def _properties(name: str, model: NepModel, backend: Backend) -> tuple[Properties, Properties]:
+    """The potential's and the labeller's, from the same frames."""
+    (cell,), frames = stored.load_frames(name), stored.load_labelled([name])
+    systems = [frame.system for frame in frames]
+    own, reference = (
+        properties(cell, systems, [Label(each.energy, each.forces, each.virial) for each in labels])
+        for labels in (predict(model, systems, backend), frames)
+    )
+    return own, reference
+
+
+def _instabilities(runs: dict[str, dict[str, Any]]) -> Iterator[str]:
+    for material, run in runs.items():
+        where = f"{material} at {run['temperature_K']:g} K"
+        if run["failure"]:
+            yield f"MD of {where} failed after {run['survived_ps']:g} ps ({run['failure']})"
+        elif run["off_site_share"] > MELTED_SHARE:
+            yield f"{where} melted or changed phase within {run['duration_ps']:g} ps"

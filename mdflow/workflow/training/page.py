@@ -1,0 +1,173 @@
+"""What the workflow adds to the validation page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mdflow.training.dataset import LabelledFrame
+from mdflow.training.exploration import OFF_SITE_A
+from mdflow.training.physical_checks import DISPLACEMENT_A, STRAIN, Properties
+from mdflow.training.physical_figures import equation_of_state_figure, phonon_figure
+from mdflow.training.sweep import describe, speed_figure
+from mdflow.training.validation_page import Section
+
+_RMSE_HEADER = ("Energy (meV/atom)", "Force (meV/Å)", "Virial (meV/atom)")
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    key: str
+    """In `training.gate`."""
+    value: float | None
+    limit: float | None
+    why_unknown: str = "the data do not give it"
+
+    @property
+    def failure(self) -> str | None:
+        """What cannot be measured does not pass."""
+        if self.limit is None:
+            return None
+        if self.value is None or np.isnan(self.value):
+            why = self.why_unknown if self.value is None else "the energy has no minimum"
+            return f"{self.key} of {self.subject} is unknown, as {why}"
+        if self.value > self.limit:
+            return f"{self.key} of {self.subject} is {self.value:.4g}, over {self.limit:g}"
+        return None
+
+
+def _number(value: float | None, digits: int = 1) -> str:
+    return "none" if value is None else f"{value:.{digits}f}"
+
+
+def _rmses(row: Mapping[str, Any]) -> list[str]:
+    keys = ("energy_rmse_meV_atom", "force_rmse_meV_A", "virial_rmse_meV_atom")
+    return [_number(row[key], digits) for key, digits in zip(keys, (2, 1, 1), strict=True)]
+
+
+def verdict(checks: Sequence[Check], reasons: Sequence[str]) -> Section:
+    text = f"The potential failed: {'; '.join(reasons)}." if reasons else "The potential passed."
+    rows = [
+        (c.key, c.subject, _number(c.value, 2), f"{c.limit:g}", "failed" if c.failure else "passed")
+        for c in checks
+        if c.limit is not None
+    ]
+    return Section("The gate", text, ("Threshold", "Of", "Error", "Limit", "Verdict"), rows)
+
+
+def data(labeller: str | None, sets: Mapping[str, Sequence[LabelledFrame]]) -> Section:
+    text = "The frames and their labels were given."
+    if labeller:
+        text = (
+            f"The frames that the workflow made were labelled by {labeller}. Its errors are not "
+            "counted here, and where it is itself a fitted model, the frames are model-labelled. "
+            "Held-out frames have arrangements and cell shapes drawn apart from the training set's."
+        )
+    rows = [
+        (name, str(len(frames)), str(sum(len(frame.system) for frame in frames)))
+        for name, frames in sets.items()
+        if frames
+    ]
+    return Section("The data", text, ("Set", "Frames", "Atoms"), rows)
+
+
+def _cubic(elastic: np.ndarray) -> list[float]:
+    """C11, C12 and C44, averaged over the axes."""
+    return [
+        elastic.diagonal()[:3].mean(),
+        elastic[[0, 0, 1], [1, 2, 2]].mean(),
+        elastic.diagonal()[3:].mean(),
+    ]
+
+
+def physics(pairs: Mapping[str, tuple[Properties, Properties]]) -> list[Section]:
+    if not pairs:
+        return []
+    both = [
+        (material, source, found)
+        for material, pair in pairs.items()
+        for source, found in zip(("potential", "labeller"), pair, strict=True)
+    ]
+    state = Section(
+        "Equation of state",
+        "The labeller relaxed a small cell of each material, keeping its shape. Both then saw the "
+        "same scaled copies, fitted to the third-order Birch–Murnaghan form.",
+        ("Material", "From", "Volume (Å³/atom)", "Bulk modulus (GPa)"),
+        [(m, s, _number(p.volume_A3_atom, 3), _number(p.bulk_modulus_GPa)) for m, s, p in both],
+        equation_of_state_figure(pairs),
+    )
+    elastic = Section(
+        "Elastic constants",
+        f"From the stresses of that cell under strains of ±{STRAIN:.1%}, at 0 K, with the ions "
+        "clamped. The table averages over the axes; the gate compares the whole tensor.",
+        ("Material", "From", "C11 (GPa)", "C12 (GPa)", "C44 (GPa)"),
+        [(m, s, *map(_number, _cubic(p.elastic_GPa))) for m, s, p in both],
+    )
+    modes = [(m, s, p.phonons_THz) for m, s, p in both if p.phonons_THz is not None]
+    if not modes:
+        return [state, elastic, Section("Phonons", "Not compared: phonopy is not installed.")]
+    phonons = Section(
+        "Phonons",
+        f"By phonopy, from displacements of ±{DISPLACEMENT_A} Å, at the wave vectors that fit that "
+        "cell and with no long-range correction. A negative frequency is imaginary.",
+        ("Material", "From", "Modes", "Lowest (THz)", "Mean (THz)", "Highest (THz)"),
+        [
+            (m, s, str(len(f)), *(_number(x, 2) for x in (f[0], f.mean(), f[-1])))
+            for m, s, f in modes
+        ],
+        phonon_figure(pairs),
+    )
+    return [state, elastic, phonons]
+
+
+def stability(runs: Mapping[str, Mapping[str, Any]]) -> Section:
+    first = next(iter(runs.values()))
+    pressure = "fixed volume" if first["pressure_GPa"] is None else f"{first['pressure_GPa']:g} GPa"
+    return Section(
+        "Stability",
+        f"MD for {first['duration_ps']:g} ps at {first['temperature_K']:g} K and {pressure}, in "
+        f"steps of {first['time_step_fs']:g} fs. An atom is off its site beyond {OFF_SITE_A} Å.",
+        ("Material", "Atoms", "Lasted (ps)", "Last volume (Å³/atom)", "Off site", "Failure"),
+        [
+            (
+                material,
+                str(run["atoms"]),
+                f"{run['survived_ps']:g}",
+                _number(run["volume_A3_atom"], 2),
+                f"{run['off_site_share']:.0%}",
+                run["failure"] or "none",
+            )
+            for material, run in runs.items()
+        ],
+    )
+
+
+def learning(fit: Mapping[str, Any]) -> Section:
+    why = "its criterion was met" if fit["converged"] else "its rounds ran out"
+    return Section(
+        "Active learning",
+        f"It stopped because {why}. New frames are scored before training on them; the other "
+        "errors are on held-out frames.",
+        ("Round", "Training frames", "Force, new frames (meV/Å)", *_RMSE_HEADER),
+        [
+            (str(number), str(row["frames"]), _number(row["fresh_force_rmse_meV_A"]), *_rmses(row))
+            for number, row in enumerate(fit["rounds"])
+        ],
+    )
+
+
+def sweep(result: Mapping[str, Any]) -> Section:
+    rows, best = result["candidates"], result["best"]
+    return Section(
+        "Sweep",
+        f"Candidate {best + 1} has the least held-out force error, and is the potential of this "
+        f"page. Speed is of MD on {result['atoms']} atoms. {result['device']}",
+        ("Candidate", "Keys", *_RMSE_HEADER, "Atom-steps/s", "Folder"),
+        [
+            (str(n), describe(r["keys"]), *_rmses(r), f"{r['atom_steps_per_s']:.3g}", r["step"])
+            for n, r in enumerate(rows, start=1)
+        ],
+        speed_figure(rows, best),
+    )

@@ -1,0 +1,60 @@
+"""What training.smk asks: each step's inputs and resources, and where the potential is."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mdflow.core.errors import MdflowError
+from mdflow.workflow.controller import Controller, JobView, say
+from mdflow.workflow.training import steps
+from mdflow.workflow.training.steps import Cost
+
+
+class TrainingRules:
+    def __init__(self, controller: JobView) -> None:
+        self.machine = controller.machine
+        self.plan = None
+        if isinstance(controller, Controller) and (training := controller.study.training):
+            from mdflow.workflow.training.plan import plan_training
+
+            try:
+                plan = plan_training(
+                    controller.study, training, controller.document, controller.out
+                )
+            except MdflowError as error:
+                print(f"mdflow: {error}", file=sys.stderr)
+                sys.exit(error.exit_status)
+            if not controller.dry_run:
+                plan.freeze()
+            say(plan.summary())
+            self.plan = plan
+
+    def gate_marker(self) -> list[str]:
+        return [str(self.plan.steps[self.plan.gate].marker)] if self.plan else []
+
+    def potential(self, checkpoint: Any) -> Path:
+        """Raises, for Snakemake to ask again, until the gate has passed."""
+        assert self.plan
+        checkpoint.get(step=self.plan.gate)
+        return self.plan.potential
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        return self.plan.inputs(wildcards.step) if self.plan else []
+
+    def _cost(self, wildcards: Any) -> Cost:
+        step = self.plan.steps[wildcards.step] if self.plan else steps.thaw(wildcards.step)
+        return step.cost
+
+    def threads(self, wildcards: Any) -> int:
+        cost, machine = self._cost(wildcards), self.machine
+        return cost.cores or (1 if machine.gpu else machine.cores)
+
+    @property
+    def resources(self) -> dict[str, Callable[[Any], Any]]:
+        def of(wildcards: Any) -> dict[str, Any]:
+            cost = self._cost(wildcards)
+            return self.machine.resources(cost.gpu, cost.minutes, cost.memory_mb)
+
+        names = self.machine.resources(True, 1, 1) | self.machine.resources(False, 1, 1)
+        return {name: lambda wildcards, name=name: of(wildcards).get(name) for name in names}

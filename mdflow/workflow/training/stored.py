@@ -1,0 +1,53 @@
+"""The files by which steps hand frames and potentials to one another."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mdflow.core.errors import InputError
+from mdflow.core.extxyz import format_frame, read_frames
+from mdflow.core.nep import NepModel
+from mdflow.core.nep_file import read_nep
+from mdflow.core.system import System
+from mdflow.core.textfile import atomic_path, write_text
+from mdflow.training.dataset import LabelledFrame, read_dataset, write_dataset
+from mdflow.training.labelling import file_digest
+from mdflow.workflow.points import COVERAGE_FILE
+from mdflow.workflow.training import steps
+
+_FRAMES, _LABELLED = "frames.xyz", "labelled.xyz"
+
+
+def save_frames(name: str, systems: Iterable[System], file: str = _FRAMES) -> None:
+    write_text(steps.folder(name) / file, "".join(map(format_frame, systems)))
+
+
+def load_frames(name: str) -> list[System]:
+    path = steps.folder(name) / _FRAMES
+    return [frame.system for frame in read_frames(path)] if path.stat().st_size else []
+
+
+def save_labelled(name: str, frames: Sequence[LabelledFrame]) -> None:
+    write_dataset(steps.folder(name) / _LABELLED, frames)
+
+
+def load_labelled(*sources: Sequence[str]) -> list[LabelledFrame]:
+    """Each source is the steps among which a batch of frames was dealt, in order."""
+    paths = [steps.folder(name) / _LABELLED for source in sources for name in source]
+    return [frame for path in paths if path.stat().st_size for frame in read_dataset(path)]
+
+
+def load_model(name: str) -> NepModel:
+    return read_nep(steps.folder(name) / "nep.txt")
+
+
+def copy_potential(source: str, target: str) -> None:
+    for file in (COVERAGE_FILE, "nep.txt"):
+        with atomic_path(steps.folder(target) / file) as temporary:
+            temporary.write_bytes((steps.folder(source) / file).read_bytes())
+
+
+def unchanged(path: str, digest: str) -> Path:
+    """A user's file, as long as it is still what the step's name stands for."""
+    if file_digest(Path(path)) != digest:
+        raise InputError("the file changed after the study began", "Run it again", path=path)
+    return Path(path)

@@ -1,0 +1,88 @@
+"""Which steps a `training:` section asks for, and which mistakes it finds before any of them."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from mdflow.core.errors import InputError
+from mdflow.workflow.study import read_study
+from mdflow.workflow.training.plan import plan_training
+
+LABELLER = {"calculator": "ase.calculators.emt.EMT"}
+
+
+def plan_of(path):
+    study, document = read_study(path)
+    return plan_training(study, study.training, document, path.parent / "results")
+
+
+def plan(folder, study=None, **training):
+    keys = {"materials": {"Mixed": "(Mg,Ni)O"}, "temperatures_K": [300, 900], **(study or {})}
+    lines = [f"{key}: {json.dumps(value)}" for key, value in keys.items()]
+    training = {"labeller": LABELLER} | training
+    lines += ["training:", *(f"  {key}: {json.dumps(value)}" for key, value in training.items())]
+    folder.mkdir(exist_ok=True)
+    (folder / "study.yaml").write_text("\n".join(lines))
+    return plan_of(folder / "study.yaml")
+
+
+def new_tasks(folder, study=None, **training):
+    old, new = plan(folder), plan(folder, study, **training)
+    return Counter(step.task for name, step in new.steps.items() if name not in old.steps)
+
+
+def test_only_what_a_change_touches_is_done_again(tmp_path):
+    assert not new_tasks(tmp_path, {"temperatures_K": [300, 500, 900], "production_ps": 5})
+    assert not new_tasks(tmp_path, labeller=LABELLER | {"cores": 8, "python": "other"})
+    assert new_tasks(tmp_path, gate={"force_meV_A": 90}) == {"gate": 1}
+    assert new_tasks(tmp_path, gate={"stable_ps": 50}) == {"stability": 1, "gate": 1}
+    assert set(new_tasks(tmp_path, labeller=LABELLER | {"frames_per_job": 7})) == {"label"}
+    one_more = {"explore": 2, "label": 2, "fit": 1, "stability": 1, "gate": 1}
+    assert new_tasks(tmp_path, active_learning={"rounds": 4}) == one_more
+    sweep = {"neuron": [10, 20], "cutoff": [[4, 4], [5, 4], [6, 4]]}
+    assert new_tasks(tmp_path, sweep=sweep) == {"fit": 6, "sweep": 1, "stability": 1, "gate": 1}
+    assert not {"rattle", "reference"} & set(new_tasks(tmp_path, nep={"neuron": 9}))
+
+
+def test_data_count_by_content_and_not_by_place(tmp_path):
+    def gate(folder, content):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "frames [1].xyz").write_text(content)
+        return plan(tmp_path / folder, labeller=None, data="frames [1].xyz").gate
+
+    assert gate("here", "a") == gate("moved [2]", "a") != gate("here", "b")
+    assert plan(tmp_path / "moved [2]", labeller=None, data="*.xyz").gate == gate("here", "a")
+
+
+def test_rock_salt_is_reduced_to_its_two_sites(tmp_path):
+    steps = plan(tmp_path, {"materials": {"A": "Mg0.25Ni0.75O"}}).steps
+    (crystal,) = next(iter(steps.values())).spec["crystals"]
+    assert np.linalg.det(crystal["cell"]) == pytest.approx(4.25**3 / 4)
+    assert crystal["sites"] == [[0, 0, 0], [0.5, 0.5, 0.5]]
+    assert crystal["shares"] == [{"Mg": 0.25, "Ni": 0.75}, {"O": 1}]
+
+
+@pytest.mark.parametrize(
+    ("training", "line", "words"),
+    [
+        ({"labeller": None}, 3, "nothing to train on"),
+        ({"labeller": None, "data": "a.xyz", "starting_frames": 5}, 3, "needs a labeller"),
+        ({"labeller": {"calculator": "EMT"}}, 4, "a module and a name"),
+        ({"data": "absent/*.xyz"}, 5, "no file matches"),
+        ({"held_out_frames": 0}, 3, "nothing to test on"),
+        ({"atoms": [64, 16]}, 3, "lower end first"),
+        ({"atoms": [1, 1]}, 1, "more than the labeller may get"),
+        ({"gate": {"force": 100}}, 5, "Did you mean 'force_meV_A'"),
+        ({"nep": {"neurons": 3}}, 5, "neurons"),
+        ({"active_learning": {"nep": {"epoch": -1}}}, 5, "epoch"),
+        ({"sweep": {"cutoff": [[5, 4], [-1, 4]]}}, 5, "cutoff"),
+        ({"sweep": {"neuron": list(range(1, 102))}}, 3, "over the limit"),
+        ({"labeller": LABELLER | {"frames_per_job": 1}, "starting_frames": 20_000}, 3, "limit"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(tmp_path, training, line, words):
+    with pytest.raises(InputError, match=words) as raised:
+        plan(tmp_path, **training)
+    assert (raised.value.path.name, raised.value.line) == ("study.yaml", line)

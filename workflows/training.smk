@@ -1,0 +1,61 @@
+"""From data or a labeller to a gated potential. See docs/active-learning.md.
+
+Each job reads its own frozen spec.json, in a folder under training/.
+"""
+
+from mdflow.workflow.training.rules import TrainingRules
+
+training = TrainingRules(controller)
+controller.trained_potential = lambda: training.potential(checkpoints.gate)
+
+
+localrules:
+    potential,
+    gate,
+
+
+rule potential:
+    """Stop once the potential has passed its gate."""
+    input:
+        lambda wildcards: training.gate_marker(),
+
+
+for task in ("read", "rattle", "label", "fit", "explore", "sweep", "reference", "stability"):
+    is_cheap = task in ("read", "rattle")
+
+    rule:
+        name:
+            task
+        input:
+            training.inputs,
+        output:
+            "training/{step}/" + task + ".done",
+        log:
+            "training/{step}/" + task + ".log",
+        params:
+            mdflow=controller.local_command if is_cheap else controller.command,
+        threads: training.threads
+        resources:
+            **training.resources,
+        localrule: is_cheap
+        conda:
+            "environment.yaml"
+        shell:
+            "{params.mdflow} job training {wildcards.step} --threads {threads} > {log} 2>&1"
+
+
+checkpoint gate:
+    """Write the validation page, and release the potential only if it meets the thresholds."""
+    input:
+        training.inputs,
+    output:
+        "training/{step}/gate.done",
+    log:
+        "training/{step}/gate.log",
+    params:
+        mdflow=controller.local_command,
+    retries: 0
+    conda:
+        "environment.yaml"
+    shell:
+        "{params.mdflow} job training {wildcards.step} > {log} 2>&1"
