@@ -8,7 +8,7 @@ from mdflow.core.nep import Zbl
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """The defaults are GPUMD's, where it has one. `nep_in` names the key behind each field."""
+    """The defaults are GPUMD's, but for the virial's weight. `nep_in` names each field's key."""
 
     version: int = 4
     elements: tuple[str, ...] = ()
@@ -24,7 +24,7 @@ class Settings:
 
     energy_weight: float = 1.0
     force_weight: float = 1.0
-    virial_weight: float = 0.1
+    virial_weight: float = 0.5
     shear_weight: float = 1.0
     element_weights: tuple[float, ...] = ()
     force_delta: float = 0.0

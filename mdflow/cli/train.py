@@ -1,0 +1,21 @@
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mdflow.cli.common import Device, DeviceOption, SeedOption, ThreadsOption
+
+
+def train(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Holds nep.in, train.xyz and perhaps test.xyz.")
+    ],
+    device: DeviceOption = Device.auto,
+    threads: ThreadsOption = None,
+    seed: SeedOption = 1,
+) -> None:
+    """Train a potential, and write nep.txt and loss.out. A killed run resumes."""
+    from mdflow.training.folder import train_folder
+
+    train_folder(folder, device.value, threads, seed, say=partial(print, flush=True))

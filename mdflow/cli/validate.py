@@ -1,0 +1,26 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mdflow.cli.common import Device, DeviceOption, ThreadsOption
+
+
+def validate(
+    nep: Annotated[Path, typer.Argument(metavar="NEP", help="A nep.txt.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Extended XYZ, or a DFT code's output.")
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the errors as JSON.")] = False,
+    out: Annotated[Path, typer.Option(help="The folder for the page and plots.")] = Path(
+        "validation"
+    ),
+    device: DeviceOption = Device.auto,
+    threads: ThreadsOption = None,
+) -> None:
+    """Measure a potential's errors on labelled frames, with parity plots and a page."""
+    from mdflow.training.folder import describe_validation, validate_files
+
+    result = validate_files(nep, data, out, device.value, threads)
+    print(json.dumps(result, indent=2) if as_json else describe_validation(result))
