@@ -29,9 +29,9 @@ for task in ("read", "rattle", "label", "fit", "explore", "sweep", "reference", 
         input:
             training.inputs,
         output:
-            "training/{step}/" + task + ".done",
+            f"training/{{step}}/{task}.done",
         log:
-            "training/{step}/" + task + ".log",
+            f"training/{{step}}/{task}.log",
         params:
             mdflow=controller.local_command if is_cheap else controller.command,
         threads: training.threads
