@@ -1,11 +1,17 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
-settings.load_profile("seeded")
+# The GPU tests also run on nodes that have only NumPy, Numba, CuPy and pytest.
+if find_spec("hypothesis"):
+    from hypothesis import settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, database=None, max_examples=50
+    )
+    settings.load_profile("seeded")
 
 REFERENCE_DATA = Path(
     os.environ.get("MDFLOW_REFERENCE_DATA", Path(__file__).parents[2] / "shared" / "data")
