@@ -42,7 +42,9 @@ def kill_at_random(folder: Path, command: list[str], kills: int, seed: int) -> i
             victim = "job"
             while victim == "job" and done < kills:
                 before = saved_step(out)
-                wait_for(lambda before=before: saved_step(out) > before)
+                wait_for(lambda n=before, c=controller: saved_step(out) > n or c.poll() is not None)
+                if controller.poll() is not None:
+                    sys.exit((folder / "said.txt").read_text())
                 time.sleep(chance.uniform(0, 1))
                 victim, done = chance.choice(["job", "job", "controller", "both"]), done + 1
                 announced = saved_step(out)
