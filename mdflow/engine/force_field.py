@@ -67,6 +67,7 @@ class ForceField:
                     f"a position or lattice vector is not a number below {_MAX_COORDINATE_A:g} Å",
                     "Correct the structure",
                 )
+            _refuse_coincident_atoms(system.positions)
         cells = np.array([working_cell(system) for system in systems])
         positions = np.array([system.positions for system in systems])
         assign(self.backend, self.box.cell, cells)
@@ -165,6 +166,15 @@ class ForceField:
             f"the force on atom {self.neighbours.atom_in_row(row)[1] + 1} is not finite",
             "Check the structure for overlapping atoms",
         )
+
+
+def _refuse_coincident_atoms(positions: np.ndarray) -> None:
+    """The kernels would take a pair at zero distance for padding, and leave it out."""
+    order = np.lexsort(positions.T)
+    repeats = np.flatnonzero((positions[order[1:]] == positions[order[:-1]]).all(axis=1))
+    if len(repeats):
+        first, second = order[repeats[0] : repeats[0] + 2] + 1
+        raise InputError(f"atoms {first} and {second} are at the same place", "Remove one of them")
 
 
 def evaluate(model: NepModel, system: System, backend: Backend) -> Evaluation:

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from mdflow.engine.backend import Launch
-from mdflow.engine.jit.device import OPTIONS
 
 
 class CudaUnavailable(Exception):
@@ -46,7 +45,7 @@ def open_card() -> Card:
 def _kernel(function: Any) -> Any:
     from mdflow.engine.cuda.toolkit import cuda
 
-    return cuda.jit(error_model=OPTIONS["error_model"])(function)
+    return cuda.jit(function)
 
 
 class RealCard:
