@@ -143,7 +143,9 @@ def measure_gpu(system: System, model: NepModel, folder: Path) -> None:
     print(backend.description)
     system = heated(system, model, backend)
     timers = {
-        f"mdflow, {replicas} replicas": md_timer(start([system] * replicas, model, backend, 500), 200)
+        f"mdflow, {replicas} replicas": md_timer(
+            start([system] * replicas, model, backend, 500), 200
+        )
         for replicas in (1, 4, 16)
     }
     if find_spec("calorine"):

@@ -34,9 +34,16 @@ class NepCalculator(Calculator):
     def __init__(self, path: str | PathLike[str], device: str = "auto") -> None:
         super().__init__()
         self._model = read_nep(Path(path))
-        self._backend = select_backend(device)
+        self._device, self._backend = device, select_backend(device)
         self._field: ForceField | None = None
         self._field_is_for: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Threads and compiled kernels stay behind when a calculator is copied or pickled."""
+        return vars(self) | {"_backend": None, "_field": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _backend=select_backend(state["_device"]))
 
     def calculate(
         self,

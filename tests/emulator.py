@@ -32,7 +32,6 @@ from mdflow.engine.cuda.card import RealCard
 from mdflow.engine.cuda.toolkit import cuda
 from mdflow.engine.jit.device import OPTIONS
 
-
 _REGISTER_NAMES = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 _REGISTERS = np.zeros((len(_REGISTER_NAMES), 2), np.int32)
 llvmlite.binding.add_symbol("emulated_registers", _REGISTERS.ctypes.data)
@@ -177,7 +176,9 @@ def ptx_of(function, argument_types, capability=(8, 0)):
 def compile_for_gpu(function, argument_types, capability=(8, 0)):
     """Compile an entry of `EmulatedCard.bound` to machine code, with NVVM and ptxas."""
     ptx = ptx_of(function, argument_types, capability)
-    assembler = next(path for folder in sys.path for path in Path(folder).glob("nvidia/*/bin/ptxas"))
+    assembler = next(
+        path for folder in sys.path for path in Path(folder).glob("nvidia/*/bin/ptxas")
+    )
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "kernel.ptx").write_text(ptx)
         command = [assembler, "-v", "-arch=sm_{}{}".format(*capability), "kernel.ptx"]

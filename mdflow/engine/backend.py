@@ -20,8 +20,6 @@ class Backend(Protocol):
     """Atoms in a tile."""
     threads_per_atom: int
     """That share the close pairs of one atom."""
-    force_copies: int
-    """Private copies of the force sums."""
     total_copies: int
     """Private copies of a kernel's totals; `worker` is below this."""
 
@@ -30,6 +28,9 @@ class Backend(Protocol):
 
     def to_host(self, array: Any) -> np.ndarray:
         """A copy on the host. This waits for the device."""
+
+    def force_copies(self, tiles: int) -> int:
+        """How many private copies of the force sums these tiles need."""
 
     def scratch_tiles(self, tiles: int) -> int:
         """How many of these tiles are worked on at once."""

@@ -67,7 +67,6 @@ class ForceField:
                     f"a position or lattice vector is not a number below {_MAX_COORDINATE_A:g} Å",
                     "Correct the structure",
                 )
-            _refuse_coincident_atoms(system.positions)
         cells = np.array([working_cell(system) for system in systems])
         positions = np.array([system.positions for system in systems])
         assign(self.backend, self.box.cell, cells)
@@ -82,8 +81,9 @@ class ForceField:
         """List the neighbours afresh, and bind the launches to the arrays that result."""
         backend, near = self.backend, self.neighbours
         near.rebuild()
+        copies = backend.force_copies(len(near.lists.tile_kind))
         self.sums = Sums(
-            backend.zeros((backend.force_copies, 2, len(near.rows.positions), 8), np.int32),
+            backend.zeros((copies, 2, len(near.rows.positions), 8), np.int32),
             backend.zeros(near.lists.own_rows.shape, np.float32),
             self.scale,
             self.whole_virial,
@@ -164,17 +164,8 @@ class ForceField:
             assign(self.backend, self.box.alarm, arrays.CALM)
         raise InputError(
             f"the force on atom {self.neighbours.atom_in_row(row)[1] + 1} is not finite",
-            "Check the structure for overlapping atoms",
+            "Check whether another atom, or its periodic image, is at the same place",
         )
-
-
-def _refuse_coincident_atoms(positions: np.ndarray) -> None:
-    """The kernels would take a pair at zero distance for padding, and leave it out."""
-    order = np.lexsort(positions.T)
-    repeats = np.flatnonzero((positions[order[1:]] == positions[order[:-1]]).all(axis=1))
-    if len(repeats):
-        first, second = order[repeats[0] : repeats[0] + 2] + 1
-        raise InputError(f"atoms {first} and {second} are at the same place", "Remove one of them")
 
 
 def evaluate(model: NepModel, system: System, backend: Backend) -> Evaluation:

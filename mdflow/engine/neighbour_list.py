@@ -148,7 +148,8 @@ class NeighbourList:
         """In a solid, anchor atoms at their mean places, from which they stray least."""
         xp, anchors, fractional = self.backend.xp, self.anchors, self.atoms.fractional
         lag = anchors.mean - fractional
-        distance = xp.sqrt(((lag @ self.box.cell) ** 2).sum(axis=2, keepdims=True))
+        in_A = (lag[..., None] * self.box.cell[:, None]).sum(axis=2)  # `@` would load cuBLAS.
+        distance = xp.sqrt((in_A**2).sum(axis=2, keepdims=True))
         leash = _LEASH * self.skin
         if float((distance > leash).mean()) > _STRAYS_IN_A_MELT:
             anchors.mean[...] = anchors.fractional[...] = fractional

@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -14,9 +14,18 @@ from mdflow.engine.jit.lanes import vector_width
 from mdflow.engine.kernels.arrays import Box, Lists, Rows, Scratch, Shape, Sums, Weights
 
 _ALIGNMENT = 64
-# Items that are worth waking a thread for, and items that a thread claims at once.
-_LIGHT = (4096, 512)
-_HEAVY = (4, 2)
+
+
+class _Grain(NamedTuple):
+    worth_a_thread: int
+    """Items that repay waking one more thread."""
+    chunk: int
+    """Items that a thread claims at once."""
+
+
+_LIGHT, _HEAVY = _Grain(4096, 512), _Grain(4, 2)
+_TILES = _Grain(24, 2)
+"""Each thread also costs a copy of the force sums, which every step must read."""
 
 
 def allowed_cores() -> int:
@@ -32,7 +41,7 @@ class CpuBackend:
     threads_per_atom = 1
 
     def __init__(self, threads: int | None = None, reason: str = "as asked") -> None:
-        self.threads = self.force_copies = self.total_copies = threads or allowed_cores()
+        self.threads = self.total_copies = threads or allowed_cores()
         self.lanes = vector_width()
         plural = "s" if self.threads > 1 else ""
         self.description = f"Using the CPU with {self.threads} thread{plural}, {reason}"
@@ -46,16 +55,23 @@ class CpuBackend:
     def to_host(self, array: Any) -> np.ndarray:
         return np.array(array)
 
-    def scratch_tiles(self, tiles: int) -> int:
-        return self.threads
+    def force_copies(self, tiles: int) -> int:
+        return self._threads_for(tiles, _TILES)
+
+    scratch_tiles = force_copies
+
+    def _threads_for(self, items: int, grain: _Grain) -> int:
+        return min(self.threads, -(-items // grain.worth_a_thread))
 
     def bind(
         self, kernel: Any, replicas: int, items: int, *arrays: Any, heavy: bool = False
     ) -> Launch:
-        worth_a_thread, chunk = _HEAVY if heavy else _LIGHT
-        helpers = range(1, min(self.threads, -(-replicas * items // worth_a_thread)))
+        return self._bind(kernel, replicas, items, arrays, _HEAVY if heavy else _LIGHT)
+
+    def _bind(self, kernel: Any, replicas: int, items: int, arrays: Any, grain: _Grain) -> Launch:
+        helpers = range(1, self._threads_for(replicas * items, grain))
         claimed = np.zeros(1, np.int64)
-        arguments = (claimed, chunk, replicas, items, arrays)
+        arguments = (claimed, grain.chunk, replicas, items, arrays)
         loop = item_loop(kernel).compile(tuple(map(numba.typeof, (0, *arguments))))
 
         def launch() -> None:
@@ -63,7 +79,9 @@ class CpuBackend:
             running = [self._pool.submit(loop, worker, *arguments) for worker in helpers]
             loop(0, *arguments)
             for future in running:
-                future.result()
+                # A helper that has not begun has nothing left to do, and after a fork never begins.
+                if not future.cancel():
+                    future.result()
 
         return launch
 
@@ -80,4 +98,4 @@ class CpuBackend:
         replicas = len(box.cell)
         tiles = len(lists.tile_kind) // replicas
         arrays = (weights, box, rows, lists, sums, scratch)
-        return self.bind(tile_kernel(shape), replicas, tiles, *arrays, heavy=True)
+        return self._bind(tile_kernel(shape), replicas, tiles, arrays, _TILES)

@@ -19,7 +19,6 @@ WAVE_TILES = 2048
 class CudaBackend:
     name = "cuda"
     lanes = total_copies = WARP
-    force_copies = 1
     threads_per_atom = 8
 
     def __init__(self, card: Card, reason: str = "as asked") -> None:
@@ -31,6 +30,9 @@ class CudaBackend:
 
     def to_host(self, array: Any) -> np.ndarray:
         return self.card.to_host(array)
+
+    def force_copies(self, tiles: int) -> int:
+        return 1
 
     def scratch_tiles(self, tiles: int) -> int:
         return min(tiles, WAVE_TILES)

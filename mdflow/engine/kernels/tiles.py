@@ -88,7 +88,9 @@ def _gather_pair(tile: Any, rows: Any) -> tuple[Pair, Any]:
     position = lanes.gather_rows(tile.positions, rows)
     vector = separation(position[:3] - tile.origin, tile.metric)
     distance = np.sqrt(vector @ vector)
-    return Pair(rows, vector, np.where(distance > 0, distance, _FAR_A)), position[3]
+    return Pair(rows, vector, np.where(np.equal(rows, tile.own_rows), _FAR_A, distance)), position[
+        3
+    ]
 
 
 @traced
