@@ -56,12 +56,14 @@ class NepCalculator(Calculator):
         atoms = self.atoms
         system = System(atoms.numbers, atoms.positions, atoms.cell.array, tuple(atoms.pbc))
         identity = (atoms.numbers.tobytes(), system.periodic)
-        if self._field is not None and identity == self._field_is_for:
-            self._field.move([system])
+        # An evaluation that fails or is interrupted leaves nothing behind for the next.
+        field, self._field = self._field, None
+        if field is not None and identity == self._field_is_for:
+            field.move([system])
         else:
-            self._field = ForceField(self._model, [system], self._backend)
-            self._field_is_for = identity
-        energies, forces, virials = self._field.evaluate()[0]
+            field = ForceField(self._model, [system], self._backend)
+        energies, forces, virials = field.evaluate()[0]
+        self._field, self._field_is_for = field, identity
         energy = float(energies.sum())
         self.results = {
             "energy": energy,

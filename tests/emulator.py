@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from types import CellType, FunctionType, SimpleNamespace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 from unittest import mock
 
 import llvmlite.binding
@@ -122,9 +122,57 @@ def _grid_runner(function):
     return runner
 
 
+class DeviceArray(np.ndarray):
+    """Notes each use that would make a GPU's host wait, and refuses those that CuPy refuses."""
+
+    events: ClassVar[list[str]] = []
+    """'launch' and 'read', in order."""
+
+    def _read(self):
+        self.events.append("read")
+        return self.view(np.ndarray)
+
+    def __array_wrap__(self, array, context=None, return_scalar=False):
+        return array.view(DeviceArray)
+
+    def __getitem__(self, key):
+        return np.asarray(super().__getitem__(key)).view(DeviceArray)
+
+    def __setitem__(self, key, value):
+        assert type(value) is not np.ndarray, "a host array must be uploaded first"
+        super().__setitem__(key, value)
+
+    def __bool__(self):
+        return bool(self._read())
+
+    def __int__(self):
+        return int(self._read())
+
+    def __float__(self):
+        return float(self._read())
+
+
+def _on_device(make):
+    return lambda *arguments: make(*arguments).view(DeviceArray)
+
+
+def _plain(argument, convert=np.asarray):
+    if isinstance(argument, tuple):
+        parts = (_plain(part, convert) for part in argument)
+        return type(argument)(*parts) if hasattr(argument, "_fields") else tuple(parts)
+    return convert(argument) if isinstance(argument, np.ndarray) else argument
+
+
+class _CuPy:
+    zeros, asarray = staticmethod(_on_device(np.zeros)), staticmethod(_on_device(np.asarray))
+
+    def __getattr__(self, name):
+        return getattr(np, name)
+
+
 class EmulatedCard:
     name = "emulated"
-    xp = np
+    xp = _CuPy()
 
     def __init__(self, reverse=False):
         self.direction = -1 if reverse else 1
@@ -132,8 +180,7 @@ class EmulatedCard:
         """Each thread function that was bound, with the types of its arguments."""
         self.latest = {}
         """Each one's latest grid, block and arguments."""
-        self.events = []
-        """'launch' and 'read', in order."""
+        self.events = DeviceArray.events
 
     def to_host(self, array):
         self.events.append("read")
@@ -141,6 +188,7 @@ class EmulatedCard:
 
     def bind(self, function, grid, block, *arguments):
         assert 0 < block <= 1024 and 0 < grid[0] < 2**31 and 0 < grid[1] < 2**16
+        arguments = _plain(arguments)
         self.bound[function] = tuple(map(numba.typeof, arguments))
         self.latest[function] = (grid, block, *arguments)
         inputs = (_REGISTERS, self.direction, arguments)
@@ -200,30 +248,25 @@ class _ClaimsToBeOnTheGpu:
         self.__cuda_array_interface__ = array.__array_interface__ | {"stream": 1}
 
 
-def _disguised(argument):
-    if isinstance(argument, tuple):
-        parts = map(_disguised, argument)
-        return type(argument)(*parts) if hasattr(argument, "_fields") else tuple(parts)
-    return _ClaimsToBeOnTheGpu(argument) if isinstance(argument, np.ndarray) else argument
-
-
 def rehearse_launch(function, grid, block, *arguments):
     """Take a launch through RealCard and Numba-CUDA as far as the driver, which is a mock.
 
     Returns the launch's configuration, the parameters passed, and how many the kernel takes.
     """
     cupy = mock.MagicMock(ndarray=_ClaimsToBeOnTheGpu)
+    cupy.arange.return_value.__add__.return_value = _ClaimsToBeOnTheGpu(np.ones(1, int))
+    cupy.asnumpy.return_value = [2]
     device = SimpleNamespace(compute_capability=(9, 0))
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(sys.modules, cupy=cupy))
         for module in ("dispatcher", "codegen"):
             target = f"numba.cuda.{module}.get_current_device"
             stack.enter_context(mock.patch(target, return_value=device, create=True))
-        for name in ("current_context", "api.current_context", "api.external_stream"):
+        for name in ("cudadrv.devices._runtime", "api.current_context", "api.external_stream"):
             stack.enter_context(mock.patch(f"numba.cuda.{name}"))
         stack.enter_context(mock.patch("numba.cuda.codegen.CUDACodeLibrary.get_cufunc"))
-        launch = stack.enter_context(mock.patch("numba.cuda.dispatcher.launch"))
-        RealCard().bind(function, grid, block, *_disguised(arguments))()
+        launch = stack.enter_context(mock.patch("mdflow.engine.cuda.toolkit.launch"))
+        RealCard().bind(function, grid, block, *_plain(arguments, _ClaimsToBeOnTheGpu))()
     _, configuration, _, *parameters = launch.call_args.args
     ptx = ptx_of(function, tuple(map(numba.typeof, arguments)))
     return configuration, parameters, ptx.split(".entry")[1].split(")")[0].count(".param")

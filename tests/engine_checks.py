@@ -48,8 +48,11 @@ def run(systems, model, protocol, backend, seeds=None):
     return finish(Simulation(systems, model, protocol, list(seeds), backend))
 
 
-def numbers_of(result):
-    """Everything that a run gave, as one array."""
+def arrays_of(result):
+    """Everything that a run gave."""
     arrays = [array for stage in result.stages for array in vars(stage).values()]
-    arrays += [result.final.positions, result.final.velocities, result.final.cell]
-    return np.concatenate([array.ravel() for array in arrays])
+    return [*arrays, result.final.positions, result.final.velocities, result.final.cell]
+
+
+def numbers_of(result):
+    return np.concatenate([array.ravel() for array in arrays_of(result)])

@@ -1,6 +1,6 @@
 """A neuroevolution potential: Fan et al., J. Chem. Phys. 157, 114801 (2022)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +55,19 @@ class NepModel:
     zbl: Zbl | None = None
     neighbour_counts: tuple[int, int] | None = None
     """The most radial and angular neighbours seen in training. Only GPUMD needs them."""
+
+    def without_constant_neurons(self) -> "NepModel":
+        """The same potential, with neurons that have no inputs moved into `element_bias`.
+
+        A NEP4 file holds each element's zero of energy in one, which may be too large for float32.
+        """
+        is_constant = ~self.w0.any(axis=(0, 2))
+        if is_constant.all() or not is_constant.any():
+            return self
+        carried = (self.w1 * np.tanh(-self.b0))[:, is_constant].sum(axis=1)
+        w0, b0, w1 = (layer[:, ~is_constant] for layer in (self.w0, self.b0, self.w1))
+        bias = self.element_bias - carried
+        return replace(self, version=5, w0=w0, b0=b0, w1=w1, element_bias=bias)
 
     def kinds_of(self, numbers: np.ndarray, path: Path | None = None) -> np.ndarray:
         """The kind of each atomic number. `path` is the file to blame for a missing element."""

@@ -8,7 +8,7 @@ import numpy as np
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.system import System
-from mdflow.engine.backend import Backend, assign, upload
+from mdflow.engine.backend import Backend, Launch, assign, upload
 from mdflow.engine.kernels import arrays, geometry
 from mdflow.engine.kernels.angular import padded_functions, padded_harmonics
 from mdflow.engine.kernels.arrays import BLOCK, Atoms, Box, Scratch, Sums, Weights
@@ -37,6 +37,7 @@ class ForceField:
             raise ValueError("the systems of a batch need equal atom counts and periodicity")
         if not len(systems[0]):
             raise InputError("the structure has no atoms", "Give it at least one")
+        model = model.without_constant_neurons()
         self.backend, self.shape = backend, shape_of(model)
         kinds = np.array([model.kinds_of(system.numbers) for system in systems])
         self.replicas, self.count = size = kinds.shape
@@ -55,6 +56,8 @@ class ForceField:
         )
         self.scale = upload(backend, [COUNTS_PER_EV], np.float32)
         self.whole_virial = upload(backend, np.ones(self.replicas), np.int32)
+        self.launches: list[Launch] = []
+        """In order, these take `atoms.fractional` to the rest of `atoms`, or raise the alarm."""
         self.move(systems)
         periodic = np.array(systems[0].periodic, bool)
         self.neighbours = NeighbourList(backend, weights, kinds, periodic, self.atoms, self.box)
@@ -80,6 +83,7 @@ class ForceField:
     def rebuild(self) -> None:
         """List the neighbours afresh, and bind the launches to the arrays that result."""
         backend, near = self.backend, self.neighbours
+        self.launches = []  # If the rebuild fails, they would read arrays that it left half made.
         near.rebuild()
         copies = backend.force_copies(len(near.lists.tile_kind))
         self.sums = Sums(
@@ -105,7 +109,6 @@ class ForceField:
             ),
             backend.bind(geometry.collect_atom, *each_atom, near.rows, self.sums),
         ]
-        """In order, these take `atoms.fractional` to the rest of `atoms`, or raise the alarm."""
 
     def _new_scratch(self) -> Scratch:
         shape, weights, backend = self.shape, self.weights, self.backend
@@ -142,7 +145,7 @@ class ForceField:
 
     def compute(self) -> tuple[int, int]:
         """Evaluate the present positions, listing neighbours if need be. Returns the alarm."""
-        if not self.neighbours.builds:
+        if not self.launches:
             self.rebuild()
         self._update_box()
         while True:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Protocol, Stage
 from mdflow.core.result import BlowUp, RunResult
@@ -48,6 +49,8 @@ class Simulation:
         velocities = [
             np.zeros((len(s), 3)) if s.velocities is None else s.velocities for s in systems
         ]
+        if not (np.isfinite(velocities).all() and (self._masses > 0).all()):
+            raise InputError("a velocity is not a number, or a mass is not positive", "Correct it")
         self._field = ForceField(model, systems, backend)
         self._stepper = Stepper(self._field, self._masses, np.array(velocities))
         self._samples: list[Samples] = []
@@ -141,9 +144,10 @@ class Simulation:
         cause, culprit = alarm
         if cause == arrays.CALM:
             return
-        motion, to_host = self._stepper.motion, self._backend.to_host
+        motion, cell = self._stepper.motion, self._stepper.control.earlier_cell
         if has_moved and cause != arrays.RUNAWAY_CELL:
-            frames = self._frames(motion.earlier_fractional, to_host(motion.earlier_velocities))
+            velocities = self._backend.to_host(motion.earlier_velocities)
+            frames = self._frames(motion.earlier_fractional, cell, velocities)
         else:
             frames = self.systems()
         if cause == arrays.RUNAWAY_CELL:
@@ -166,18 +170,19 @@ class Simulation:
         message = f"the run blew up at {when} ({time_ps:g} ps into it): {what}. {remedy}."
         raise BlowUp(message, replica, frames[replica])
 
-    def _frames(self, fractional: Any, velocities: np.ndarray) -> list[System]:
-        cells = self._backend.to_host(self._field.box.cell)
+    def _frames(self, fractional: Any, cell: Any, velocities: np.ndarray) -> list[System]:
+        cells = self._backend.to_host(cell)
         positions = self._backend.to_host(fractional) @ cells
         frames = []
-        for first, cell, r, v in zip(self._first_frames, cells, positions, velocities, strict=True):
-            cell = np.where(np.array(first.periodic)[:, None], cell, first.cell)
-            frames.append(replace(first, positions=r, cell=cell, velocities=v))
+        for first, h, r, v in zip(self._first_frames, cells, positions, velocities, strict=True):
+            kept_open = np.where(np.array(first.periodic)[:, None], h, first.cell)
+            frames.append(replace(first, positions=r, cell=kept_open, velocities=v))
         return frames
 
     def systems(self) -> list[System]:
         """The replicas as they are now. Positions are not wrapped into the cell."""
-        return self._frames(self._field.atoms.fractional, self._stepper.velocities())
+        field = self._field
+        return self._frames(field.atoms.fractional, field.box.cell, self._stepper.velocities())
 
     def results(self) -> list[RunResult]:
         offsets = self._field.offsets.sum(axis=1)

@@ -44,6 +44,7 @@ class Stepper:
             drift=zeros(3),
             rescale=upload(backend, [np.eye(3)] * replicas, np.float64),
             chain=zeros(state.CHAIN_LENGTH),
+            earlier_cell=zeros(3, 3),
             pressure=zeros(6),
             heat=zeros(9),
             totals=backend.zeros((backend.total_copies, replicas, state.TOTALS), np.int64),
@@ -59,12 +60,18 @@ class Stepper:
         self._settings, self.step = settings, step
         assign(self.backend, self.control.step, step)
         assign(self.backend, self.control.mean_drive, 0)
+        self.control.earlier_cell[...] = self.field.box.cell
+        # Just as the step that led here had it, or a resumed run would round differently.
+        self._ask_for_virial(step)
         alarm = self.field.compute()
         self._bind()
         _run(self._drive)
-        every = settings.whole_virial_every
-        assign(self.backend, self.field.whole_virial, every and (step + 1) % every == 0)
+        self._ask_for_virial(step + 1)
         return alarm
+
+    def _ask_for_virial(self, step: int) -> None:
+        every = self._settings.whole_virial_every
+        assign(self.backend, self.field.whole_virial, every > 0 and step % every == 0)
 
     def _bind(self) -> None:
         field, control, settings, bind = self.field, self.control, self._settings, self.backend.bind

@@ -7,7 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from engine_checks import CASES, assert_same_answer, check_reference_case, finish, numbers_of, run
+from engine_checks import (
+    CASES,
+    arrays_of,
+    assert_same_answer,
+    check_reference_case,
+    finish,
+    numbers_of,
+    run,
+)
 from models import rock_salt, toy_model
 
 from mdflow.core.errors import InputError
@@ -53,12 +61,12 @@ def test_every_frame_matches_the_reference(reference_data, case):
 
 
 def test_dynamics_follow_the_cpu_and_repeat_in_any_thread_order(cpu):
-    forward, backward, on_cpu = (
-        np.array([numbers_of(result) for result in run(SYSTEMS, MODEL, EVERY_ENSEMBLE, backend)])
-        for backend in (gpu_backend(), gpu_backend(reverse=True), cpu)
-    )
-    assert np.array_equal(forward, backward)
-    assert forward == pytest.approx(on_cpu, rel=1e-4, abs=1e-3)
+    backends = (gpu_backend(), gpu_backend(reverse=True), cpu)
+    runs = [run(SYSTEMS, MODEL, EVERY_ENSEMBLE, backend) for backend in backends]
+    for forward, backward, on_cpu in zip(*runs, strict=True):
+        assert np.array_equal(numbers_of(forward), numbers_of(backward))
+        for ours, theirs in zip(arrays_of(forward), arrays_of(on_cpu), strict=True):
+            assert abs(ours - theirs).max() < 1e-4 * abs(theirs).max()
 
 
 def test_a_snapshot_resumes_bit_for_bit():

@@ -9,7 +9,7 @@ from mdflow.core.errors import InputError
 from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
 from mdflow.core.result import BlowUp
 from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2, GPA_PER_EV_A3
-from mdflow.engine import Simulation, evaluate
+from mdflow.engine import ForceField, Simulation, evaluate
 
 MODEL = toy_model()
 
@@ -68,11 +68,12 @@ def test_hnemd_heats_at_the_rate_of_its_power(cpu, warm, drive, transverse):
         transverse_heat=transverse,
     )
     simulation = Simulation([warm], MODEL, Protocol((stage,)), [0], cpu)
-    lost = []
+    field, lost = ForceField(MODEL, [warm], cpu), []
     while not simulation.finished:
         simulation.advance(1)
         (frame,) = simulation.systems()
-        mean_force = drive @ evaluate(MODEL, frame, cpu).virials.mean(axis=0)
+        field.move([frame])
+        mean_force = drive @ field.evaluate()[0].virials.mean(axis=0)
         lost.append(frame.velocities.sum(axis=0) @ mean_force)
     samples = simulation.results()[0].stages[0]
     power = samples.heat_current.sum(axis=2) @ drive - lost
@@ -105,6 +106,14 @@ def test_kinetic_energy_is_canonical(cpu, method):
     assert_consistent(((kinetic - kinetic.mean()) ** 2).mean(axis=1), freedom * kT**2 / 2, 0.04)
 
 
+def test_the_stiffest_chain_still_cools_a_hot_start(cpu):
+    stage = Stage(
+        600, 1.0, Thermostat("nose-hoover", 300, 1), new_velocities_K=3000, thermo_every=1
+    )
+    (samples,) = one_stage([rock_salt(5)], stage, cpu)
+    assert samples.temperature_K[300:].mean() == pytest.approx(300, rel=0.02)
+
+
 def test_berendsen_relaxes_a_gas_at_its_rate_towards_a_moving_target(cpu):
     gas = replace(MODEL, w1=0 * MODEL.w1, zbl=None)
     thermostat = Thermostat("berendsen", 300, 100, final_temperature_K=700)
@@ -134,10 +143,11 @@ def test_stochastic_rescaling_gives_an_ideal_gas_its_volume_distribution(cpu, co
 @pytest.mark.parametrize("method", ["berendsen", "stochastic"])
 def test_a_barostat_reaches_each_of_six_pressures(cpu, warm, method):
     target = (2.0, -1.0, 4.0, 0.8, -0.5, 0.3)
-    barostat = Barostat(method, target, (150.0,) * 6, 60)
-    stage = Stage(2500, 2.0, Thermostat("bussi", 300, 50), barostat, thermo_every=1)
-    (samples,) = one_stage([warm], stage, cpu)
-    assert samples.pressure_GPa[500:].mean(axis=0) == pytest.approx(target, abs=0.15)
+    barostat = Barostat(method, target, (150.0,) * 6, 20)
+    stage = Stage(2500, 2.0, Thermostat("bussi", 100, 50), barostat, thermo_every=1)
+    # The barostat's own noise leaves the mean √(6 C τ k_BT/(V t)) = 0.04 GPa uncertain.
+    pressures = [samples.pressure_GPa[500:] for samples in one_stage([warm] * 8, stage, cpu)]
+    assert np.mean(pressures, axis=(0, 1)) == pytest.approx(target, abs=0.15)
 
 
 def test_a_barostat_leaves_an_open_direction_alone(cpu):
@@ -166,8 +176,9 @@ def test_hnemd_under_langevin_is_refused(cpu):
         Simulation([rock_salt(1)], MODEL, Protocol((stage,)), [0], cpu)
 
 
-def test_a_blow_up_says_when_and_where_and_keeps_the_frame_before(cpu, warm):
-    stages = (Stage(5, 1.0), Stage(1000, 22.0, thermo_every=1))
+@pytest.mark.parametrize("barostat", [None, Barostat("berendsen", (0.0,), (150.0,), 2000)])
+def test_a_blow_up_says_when_and_where_and_keeps_the_frame_before(cpu, warm, barostat):
+    stages = (Stage(5, 1.0), Stage(1000, 22.0, barostat=barostat, thermo_every=1))
     cold = replace(rock_salt(2), velocities=np.zeros((64, 3)))
     cold = replace(cold, numbers=np.where(cold.numbers == 8, 8, 28))
     with pytest.raises(BlowUp, match=r"step \d+ of stage 2 .* atom \d+ \(\w+\) at \(") as caught:

@@ -215,3 +215,28 @@ def test_the_other_vector_width_gives_the_same_answer(cpu, potential, tmp_path):
     assert {int(other["lanes"]), cpu.lanes} == {8, 16}
     expected = (other[name] for name in ("energies", "forces", "virials"))
     assert_same_answer(evaluate(MODEL, system, cpu), *expected)
+
+
+def test_a_refused_structure_does_not_spoil_the_next(cpu, potential):
+    system = rock_salt(1, rattle_A=0.05)
+    in_nm = replace(system, positions=system.positions / 10, cell=system.cell / 10)
+    field, calculator = ForceField(MODEL, [system], cpu), mdflow.NepCalculator(potential, "cpu")
+
+    def by_field(each):
+        field.move([each])
+        return field.evaluate()[0].forces
+
+    for forces_of in (by_field, lambda each: calculator.get_forces(to_ase(each))):
+        before = forces_of(system)
+        with pytest.raises(InputError, match="neighbours"):
+            forces_of(in_nm)
+        assert forces_of(system) == pytest.approx(before, abs=1e-4)
+
+
+def test_an_all_electron_zero_of_energy_costs_no_accuracy(cpu):
+    w0, b0, w1 = (layer.copy() for layer in (MODEL.w0, MODEL.b0, MODEL.w1))
+    w0[:, -1], b0[:, -1], w1[:, -1] = 0, -20, 0
+    plain = evaluate(replace(MODEL, w0=w0, b0=b0, w1=w1.copy()), sheared(), cpu).energies
+    w1[:, -1] = -40_000.123
+    shifted = evaluate(replace(MODEL, w0=w0, b0=b0, w1=w1), sheared(), cpu).energies
+    assert shifted + 40_000.123 == pytest.approx(plain, abs=1e-6)

@@ -17,7 +17,7 @@ DRIVEN = Stage(
     90,
     2.0,
     Thermostat("nose-hoover", 1500, 50),
-    driving_force_per_A=(0, 1e-3, 0),
+    driving_force_per_A=(1e-3, 2e-3, -1e-3),
     thermo_every=9,
     heat_every=20,
 )

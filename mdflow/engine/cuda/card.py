@@ -54,28 +54,47 @@ class RealCard:
     def __init__(self) -> None:
         import cupy
 
-        from mdflow.engine.cuda.toolkit import cuda
+        from mdflow.engine.cuda import toolkit
 
-        self.xp, self._cuda = cupy, cuda
+        self.xp, self._toolkit = cupy, toolkit
         self.name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-        cupy.zeros(1).get()
-        cuda.current_context()
         # Kernels with one thread a replica are meant to be small.
         warnings.filterwarnings("ignore", "(?s).*Grid size .* GPU under-utilization")
+        # Both compilers must work for this card, or `auto` should not choose it.
+        probe = cupy.arange(1) + 1
+        self.bind(_double, (1, 1), 1, probe)()
+        if self.to_host(probe)[0] != 2:
+            raise RuntimeError("a trial kernel gave the wrong answer")
 
     def to_host(self, array: Any) -> np.ndarray:
         return np.asarray(self.xp.asnumpy(array))
 
     def _wrap(self, argument: Any) -> Any:
-        """Wrapped once, a CuPy array is not converted, and waited for, at every launch."""
         if isinstance(argument, self.xp.ndarray):
-            return self._cuda.as_cuda_array(argument, sync=False)
+            return self._toolkit.cuda.as_cuda_array(argument, sync=False)
         if isinstance(argument, tuple):
             parts = map(self._wrap, argument)
             return type(argument)(*parts) if hasattr(argument, "_fields") else tuple(parts)
         return argument
 
     def bind(self, function: Any, grid: tuple[int, int], block: int, *arguments: Any) -> Launch:
+        """Numba-CUDA would flatten the arguments again at every launch, which takes longer than
+        most of these kernels run. This does it once, with the private methods that it uses itself.
+        """
         wrapped = self._wrap(arguments)
-        configured = _kernel(function).specialize(*wrapped)[grid, block]
-        return lambda: configured(*wrapped)
+        specialised = _kernel(function).specialize(*wrapped)
+        (kernel,), stream = specialised.overloads.values(), specialised[grid, block].stream
+        parameters: list[Any] = []
+        for kind, value in zip(kernel.argument_types, wrapped, strict=True):
+            kernel._prepare_args(kind, value, stream, [], parameters)
+        configuration = self._toolkit.LaunchConfig(grid=(*grid, 1), block=(block, 1, 1))
+        loaded = kernel._codelibrary.get_cufunc().kernel
+
+        def launch(keep_alive: Any = wrapped) -> None:
+            self._toolkit.launch(stream, configuration, loaded, *parameters)
+
+        return launch
+
+
+def _double(values: Any) -> None:
+    values[0] *= 2

@@ -6,6 +6,7 @@ import numpy as np
 if not hasattr(np, "row_stack"):
     setattr(np, "row_stack", lambda arrays: np.vstack(arrays))  # noqa: B010
 
+from cuda.core import LaunchConfig, launch
 from numba import cuda
 
-__all__ = ["cuda"]
+__all__ = ["LaunchConfig", "cuda", "launch"]

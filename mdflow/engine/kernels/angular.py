@@ -15,6 +15,7 @@ from mdflow.engine.kernels.tiles import (
     no_sums,
     send,
     settle,
+    store_run,
 )
 from mdflow.engine.physics import invariants, radial
 from mdflow.engine.physics.harmonics import expansion_gradient, harmonic_count, harmonics
@@ -40,12 +41,6 @@ def padded_harmonics(l_max: int) -> int:
 
 def _run_of(memory: Any, first: Any, count: int) -> Any:
     return np.array([memory[first + k] for k in range(count)])
-
-
-@traced
-def _store(memory: Any, first: Any, values: Any) -> None:
-    for k, value in enumerate(values):
-        memory[first + k] = value
 
 
 @traced
@@ -136,7 +131,7 @@ def invariant_pass(functions: int, l_max: int, couplings: tuple[tuple[int, ...],
                 sums = no_sums(tile, _EACH_SUM)
                 for index in range(pairs):
                     sums = _add_moments(sums, scratch, index, n, first)
-                _store(_row(scratch.moments, n), first, sums)
+                store_run(_row(scratch.moments, n), first, sums)
         for n in range(part, functions, parts):
             keep_invariants(scratch, n)
 
@@ -192,7 +187,7 @@ def force_pass(l_max: int) -> Any:
                 sums = no_sums(tile, _EACH_SUM)
                 for n in range(len(scratch.moments)):
                     sums = _add_weights(sums, scratch, index, n, first)
-                _store(weights, 2 * first, sums)
+                store_run(weights, 2 * first, sums)
             pair, force = angular_force(tile, scratch, index, weights)
             reaction = send(tile, pair, force, reaction)
         settle(tile, reaction)

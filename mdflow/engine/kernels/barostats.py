@@ -17,12 +17,13 @@ from mdflow.engine.kernels.state import STOCHASTIC, Control, Settings
 from mdflow.engine.kernels.thermostats import BAROSTAT_STREAM, stream_of, target_kT
 
 MAX_STRAIN = 0.05
-"""In one step of a sound run."""
+"""In one step of a sound run, noise aside."""
 _FROM_VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
 
 
 @traced
 def _strain(replica: Any, box: Any, control: Any, settings: Any, kT: Any, noise: Any) -> Any:
+    """In Voigt order; and the size of the part that the pressure drives."""
     compliance = settings.compliances
     excess = control.pressure[replica, :6] - settings.pressures
     determinant = invert(box.cell[replica, :3, :3])[1]
@@ -36,14 +37,16 @@ def _strain(replica: Any, box: Any, control: Any, settings: Any, kT: Any, noise:
             compliance[k] * (excess[:3] @ moves) / axes + np.sqrt(variance[k] / axes) * noise[0]
         )
         strains.append(np.where(settings.isotropic > 0, as_one, alone))
-    return strains, np.sqrt(np.dot(strains, strains))
+    driven = compliance * excess
+    return strains, np.sqrt(driven @ driven)
 
 
 @traced
 def _deform(replica: Any, box: Any, control: Any, strains: Any, with_velocities: Any) -> None:
     strain = strains[_FROM_VOIGT]
     stretch = np.eye(3) + strain + 0.5 * (strain @ strain)
-    box.cell[replica, :3, :3] = box.cell[replica, :3, :3] @ stretch
+    control.earlier_cell[replica, :3, :3] = cell = box.cell[replica, :3, :3]
+    box.cell[replica, :3, :3] = cell @ stretch
     rescale = control.rescale[replica, :3, :3]
     control.rescale[replica, :3, :3] = np.where(
         with_velocities, rescale @ invert(stretch)[0], rescale

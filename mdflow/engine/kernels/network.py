@@ -8,6 +8,7 @@ from typing import Any
 
 from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.kernels.arrays import BLOCK, Scratch, Weights
+from mdflow.engine.kernels.tiles import store_run
 from mdflow.engine.physics.elementary import dot, tanh
 
 
@@ -29,19 +30,13 @@ def _multiply(matrix: Any, kind: int, block: int, inputs: Any) -> Any:
     return sums
 
 
-@traced
-def _store(outputs: Any, first: Any, values: Any) -> None:
-    for k, value in enumerate(values):
-        outputs[first + k] = value
-
-
 @cache
 def radial_descriptor_pass(angular_descriptors: int) -> Any:
     @device
     def contract_basis(part: int, parts: int, nep: Weights, tile: Any, scratch: Scratch) -> None:
         for block in range(part, nep.radial.shape[1], parts):
             values = _multiply(nep.radial, tile.kind, block, scratch.basis)
-            _store(scratch.descriptors, angular_descriptors + BLOCK * block, values)
+            store_run(scratch.descriptors, angular_descriptors + BLOCK * block, values)
 
     return contract_basis
 
@@ -58,7 +53,7 @@ def _activate(nep: Any, kind: Any, block: Any, scratch: Any, inputs: Any) -> Any
 def feed_forward(part: int, parts: int, nep: Weights, tile: Any, scratch: Scratch) -> None:
     for block in range(part, nep.hidden.shape[1], parts):
         inputs = _multiply(nep.hidden, tile.kind, block, scratch.descriptors)
-        _store(scratch.neurons, BLOCK * block, _activate(nep, tile.kind, block, scratch, inputs))
+        store_run(scratch.neurons, BLOCK * block, _activate(nep, tile.kind, block, scratch, inputs))
 
 
 @traced
@@ -75,7 +70,7 @@ def _clear_energy(tile: Any) -> None:
 def feed_backward(part: int, parts: int, nep: Weights, tile: Any, scratch: Scratch) -> None:
     for block in range(part, nep.backward.shape[1], parts):
         slopes = _multiply(nep.backward, tile.kind, block, scratch.neurons)
-        _store(scratch.descriptors, BLOCK * block, slopes)
+        store_run(scratch.descriptors, BLOCK * block, slopes)
     if part == 0:
         _clear_energy(tile)
         for block in range(len(scratch.energies)):

@@ -23,6 +23,7 @@ from mdflow.engine.kernels.tiles import (
     no_sums,
     send,
     settle,
+    store_run,
 )
 from mdflow.engine.physics import radial
 
@@ -58,12 +59,6 @@ def _add_basis(sums: Any, pair: Any, inverse_cutoff: Any) -> Any:
     return sums + radial.product_basis(y, len(sums), radial.cutoff_function(y))
 
 
-@traced
-def _keep_basis(scratch: Any, kind: Any, sums: Any) -> None:
-    for k, total in enumerate(sums):
-        scratch.basis[kind * len(sums) + k] = total
-
-
 @cache
 def basis_pass(terms: int) -> Any:
     each_term = (0,) * terms
@@ -75,7 +70,7 @@ def basis_pass(terms: int) -> Any:
             sums = no_sums(tile, each_term)
             for place in kept_places(tile, scratch, kind):
                 sums = _add_basis(sums, kept_pair(scratch, place), inverse_cutoff)
-            _keep_basis(scratch, kind, sums)
+            store_run(scratch.basis, kind * terms, sums)
 
     return sum_radial_basis
 

@@ -71,6 +71,8 @@ class Control(NamedTuple):
     """(R, 3, 3)."""
     chain: Array
     """The Nosé–Hoover thermostats' velocities, in units of one over their time constant."""
+    earlier_cell: Array
+    """(R, 3, 3): one step ago."""
     pressure: Array
     """(R, 6)."""
     heat: Array

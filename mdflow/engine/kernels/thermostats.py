@@ -15,7 +15,8 @@ from mdflow.engine.kernels.state import (
 )
 
 THERMOSTAT_STREAM, BAROSTAT_STREAM, LANGEVIN_STREAM = range(3)
-_CHAIN_SUBSTEPS = 4
+_CHAIN_SUBSTEPS_PER_PERIOD = 400
+"""With fewer, a start far from the target can throw the chain into a state that it never leaves."""
 
 
 @device
@@ -42,8 +43,9 @@ def _push_link(chain: Any, link: int, excess: float, freedom: float, time: float
 @device
 def _nose_hoover(chain: Any, excess: float, freedom: float, coupling: float) -> float:
     """Martyna, Tuckerman, Tobias and Klein, Mol. Phys. 87, 1117 (1996)."""
-    time, factor = coupling / _CHAIN_SUBSTEPS, 1.0
-    for _ in range(_CHAIN_SUBSTEPS):
+    substeps = max(4, int(_CHAIN_SUBSTEPS_PER_PERIOD * coupling + 0.5))
+    time, factor = coupling / substeps, 1.0
+    for _ in range(substeps):
         for link in range(CHAIN_LENGTH - 1, -1, -1):
             _push_link(chain, link, excess * factor * factor, freedom, time / 2)
         factor *= math.exp(-time * chain[0])

@@ -135,6 +135,12 @@ def no_sums(tile: Any, like: Any) -> Any:
 
 
 @traced
+def store_run(memory: Any, first: Any, values: Any) -> None:
+    for k, value in enumerate(values):
+        memory[first + k] = value
+
+
+@traced
 def no_reaction(tile: Any) -> Reaction:
     return Reaction(lanes.zeros_like(tile.own_rows, 3), convert(0, FLOAT32, tile.own_rows.width))
 
