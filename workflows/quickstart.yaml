@@ -1,8 +1,8 @@
-# The quick start: the entropy-stabilized oxide J14, in about six minutes on two cores.
+# The quick start: the entropy-stabilized oxide J14, in a few minutes on two cores.
 # The cell is small, the force strong and the runs short, so expect warnings.
 # docs/study.md lists every key.
 potential: j14
-supercell: [5, 3, 3]
+supercell: [3, 5, 3]
 materials:
   J14: (Mg,Co,Ni,Cu,Zn)O
 temperatures_K: [300, 900]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mdflow.core.progress import format_duration
 from mdflow.report.table import align, format_kappa, series_labels
+from mdflow.workflow.jobs import JOBS_FOLDER
 from mdflow.workflow.points import Point
 from mdflow.workflow.run_folder import RunFolder
 from mdflow.workflow.storage import CONTROLLER_LOCK, PLAN_FILE, is_locked
@@ -13,7 +14,10 @@ from mdflow.workflow.table import pool_point, read_plan
 
 def describe_study(folder: Path) -> str:
     """`folder` is the results, or the study folder that holds them as `results`."""
-    out = folder / "results" if (folder / "results" / PLAN_FILE).exists() else folder
+    out = folder / "results" if (folder / "results" / JOBS_FOLDER).is_dir() else folder
+    if not (out / PLAN_FILE).exists() and (out / "training").is_dir():
+        state = "is being trained" if is_locked(out / CONTROLLER_LOCK) else "has had no MD run yet"
+        return f"The study's potential {state}. Its logs are under {out / 'training'}."
     points, _ = read_plan(out)
     rows = [pool_point(out, point, unfinished_too=True) for point in points]
     lines, everything = [("Material", "T (K)", "Done", "κ so far (W/m/K)", "Time left", "Runs")], []
