@@ -23,8 +23,8 @@ def check_stage(stage: Stage, system: System) -> None:
     thermostat, barostat = stage.thermostat, stage.barostat
     if stage.steps < 0 or not stage.time_step_fs >= 0:
         raise InputError("the time step and the number of steps cannot be negative")
-    for control in filter(None, (thermostat, barostat)):
-        if not control.coupling_fs >= stage.time_step_fs or not control.coupling_fs:
+    for coupling_fs in [control.coupling_fs for control in (thermostat, barostat) if control]:
+        if not coupling_fs >= stage.time_step_fs or not coupling_fs:
             raise InputError("a coupling time is shorter than the time step", "Lengthen it")
     if thermostat and not min(_temperatures(stage)) > 0:
         raise InputError("a thermostat's temperature must be above 0 K")

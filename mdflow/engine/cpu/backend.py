@@ -37,7 +37,7 @@ def allowed_cores() -> int:
 
 class CpuBackend:
     name = "cpu"
-    xp = np
+    xp: Any = np
     threads_per_atom = 1
 
     def __init__(self, threads: int | None = None, reason: str = "as asked") -> None:

@@ -61,11 +61,11 @@ def any_lane(mask: Value) -> Value:
     return Value(builder().icmp_unsigned("!=", bits, bits.type(0)))
 
 
-def lowest(integers: Value) -> Value:
+def lowest(integers: Any) -> Value:
     return _reduce("smin", integers)
 
 
-def highest(integers: Value) -> Value:
+def highest(integers: Any) -> Value:
     return _reduce("smax", integers)
 
 

@@ -140,8 +140,8 @@ def _search(
     own = lists.own_rows[tile, lane]
     reach = search.reach[lists.tile_kind[tile]]
     farthest = reach[0, 0]
-    for kind in range(len(reach)):
-        farthest = max(farthest, reach[kind, 0])
+    for other in range(len(reach)):
+        farthest = max(farthest, reach[other, 0])
     here = _viewpoint(rows.positions, own, box.metric, replica)
     home = _viewpoint(search.home, own, search.home_metric, replica)
     for x in range(*_nearby(_bin_along(bins, rows, own, 0), bins.grid[0])):

@@ -1,6 +1,6 @@
 """Elementary functions to float32 accuracy, from operations that every vector unit has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ def fit(function: Callable[[Any], Any], degree: int, low: float, high: float) ->
     return Polynomial([float(f"{coefficient:.10e}") for coefficient in fitted.coef])
 
 
-def horner(coefficients: Sequence[float], x: Any) -> Any:
+def horner(coefficients: Any, x: Any) -> Any:
     total: Any = 0
     for coefficient in reversed(coefficients):
         total = total * x + coefficient

@@ -42,7 +42,7 @@ def pair_parameters(model: NepModel) -> np.ndarray:
 
 def repulsion(distance: Any, parameters: Any) -> tuple[Any, Any]:
     """The pair's energy in eV and its derivative by r."""
-    outer, inverse_width, strengths, rates = *parameters[:2], parameters[2:6], parameters[6:]
+    (outer, inverse_width), strengths, rates = parameters[:2], parameters[2:6], parameters[6:]
     terms = [a * exp(-b * distance) for a, b in zip(strengths, rates, strict=True)]
     inverse = 1 / distance
     bare = sum(terms) * inverse
