@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
-from mdflow.core.system import System
 from mdflow.engine.layout import working_cell
 from mdflow.training.dataset import LabelledFrame, blaming
 from mdflow.training.parameters import fit_offsets
@@ -20,7 +20,8 @@ LEAST_OUTLIER = {"energy": 0.1, "force": 5.0, "virial": 1.0}
 NET_FORCE_EV_A = 0.01
 """By atom. Forces that sum to more than this were not converged, or were constrained."""
 
-_LISTED = 5
+_LISTED, _NEAREST, _TRIED = 5, 4, 8
+_LIKE_EV_A = 0.01
 _WAVES = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1], [2, 1, 0], [0, 3, 1]]).T
 
 
@@ -73,21 +74,24 @@ def _fingerprint(frame: LabelledFrame) -> np.ndarray:
     return np.concatenate([cell.ravel(), *(size / (2 * np.pi * widths) for size in sizes)])
 
 
-def _is_same(first: System, second: System) -> bool:
-    cell = working_cell(first)
+def _is_same(first: LabelledFrame, second: LabelledFrame) -> bool:
+    cell, numbers = working_cell(first.system), first.system.numbers
     ours, theirs = (
-        system.positions @ np.linalg.inv(working_cell(system)) for system in (first, second)
+        frame.system.positions @ np.linalg.inv(working_cell(frame.system))
+        for frame in (first, second)
     )
+    # To find a shift, look for the atom with the largest force among those with a like force.
+    probe = abs(second.forces).sum(axis=1).argmax()
+    unlike = abs(first.forces - second.forces[probe]).sum(axis=1)
+    unlike[numbers != second.system.numbers[probe]] = np.inf
+    matches = np.flatnonzero(unlike <= unlike.min() + _LIKE_EV_A)[:_TRIED]
     tree = KDTree(ours % 1 % 1, boxsize=1)
-    # Any atom of the rarest element may be the match of the first such atom.
-    elements, counts = np.unique(first.numbers, return_counts=True)
-    rarest = elements[counts.argmin()]
-    for shift in ours[first.numbers == rarest] - theirs[second.numbers == rarest][0]:
+    for shift in (0, *(ours[matches] - theirs[probe])):
         nearest = tree.query((theirs + shift) % 1)[1]
         gaps = theirs + shift - ours[nearest]
-        gaps -= gaps.round() * first.periodic
+        gaps -= gaps.round() * first.system.periodic
         gaps = (gaps - gaps.mean(axis=0)) @ cell
-        if (first.numbers[nearest] == second.numbers).all() and abs(gaps).max() <= SAME_A:
+        if (numbers[nearest] == second.system.numbers).all() and abs(gaps).max() <= SAME_A:
             return True
     return False
 
@@ -97,20 +101,17 @@ def _repeats(frames: Sequence[LabelledFrame]) -> list[tuple[int, int]]:
     groups: dict[bytes, list[int]] = defaultdict(list)
     for index, frame in enumerate(frames):
         groups[np.sort(frame.system.numbers).astype(np.int16).tobytes()].append(index)
-    repeats: dict[int, int] = {}
+    same = DisjointSet(range(len(frames)))
     for members in groups.values():
         prints = np.array([_fingerprint(frames[index]) for index in members])
-        tree = KDTree(prints)
-        for place, index in enumerate(members):
-            near = tree.query_ball_point(prints[place], SAME_A, p=np.inf, return_sorted=True)
-            earlier = [members[other] for other in near if other < place]
-            # A few are enough, and keep a set of near twins from taking N² time.
-            candidates = [other for other in earlier if other not in repeats][:20]
-            own = frames[index].system
-            match = (other for other in candidates if _is_same(frames[other].system, own))
-            if (first := next(match, None)) is not None:
-                repeats[index] = first
-    return sorted(repeats.items())
+        # The nearest few are enough, and keep a set of near twins from taking N² time.
+        found = KDTree(prints).query(prints, _NEAREST, p=np.inf, distance_upper_bound=SAME_A)[1]
+        for index, near in zip(members, found, strict=True):
+            for other in (members[place] for place in near if place < len(members)):
+                if not same.connected(index, other) and _is_same(frames[index], frames[other]):
+                    same.merge(index, other)
+    ordered = map(sorted, same.subsets())
+    return sorted((index, first) for first, *later in ordered for index in later)
 
 
 def _outliers(frames: Sequence[LabelledFrame]) -> Iterator[tuple[str, int, str]]:

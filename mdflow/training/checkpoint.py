@@ -40,7 +40,7 @@ class State:
     def save(self, path: Path, key: str) -> None:
         stored: dict[str, Any] = {"format": FORMAT, "key": key, "history": self.history}
         with atomic_path(path) as temporary:
-            np.savez(temporary, **stored, **self._arrays())
+            np.savez(temporary, **(stored | self._arrays()))
 
     def restore(self, path: Path, key: str) -> str | None:
         """Take up a stored state, or return why not."""

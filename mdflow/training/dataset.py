@@ -19,7 +19,7 @@ from mdflow.core.nep import NepModel
 from mdflow.core.system import System
 from mdflow.core.textfile import MAX_FILE_BYTES, atomic_path
 
-MAX_LABEL = 1e12
+MAX_VALUE = 1e12
 _PACKERS: dict[str, Any] = {".gz": gzip, ".xz": lzma, ".bz2": bz2}
 _VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
 _AGREEMENT_EV_ATOM = 1e-3
@@ -113,19 +113,25 @@ def _unpack(path: Path, plain: Path) -> None:
 
 
 def _read_plain(path: Path) -> list[LabelledFrame]:
-    from mdflow.training.dft_outputs import format_of, read_dft_output
+    from mdflow.training.dft_outputs import FORMATS, format_of, read_dft_output
 
     is_other = path.suffix.lower() not in (".xyz", ".extxyz") and path.is_file()
     if is_other and (form := format_of(path)):
         frames = read_dft_output(path, form)
     else:
-        frames = [_labelled(frame) for frame in read_frames(path)]
+        try:
+            frames = [_labelled(frame) for frame in read_frames(path)]
+        except InputError as error:
+            if is_other and error.line in (None, 1):
+                raise InputError("the file's format is not known", FORMATS, path=path) from None
+            raise
     frames = [replace(frame, path=path, number=n) for n, frame in enumerate(frames, start=1)]
     for frame in frames:
         labels = (frame.energy, frame.forces, 0 if frame.virial is None else frame.virial)
-        if not all((np.abs(label) < MAX_LABEL).all() for label in labels):
+        geometry = (frame.system.positions, frame.system.cell)
+        if not all((np.abs(values) < MAX_VALUE).all() for values in (*labels, *geometry)):
             with blaming(frame):
-                raise InputError(f"a label is not a number below {MAX_LABEL:g}", "Remove the frame")
+                raise InputError(f"a value is not a number below {MAX_VALUE:g}", "Remove the frame")
     return frames
 
 

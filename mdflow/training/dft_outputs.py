@@ -13,12 +13,12 @@ from mdflow.core.system import System
 from mdflow.core.textfile import MAX_FILE_BYTES
 from mdflow.training.dataset import LabelledFrame
 
-_REMEDY = "Give extended XYZ, or a finished output that ASE reads, such as OUTCAR or vasprun.xml"
+FORMATS = "Give extended XYZ, or a finished output that ASE reads, such as OUTCAR or vasprun.xml"
 
-_FAILURES = {
-    # format: (what says that a step's electrons did not converge, what ends a step)
-    "vasp-out": (b"EDIFF was not reached", b"FREE ENERGIE OF THE ION-ELECTRON SYSTEM"),
-    "espresso-out": (b"convergence NOT achieved", b"Forces acting on atoms"),
+_VASP_STEPS = {
+    # format: (what ends an ionic step, what marks each of its electronic steps)
+    "vasp-out": (b"FREE ENERGIE OF THE ION-ELECTRON SYSTEM", b"- Iteration "),
+    "vasp-xml": (b"</calculation>", b"<scstep>"),
 }
 
 
@@ -45,10 +45,10 @@ def read_dft_output(path: Path, form: str) -> list[LabelledFrame]:
             steps = ase.io.read(path, ":", format=form, do_not_split_by_at_sign=True)
     except Exception as error:  # Each of ASE's readers fails in its own way.
         reason = f"{type(error).__name__}: {error}"[:200]
-        raise InputError(f"ASE cannot read it as {form} ({reason})", _REMEDY, path=path) from None
+        raise InputError(f"ASE cannot read it as {form} ({reason})", FORMATS, path=path) from None
     frames = [frame for frame in map(_labelled, steps) if frame]
     if not frames:
-        raise InputError("the file holds no step with an energy and forces", _REMEDY, path=path)
+        raise InputError("the file holds no step with an energy and forces", FORMATS, path=path)
     failed = _unconverged_steps(path, form)
     return [replace(frame, converged=index not in failed) for index, frame in enumerate(frames)]
 
@@ -69,12 +69,13 @@ def _labelled(atoms: Any) -> LabelledFrame | None:
 
 def _unconverged_steps(path: Path, form: str) -> set[int]:
     """Counted from 0, among the steps that have forces."""
-    if form not in (*_FAILURES, "vasp-xml"):
+    if form == "espresso-out":
+        steps = path.read_bytes().split(b"Forces acting on atoms")
+        return {index for index, step in enumerate(steps) if b"convergence NOT achieved" in step}
+    if form not in _VASP_STEPS:
         return set()
-    text = path.read_bytes()
-    if form in _FAILURES:
-        failure, end = _FAILURES[form]
-        return {index for index, step in enumerate(text.split(end)) if failure in step}
-    limit = re.search(rb'name="NELM">\s*(\d+)', text)
-    steps = enumerate(text.split(b"</calculation>"))
-    return {index for index, step in steps if limit and step.count(b"<scstep>") >= int(limit[1])}
+    # VASP 5 says that EDIFF is reached even when it has only run out of steps.
+    text, (end, mark) = path.read_bytes(), _VASP_STEPS[form]
+    limit = re.search(rb'NELM(?:">|\s*=)\s*(\d+)', text)
+    counts = [step.count(mark) for step in text.split(end)]
+    return {index for index, count in enumerate(counts) if limit and count >= int(limit[1])}

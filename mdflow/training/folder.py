@@ -7,7 +7,7 @@ from typing import Any
 
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
-from mdflow.core.nep_file import read_nep, write_nep
+from mdflow.core.nep_file import read_nep
 from mdflow.core.textfile import atomic_path
 from mdflow.engine import select_backend
 from mdflow.training.audit import audit
@@ -50,9 +50,9 @@ def train_folder(
         backend=backend,
         folder=folder,
         start_from=start_from,
+        output=folder / "nep.txt",
         say=say,
     )
-    write_nep(folder / "nep.txt", model)
     say(f"Wrote {folder / 'nep.txt'}: {_summary(model)}")
 
 

@@ -13,8 +13,6 @@ from mdflow.training.settings import Settings
 
 _SATURATED = 20.0
 """An input at which tanh is 1, even in float64."""
-_LARGEST_CARRIED_EV = 100.0
-"""Offsets beyond this would cost a float32 network more than 0.01 meV."""
 _COEFFICIENT_SIZE, _WEIGHT_SIZE = 0.5, 0.3
 _SHARED = 0.9
 """Of the first coefficients' variance. Kinds that start alike learn from each other's data."""
@@ -75,8 +73,7 @@ def for_fine_tuning(model: NepModel, settings: Settings) -> tuple[NepModel, np.n
             path=settings.path,
         )
     kinds = np.array([model.elements.index(symbol) for symbol in elements])
-    is_constant = ~model.w0.any(axis=(0, 2)) & model.w0.any()
-    carried = (model.w1 * np.tanh(-model.b0))[:, is_constant].sum(axis=1)
+    model = model.without_constant_neurons()
     zbl = model.zbl
     if zbl and zbl.flexible is not None:
         rows = np.zeros((len(model.elements),) * 2, int)
@@ -88,16 +85,16 @@ def for_fine_tuning(model: NepModel, settings: Settings) -> tuple[NepModel, np.n
         elements=elements,
         radial_cutoffs=model.radial_cutoffs[kinds],
         angular_cutoffs=model.angular_cutoffs[kinds],
-        w0=model.w0[kinds][:, ~is_constant],
-        b0=model.b0[kinds][:, ~is_constant],
-        w1=model.w1[kinds][:, ~is_constant],
+        w0=model.w0[kinds],
+        b0=model.b0[kinds],
+        w1=model.w1[kinds],
         element_bias=np.zeros(len(kinds)),
         bias=0.0,
         c_radial=model.c_radial[:, :, kinds][..., kinds],
         c_angular=model.c_angular[:, :, kinds][..., kinds],
         zbl=zbl,
     )
-    return narrowed, (carried - model.element_bias - model.bias)[kinds]
+    return narrowed, -(model.element_bias + model.bias)[kinds]
 
 
 def fit_offsets(shares: np.ndarray, energies: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -117,13 +114,13 @@ def fit_offsets(shares: np.ndarray, energies: np.ndarray, weights: np.ndarray) -
 
 def needs_carrier(offsets: np.ndarray) -> bool:
     """Whether a neuron has to hold these offsets, as NEP4 has one bias for all kinds."""
-    return 1e-9 < np.ptp(offsets) <= 2 * _LARGEST_CARRIED_EV
+    return bool(np.ptp(offsets) > 1e-9)
 
 
 def with_offsets(model: NepModel, offsets: np.ndarray, version: int) -> NepModel:
     common = float(offsets.max() + offsets.min()) / 2
     model = replace(model, version=4, bias=-common)
-    if version == 5 or np.ptp(offsets) > 2 * _LARGEST_CARRIED_EV:
+    if version == 5:
         return replace(model, version=5, element_bias=common - offsets)
     if not needs_carrier(offsets):
         return model

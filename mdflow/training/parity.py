@@ -1,6 +1,7 @@
 """Predictions against labels, with the spread of the errors beneath."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -42,7 +43,7 @@ def _draw_quantity(parity: Axes, spread: Axes, sets: dict[str, Paired], unit: st
         if not (count := paired.labels.size):
             continue
         # The smaller set lies on top, where it can be seen.
-        style = {"color": _COLOURS[index % len(_COLOURS)], "zorder": 2 + 1 / count}
+        style: dict[str, Any] = {"color": _COLOURS[index % len(_COLOURS)], "zorder": 2 + 1 / count}
         errors = paired.errors.ravel()
         kept = _thinned(errors)
         points = (side.ravel()[kept] for side in paired)

@@ -37,7 +37,7 @@ def predictions(
     if not frames:
         return
     sizes = np.array([len(frame.system) for frame in frames])
-    evaluator = None
+    model, evaluator = model.without_constant_neurons(), None
     for run in split_evenly(sizes, _BATCH_ATOMS):
         tiles = pack(model, [frames[index] for index in run], backend.lanes)
         room = Room.of(tiles)

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.nep import NepModel
+from mdflow.core.nep_file import write_nep
 from mdflow.core.progress import format_duration
 from mdflow.core.textfile import write_text
 from mdflow.engine.backend import Backend
@@ -45,10 +46,12 @@ def train(
     backend: Backend,
     folder: Path,
     start_from: NepModel | None = None,
+    output: Path | None = None,
     say: Callable[[str], None] = print,
 ) -> NepModel:
     """Writes loss.out in `folder`, and resumes from the checkpoint there if it is this run's.
 
+    The model goes to `output`, if given, before the checkpoint is removed.
     The test frames have no effect on the weights unless `settings.early_stop` is set.
     """
     if not train_frames:
@@ -69,12 +72,12 @@ def train(
             _run_epochs(run, seed, folder, key, say)
             trained = run.finish()
     _write_losses(folder, run.state.history)
+    if output:
+        write_nep(output, trained)
     (folder / CHECKPOINT).unlink(missing_ok=True)
     if run.epochs_done < run.epochs:
         say(f"Stopped early, after epoch {run.epochs_done}")
     say(f"Trained: {_describe(run.state.history[-1])}")
-    if trained.version == 5 != settings.version:
-        say("The model is NEP5, as the elements' energies are too far apart for NEP4's one bias")
     return trained
 
 
