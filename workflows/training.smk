@@ -5,6 +5,8 @@ Each job reads its own frozen spec.json, in a folder under training/.
 
 from mdflow.workflow.training.rules import TrainingRules
 
+TASKS = "read rattle pinch label fit explore sweep reference stability".split()
+
 training = TrainingRules(controller)
 controller.trained_potential = lambda: training.potential(checkpoints.gate)
 
@@ -20,8 +22,8 @@ rule potential:
         lambda wildcards: training.gate_marker(),
 
 
-for task in ("read", "rattle", "label", "fit", "explore", "sweep", "reference", "stability"):
-    is_cheap = task in ("read", "rattle")
+for task in TASKS:
+    is_cheap = task in ("read", "rattle", "pinch")
 
     rule:
         name:

@@ -143,9 +143,10 @@ def properties(system: System, frames: Sequence[System], labels: Sequence[Label]
 def _minimum(volumes: np.ndarray, energies: np.ndarray) -> tuple[float, float]:
     """V0 and B = V E''(V) of the Birch–Murnaghan form, which is a cubic in x = V^(−2/3)."""
     energy = np.polynomial.Polynomial.fit(volumes ** (-2 / 3), energies, 3)
-    for x in energy.deriv().roots():
-        if np.isreal(x) and x.real > 0 and (curvature := energy.deriv(2)(x.real)) > 0:
-            return x.real**-1.5, 4 / 9 * curvature * x.real**3.5 * GPA_PER_EV_A3
+    roots = energy.deriv().roots().astype(complex)
+    for x in roots[np.isreal(roots)].real.tolist():
+        if x > 0 and (curvature := float(energy.deriv(2)(x))) > 0:
+            return x**-1.5, 4 / 9 * curvature * x**3.5 * GPA_PER_EV_A3
     return np.nan, np.nan
 
 

@@ -10,7 +10,7 @@ from mdflow.training.physical_checks import Properties
 
 Pairs = Mapping[str, tuple[Properties, Properties]]
 """By material: the potential's and the labeller's."""
-_STYLES = (
+_STYLES: tuple[dict, dict] = (
     {"label": "potential", "color": "#0072B2"},
     {"label": "labeller", "color": "#D55E00", "linestyle": "", "marker": "o", "markersize": 3},
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from ase.geometry import minkowski_reduce
+from ase.geometry import get_distances, minkowski_reduce
 
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.system import System
@@ -17,6 +17,8 @@ STRETCH = 0.015
 """Standard deviation of the strain that all three axes share."""
 DISTORTION = 0.015
 """Standard deviation of each further strain component."""
+CLOSEST_SHARE = 0.72
+"""Of the shortest bond: no pair is pushed closer."""
 DECIMALS = 6
 """Of lengths in Å, so that a frame is the same after any text file."""
 
@@ -67,6 +69,35 @@ def starting_frame(
     return rounded(
         System(ideal.numbers, ideal.positions @ deformation + rattle, ideal.cell @ deformation)
     )
+
+
+def pinched(frame: System, rng: np.random.Generator) -> System:
+    """The frame with up to three pairs of neighbours pushed to 55–80% of their distance.
+
+    Heat alone almost never brings two cations this close. A potential that has not seen it may
+    find it attractive, and then the first such meeting in a long run is fatal.
+    """
+    vectors, distances = get_distances(frame.positions, cell=frame.cell, pbc=True)
+    np.fill_diagonal(distances, np.inf)
+    bond = np.median(distances.min(axis=1))
+    first, second = np.nonzero(np.triu(distances < 1.65 * bond))
+    elements = np.sort(frame.numbers[np.column_stack([first, second])], axis=1)
+    _, kind, counts = np.unique(elements, axis=0, return_inverse=True, return_counts=True)
+    chances = 1 / counts[kind.ravel()]  # Alike for each pair of elements, however rare.
+    positions = frame.positions.copy()
+    for _ in range(3):
+        if not chances.any():
+            break
+        pair = rng.choice(len(chances), p=chances / chances.sum())
+        i, j = first[pair], second[pair]
+        share = max(rng.uniform(0.55, 0.8), CLOSEST_SHARE * bond / distances[i, j])
+        moved = positions.copy()
+        moved[[i, j]] += np.outer([0.5, -0.5], (1 - share) * vectors[i, j])
+        gaps = get_distances(moved[[i, j]], moved, cell=frame.cell, pbc=True)[1]
+        if np.sort(gaps)[:, 1].min() > 0.99 * CLOSEST_SHARE * bond:
+            positions = moved
+        chances[np.isin(first, (i, j)) | np.isin(second, (i, j))] = 0
+    return rounded(System(frame.numbers, positions, frame.cell))
 
 
 def rounded(system: System) -> System:

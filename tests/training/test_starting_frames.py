@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mdflow.core.units import BOLTZMANN
 from mdflow.training import starting_frames
 from mdflow.training.labelling import geometry_key
-from mdflow.training.starting_frames import Crystal, random_cell, starting_frame
+from mdflow.training.starting_frames import Crystal, pinched, random_cell, starting_frame
 
 
 def rock_salt(**cations):
@@ -62,3 +62,15 @@ def test_rattling_follows_the_temperature(monkeypatch, temperature):
     first, second, distances = bonds(frame, 2.9)
     unlike = frame.numbers[first] != frame.numbers[second]
     assert distances[unlike].std() == pytest.approx(thermal, rel=0.1)
+
+
+def test_pinching_brings_every_pair_of_elements_close_but_none_too_close():
+    closest = {}
+    for seed in range(30):
+        frame = starting_frame([rock_salt(Mg=0.9, Ni=0.1)], (100, 100), (32, 40), 0, [seed])
+        frame = pinched(frame, np.random.default_rng(seed))
+        for first, second, distance in zip(*bonds(frame, 2.6), strict=True):
+            pair = frozenset(frame.numbers[[first, second]])
+            closest[pair] = min(closest.get(pair, np.inf), distance)
+    assert len(closest) == 6
+    assert all(1.3 < distance < 2.3 for distance in closest.values())

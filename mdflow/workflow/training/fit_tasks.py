@@ -49,7 +49,7 @@ def fit(step: Step, threads: int) -> dict[str, Any]:
         )
     elements = list(start.elements) if start else _elements(frames, spec["elements"])
     model = train(
-        frames,
+        frames + stored.load_pinched(spec["pinched"]),
         test,
         settings_from_keys({"type": elements} | spec["nep"]),
         seed=spec["seed"],
@@ -59,6 +59,7 @@ def fit(step: Step, threads: int) -> dict[str, Any]:
         say=partial(print, flush=True),
     )
     write_nep(step.folder / "nep.txt", model)
+    # Pinched frames are left out: nothing like them is known well enough for production.
     seen = as_seen(model, [frame.system for frame in frames], backend)
     Coverage.of(seen, len(model.elements)).write(step.folder / COVERAGE_FILE)
     errors = compare(model, test, backend).errors()

@@ -13,7 +13,13 @@ from mdflow.training.dataset import LabelledFrame, read_dataset
 from mdflow.training.exploration import Conditions, Trajectory, run_md
 from mdflow.training.labelling import LabelFailure, Labeller, Labelling
 from mdflow.training.novelty import Coverage, most_novel
-from mdflow.training.starting_frames import Crystal, draw_crystal, random_cell, starting_frame
+from mdflow.training.starting_frames import (
+    Crystal,
+    draw_crystal,
+    pinched,
+    random_cell,
+    starting_frame,
+)
 from mdflow.workflow.points import COVERAGE_FILE
 from mdflow.workflow.training import steps, stored
 from mdflow.workflow.training.coverage import as_seen
@@ -52,6 +58,17 @@ def rattle(step: Step, threads: int) -> dict[str, Any]:
     return {"frames": spec["frames"]}
 
 
+def pinch(step: Step, threads: int) -> dict[str, Any]:
+    """Small, cool cells, because only their close pairs matter."""
+    spec, fewest, coolest = step.spec, step.spec["atoms"][0], step.spec["temperatures_K"][0]
+    atoms = (fewest, min(spec["atoms"][1], fewest + fewest // 4))
+    recipe = (_crystals(spec), (coolest, coolest), atoms, spec["mixtures"])
+    seeds = [[*spec["seed"], index] for index in range(spec["frames"])]
+    frames = (pinched(starting_frame(*recipe, s), np.random.default_rng([*s, 1])) for s in seeds)
+    stored.save_frames(step.name, frames)
+    return {"frames": spec["frames"]}
+
+
 def explore(step: Step, threads: int) -> dict[str, Any]:
     """Run MD on new arrangements, and choose the snapshots to label."""
     spec, selection = step.spec, step.spec["selection"]
@@ -83,8 +100,8 @@ def explore(step: Step, threads: int) -> dict[str, Any]:
         chosen = [pool[index] for index in order[: spec["frames"]]]
     else:
         coverage = Coverage.read(steps.folder(spec["fit"]) / COVERAGE_FILE)
-        order = most_novel(coverage, as_seen(model, pool, backend), spec["frames"])
-        chosen = [pool[index] for index in order]
+        picks = most_novel(coverage, as_seen(model, pool, backend), spec["frames"])
+        chosen = [pool[index] for index in picks]
     stored.save_frames(step.name, chosen)
     return {"frames": len(chosen), "unstable_runs": sum(bool(run.failure) for run in runs)}
 

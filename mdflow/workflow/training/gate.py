@@ -34,6 +34,7 @@ def gate(step: Step, threads: int) -> dict[str, Any]:
     spec, limits = step.spec, step.spec["limits"]
     model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
     train, test, unseen = (stored.load_labelled(*spec[key]) for key in ("train", "test", "unseen"))
+    pinched = stored.load_pinched(spec["pinched"])
     sets = {"held-out": test, "held-out MD": unseen, "training": train}
     compared = {name: compare(model, frames, backend) for name, frames in sets.items() if frames}
     errors = {name: comparison.errors() for name, comparison in compared.items()}
@@ -57,11 +58,12 @@ def gate(step: Step, threads: int) -> dict[str, Any]:
     reasons += _instabilities(runs)
 
     labelled = [name for key in ("train", "test", "unseen") for each in spec[key] for name in each]
+    labelled += spec["pinched"]
     failed = [line for name in labelled for line in steps.result(name).get("failures", [])]
-    rounds = steps.result(spec["last_round"])
+    rounds = steps.result(spec["last_round"]) if spec["last_round"] else {"rounds": []}
     sections = [
         page.verdict(checks, reasons),
-        page.data(spec["labeller"], sets),
+        page.data(spec["labeller"], sets | {"pinched, also for training": pinched}),
         *page.physics(physics),
         *([page.stability(runs)] if runs else []),
         *([page.learning(rounds)] if rounds["rounds"][1:] else []),
@@ -77,7 +79,7 @@ def gate(step: Step, threads: int) -> dict[str, Any]:
             f"the potential failed its gate, so no production runs: {'; '.join(reasons)}. "
             f"Train it further, or change training.gate. The evidence is in {where}"
         )
-    write_dataset(step.folder / "train.xyz.xz", train)
+    write_dataset(step.folder / "train.xyz.xz", train + pinched)
     write_dataset(step.folder / "test.xyz.xz", test + unseen)
     stored.copy_potential(spec["fit"], step.name)
     print(f"The potential passed its gate: {where}")

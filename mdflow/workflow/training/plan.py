@@ -29,7 +29,7 @@ from mdflow.workflow.yamlfile import Document
 
 MAX_STEPS = 10_000
 # Random streams, so that no held-out frame shares its arrangement with a training frame.
-STARTING, HELD_OUT, CHECK_CELL, HELD_OUT_MD, STABILITY, FIRST_ROUND = range(6)
+STARTING, HELD_OUT, CHECK_CELL, HELD_OUT_MD, STABILITY, PINCHED, FIRST_ROUND = range(7)
 _FIT = Cost(minutes=240, memory_mb=8000, gpu=True, cores=None)
 _SMALL_MD = Cost(minutes=120)
 
@@ -77,8 +77,8 @@ class TrainingPlan:
         left = self.unfinished()
         if not left:
             return f"The potential is trained and has passed its gate: {self.out / self.potential}"
-        labels = f", with up to {self.most_labels} frames to label" if self.most_labels else ""
-        return f"Training jobs to do: {len(left)} of {len(self.steps)}{labels} in all."
+        labels = f" The recipe labels up to {self.most_labels} frames, and those of its checks."
+        return f"Training jobs to do: {len(left)}.{labels if self.most_labels else ''}"
 
 
 def plan_training(study: Study, training: Training, document: Document, out: Path) -> TrainingPlan:
@@ -105,6 +105,7 @@ class _Planner:
         self.folder = document.path.parent.absolute()
         self.steps: dict[str, Step] = {}
         self.most_labels = 0
+        self.pinched: list[_Source] = []
         self.materials = {name: study.settings_of(name) for name in study.materials}
         self.crystals = {}
         for name, material in self.materials.items():
@@ -155,6 +156,7 @@ class _Planner:
         if training.labeller:
             train += self._rattled("start", STARTING, training.starting_frames)
             test += self._rattled("held-out", HELD_OUT, training.held_out_frames)
+            self.pinched = self._rattled("pinched", PINCHED, training.pinched_frames)
         fit = self._fit("fit0", train, test, training.nep)
         for number in range(1, 1 + learning.rounds if training.labeller else 0):
             stream = FIRST_ROUND + number - 1
@@ -166,7 +168,9 @@ class _Planner:
             # One frame a run, and none of them is shown to the trainer, even to stop early.
             unseen = self._explored("held-out-md", fit, HELD_OUT_MD, "held-out", count, count)
         sweep = self._sweep(train, test) if training.sweep else None
-        return self._gate(sweep or fit, fit, sweep, train, test, unseen)
+        return self._gate(
+            sweep or fit, fit if training.labeller else None, sweep, train, test, unseen
+        )
 
     def _check(self) -> None:
         training = self.training
@@ -234,7 +238,8 @@ class _Planner:
     def _rattled(self, label: str, stream: int, count: int) -> list[_Source]:
         if not count:
             return []
-        frames = self._add(label, "rattle", self._cells(stream) | {"frames": count})
+        keyed = self._cells(stream) | {"frames": count}
+        frames = self._add(label, "pinch" if stream == PINCHED else "rattle", keyed)
         return [self._labelled(label, frames, count)]
 
     def _explored(
@@ -309,7 +314,7 @@ class _Planner:
     ) -> str:
         start = None if previous else self._start_from()
         keyed = {
-            "data": [[source.key for source in sources] for sources in (train, test)],
+            "data": [[source.key for source in sources] for sources in (train, test, self.pinched)],
             "nep": nep,
             "elements": self.elements,
             "seed": self.study.seed,
@@ -321,10 +326,11 @@ class _Planner:
             label,
             "fit",
             keyed,
-            _names(train + test) + ([previous] if previous else []),
+            _names(train + test + self.pinched) + ([previous] if previous else []),
             _FIT,
             train=[source.steps for source in train],
             test=[source.steps for source in test],
+            pinched=_names(self.pinched),
             start_from=start and str(start),
         )
 
@@ -367,7 +373,9 @@ class _Planner:
         }
         return self._add("stability", "stability", keyed, [fit], _SMALL_MD)
 
-    def _gate(self, chosen: str, last_round: str, sweep: str | None, *sets: list[_Source]) -> str:
+    def _gate(
+        self, chosen: str, last_round: str | None, sweep: str | None, *sets: list[_Source]
+    ) -> str:
         training, crystals = self.training, self.crystals.items()
         references = {name: self._reference(each) for name, each in crystals if training.labeller}
         stability = {
@@ -384,10 +392,18 @@ class _Planner:
             "stability": stability,
             "limits": training.gate.model_dump(),
         }
-        needs = [chosen, last_round, *references.values(), *stability.values()]
-        needs += [name for sources in sets for name in _names(sources)]
+        needs = [chosen, last_round or chosen, *references.values(), *stability.values()]
+        needs += [name for sources in (*sets, self.pinched) for name in _names(sources)]
         train, test, unseen = ([source.steps for source in sources] for sources in sets)
         labeller = training.labeller and training.labeller.calculator
         return self._add(
-            "gate", "gate", keyed, needs, train=train, test=test, unseen=unseen, labeller=labeller
+            "gate",
+            "gate",
+            keyed,
+            needs,
+            train=train,
+            test=test,
+            unseen=unseen,
+            pinched=_names(self.pinched),
+            labeller=labeller,
         )

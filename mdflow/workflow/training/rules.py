@@ -52,9 +52,12 @@ class TrainingRules:
 
     @property
     def resources(self) -> dict[str, Callable[[Any], Any]]:
-        def of(wildcards: Any) -> dict[str, Any]:
-            cost = self._cost(wildcards)
-            return self.machine.resources(cost.gpu, cost.minutes, cost.memory_mb)
+        def asking_for(name: str) -> Callable[[Any], Any]:
+            def amount(wildcards: Any) -> Any:
+                cost = self._cost(wildcards)
+                return self.machine.resources(cost.gpu, cost.minutes, cost.memory_mb).get(name)
+
+            return amount
 
         names = self.machine.resources(True, 1, 1) | self.machine.resources(False, 1, 1)
-        return {name: lambda wildcards, name=name: of(wildcards).get(name) for name in names}
+        return {name: asking_for(name) for name in names}

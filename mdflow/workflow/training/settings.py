@@ -75,6 +75,7 @@ class Training(_Section):
     atoms: tuple[Atoms, Atoms] = (16, 64)
     mixtures: Annotated[float, Field(ge=0, le=1)] = 0.0
     starting_frames: Frames = 200
+    pinched_frames: Frames = 50
     held_out_frames: Frames = 20
     nep: NepKeys = {}
     active_learning: ActiveLearning = ActiveLearning()
@@ -83,7 +84,8 @@ class Training(_Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        needs_labeller = {"starting_frames", "held_out_frames", "active_learning", "mixtures"}
+        needs_labeller = {"active_learning", "mixtures"}
+        needs_labeller |= {f"{kind}_frames" for kind in ("starting", "pinched", "held_out")}
         if not self.labeller and (given := needs_labeller & self.model_fields_set):
             raise ValueError(f"{min(given)} needs a labeller")
         if not self.data and not (self.labeller and self.starting_frames):

@@ -60,7 +60,8 @@ def freeze(step: Step, out: Path) -> None:
 
 def thaw(name: str) -> Step:
     fields = _read(folder(name) / "spec.json")
-    return Step(**fields | {"cost": Cost(**fields["cost"])})
+    fields["cost"] = Cost(**fields["cost"])
+    return Step(**fields)
 
 
 def _read(path: Path) -> dict[str, Any]:

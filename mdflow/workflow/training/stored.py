@@ -1,6 +1,7 @@
 """The files by which steps hand frames and potentials to one another."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mdflow.core.errors import InputError
@@ -14,6 +15,8 @@ from mdflow.training.labelling import file_digest
 from mdflow.workflow.points import COVERAGE_FILE
 from mdflow.workflow.training import steps
 
+PINCHED_WEIGHT = 0.3
+"""Such frames need only be repulsive, and must not cost accuracy elsewhere."""
 _FRAMES, _LABELLED = "frames.xyz", "labelled.xyz"
 
 
@@ -34,6 +37,10 @@ def load_labelled(*sources: Sequence[str]) -> list[LabelledFrame]:
     """Each source is the steps among which a batch of frames was dealt, in order."""
     paths = [steps.folder(name) / _LABELLED for source in sources for name in source]
     return [frame for path in paths if path.stat().st_size for frame in read_dataset(path)]
+
+
+def load_pinched(names: Sequence[str]) -> list[LabelledFrame]:
+    return [replace(frame, weight=PINCHED_WEIGHT) for frame in load_labelled(names)]
 
 
 def load_model(name: str) -> NepModel:

@@ -7,7 +7,7 @@ from mdflow.workflow.training import steps
 
 # Imported on demand, so that a short job does not wait for the others' libraries.
 _MODULES = {
-    **dict.fromkeys(("read", "rattle", "explore", "label", "reference"), "frame_tasks"),
+    **dict.fromkeys(("read", "rattle", "pinch", "explore", "label", "reference"), "frame_tasks"),
     **dict.fromkeys(("fit", "sweep", "stability"), "fit_tasks"),
     "gate": "gate",
 }
