@@ -34,7 +34,7 @@ def label(model, systems):
 
 
 def cells(count, seed=0, rattle_A=0.1):
-    """Sheared and rattled cells of 8 to 32 atoms, thinner than the cutoff, of varied composition."""
+    """Sheared, rattled cells of 8 to 32 atoms, thinner than the cutoff, of varied composition."""
     rng, systems = np.random.default_rng(seed), []
     for index in range(count):
         system = rock_salt([(2, 2, 1), (1, 1, 1), (2, 1, 1)][index % 3], rattle_A, rng)

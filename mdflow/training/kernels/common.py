@@ -39,7 +39,8 @@ def kinds_in(pairs: Any, row: Any) -> Any:
 
 def is_of_kind(pairs: Any, row: Any, kind: Any) -> Any:
     """1 in the lanes whose neighbour is of this kind, and 0 in the others."""
-    return np.where(np.equal(pairs.links[row, KIND], convert(kind, INT32)), 1.0, 0.0)
+    wanted: Any = convert(kind, INT32)
+    return np.where(np.equal(pairs.links[row, KIND], wanted), 1.0, 0.0)
 
 
 def basis_of(pairs: Any, row: Any, terms: int) -> Any:
