@@ -88,6 +88,8 @@ def read_settings(path: Path) -> Settings:
     keys = _Keys(path)
     for line, (key, *words) in numbered_words(read_text(path, MAX_BYTES)):
         keys.add(key, words, line)
+    if not keys.words:
+        raise InputError("the file sets nothing", "Name the elements, as in type 2 Mg O", path=path)
     return _settings(keys)
 
 

@@ -93,6 +93,11 @@ def test_a_bad_list_of_elements_is_refused(read, words):
         read(f"type {words}\n")
 
 
+def test_an_empty_file_is_not_taken_for_the_defaults(read):
+    with pytest.raises(InputError, match="sets nothing"):
+        read("# type 2 Mg O\n")
+
+
 def test_damage_gives_settings_or_one_clear_error(read):
     refused = 0
     for content in mutations(SAMPLE, 500):

@@ -144,4 +144,5 @@ def test_validate_gives_the_published_models_errors(mdflow, reference_data, name
     folder = reference_data / name
     found = json.loads(mdflow("validate", folder / "nep.txt", folder / data, "--json"))
     keys = ("energy_rmse_meV_atom", "force_rmse_meV_A", "virial_rmse_meV_atom")
-    assert [found[key] for key in keys] == pytest.approx(published, rel=0.03)
+    for key, error in zip(keys, published, strict=True):
+        assert found[key] == (error and pytest.approx(error, rel=0.03))
