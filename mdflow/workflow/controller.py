@@ -20,7 +20,13 @@ from mdflow.workflow.jobs import JOBS_FOLDER, Job, Work, make_jobs, read_job, un
 from mdflow.workflow.plan import make_plan
 from mdflow.workflow.run_folder import RunFolder
 from mdflow.workflow.site import Machine
-from mdflow.workflow.storage import CONTROLLER_LOCK, read_json, try_lock, write_json
+from mdflow.workflow.storage import (
+    CONTROLLER_LOCK,
+    find_disk_fault,
+    read_json,
+    try_lock,
+    write_json,
+)
 from mdflow.workflow.study import Study
 from mdflow.workflow.yamlfile import Document
 
@@ -260,7 +266,8 @@ class Controller(JobView):
         if self._fruitless[name] < MAX_FRUITLESS_ATTEMPTS:
             return True
         log = self.out / job.log
-        cause = (
+        # On a full disk, the job could not record its own cause.
+        cause = find_disk_fault(log.parent) or (
             f"The job ended {MAX_FRUITLESS_ATTEMPTS} times in a row with no new checkpoint. "
             + (_last_line(log).strip() or "It was killed, perhaps for want of memory.")
         )

@@ -27,7 +27,7 @@ from mdflow.workflow.jobs import Job
 from mdflow.workflow.points import COVERAGE_FILE, SAMPLE_STEPS, potential_path
 from mdflow.workflow.record import Record, recorded_steps, write_record
 from mdflow.workflow.run_folder import RunFolder
-from mdflow.workflow.storage import try_lock
+from mdflow.workflow.storage import describe_disk_error, try_lock
 
 
 class Interrupted(MdflowError):
@@ -59,10 +59,7 @@ def run_md_job(out: Path, job: Job, threads: int) -> None:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError):
-        return (
-            f"A file could not be read or written ({error.strerror or error}). "
-            "Check the disk and your quota, then run the same command again."
-        )
+        return describe_disk_error(error)
     return str(error) if isinstance(error, MdflowError) else f"{type(error).__name__}: {error}"
 
 

@@ -9,6 +9,8 @@ _CHATTER = (
     *("Assuming unrestricted", "Building DAG", "Using shell", "Provided ", "Rules claiming"),
     *("Conda environments", "Select jobs", "Execute ", "SLURM run ID", "Cleaning up SLURM log"),
     *("No SLURM account given", "No account was given", "Unable to guess SLURM account"),
+    # The controller gives each failure's cause and log instead.
+    "RuleException:\nCalledProcessError",
 )
 
 

@@ -40,6 +40,23 @@ def read_json(path: Path) -> dict[str, Any]:
     return fields
 
 
+def describe_disk_error(error: OSError) -> str:
+    return (
+        f"A file could not be read or written ({error.strerror or error}). "
+        "Check the disk and your quota, then run the same command again."
+    )
+
+
+def find_disk_fault(folder: Path) -> str | None:
+    """Why a megabyte cannot be written there, if it cannot."""
+    try:
+        write_bytes(folder / ".probe", bytes(2**20))
+        (folder / ".probe").unlink()
+    except OSError as error:
+        return describe_disk_error(error)
+    return None
+
+
 def try_lock(path: Path, patience_s: float = 0.0) -> IO[bytes] | None:
     """A lock that lasts until it is closed or its process dies; None if another holds it."""
     handle = path.open("ab")

@@ -188,6 +188,19 @@ def test_attempts_go_on_only_while_they_get_somewhere(tmp_path):
     assert "3 times in a row with no new checkpoint" in describe_study(tmp_path)
 
 
+def test_a_job_that_cannot_even_record_a_full_disk_is_diagnosed(tmp_path):
+    controller = plan(tmp_path)
+    (name,) = controller.jobs
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
+    try:
+        retries = [controller.should_retry(name) for _ in range(3)]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert retries == [True, True, False]
+    assert "Check the disk" in describe_study(tmp_path)
+
+
 def test_a_blow_up_keeps_its_frame_and_gives_no_number(tmp_path):
     with pytest.raises(MdflowError, match=r"In relaxation, the run blew up at step \d+"):
         run_here(tmp_path, GPU, replicas=2, time_step_fs=60, equilibration_ps=20)
