@@ -39,8 +39,9 @@ class State:
 
     def save(self, path: Path, key: str) -> None:
         stored: dict[str, Any] = {"format": FORMAT, "key": key, "history": self.history}
+        stored |= self._arrays()
         with atomic_path(path) as temporary:
-            np.savez(temporary, **(stored | self._arrays()))
+            np.savez(temporary, **stored)
 
     def restore(self, path: Path, key: str) -> str | None:
         """Take up a stored state, or return why not."""

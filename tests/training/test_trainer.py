@@ -257,3 +257,12 @@ def test_pbte_reaches_gpumds_errors_in_a_fifth_of_the_default_epochs(reference_d
     assert model.neighbour_counts == published.neighbour_counts
     energy, force, _ = errors(model, frames)
     assert energy <= 0.41 and force <= 39.9
+
+
+def test_zro2_reaches_gpumds_test_errors_in_a_third_of_the_default_epochs(reference_data, tmp_path):
+    folder = reference_data / "zro2"
+    settings = replace(read_settings(folder / "nep.in"), epochs=100)
+    frames = read_dataset(folder / "train.xyz")
+    model = trainer.train(frames, [], settings, seed=1, backend=CPU, folder=tmp_path)
+    assert model.w0.shape == read_nep(folder / "nep.txt").w0.shape
+    assert (errors(model, read_dataset(folder / "test.xyz")) <= [1.1, 90.7, 10.5]).all()
