@@ -1,7 +1,6 @@
 """Decide, without needing a GPU here, what this launch's jobs will run on."""
 
 import os
-import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -47,7 +46,7 @@ def slurm_machine(device: str, site_file: Path, dry_run: bool) -> tuple[Machine,
     named = "a" if site.gpu_partition else "no"
     why = f"{site_file} names {named} GPU partition" if device == "auto" else "the study says so"
     # A dry run also works away from the cluster.
-    known = [] if dry_run and not shutil.which("sinfo") else slurm.partitions()
+    known = [] if dry_run else slurm.partitions()
     cpu_partitions = _chosen(known, site.cpu_partition, "cpu_partition", site_file)
     gpu_partitions = _chosen(known, site.gpu_partition, "gpu_partition", site_file) if gpu else []
     cores = min([site.cores_per_job, *(each.cores for each in cpu_partitions if each.cores)])
