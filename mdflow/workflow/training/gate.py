@@ -55,14 +55,16 @@ def gate(step: Step, threads: int) -> dict[str, Any]:
         checks += [Check(material, key, value, limits[key]) for key, value in found.items()]
     runs = {material: steps.result(name) for material, name in spec["stability"].items()}
     reasons = [reason for check in checks if (reason := check.failure)]
-    reasons += _instabilities(runs)
+    excused = limits["stable_except"]
+    reasons += _instabilities({name: run for name, run in runs.items() if name not in excused})
+    caveats = list(_instabilities({name: run for name, run in runs.items() if name in excused}))
 
     labelled = [name for key in ("train", "test", "unseen") for each in spec[key] for name in each]
     labelled += spec["pinched"]
     failed = [line for name in labelled for line in steps.result(name).get("failures", [])]
     rounds = steps.result(spec["last_round"]) if spec["last_round"] else {"rounds": []}
     sections = [
-        page.verdict(checks, reasons),
+        page.verdict(checks, reasons, caveats),
         page.data(spec["labeller"], sets | {"pinched, also for training": pinched}),
         *page.physics(physics),
         *([page.stability(runs)] if runs else []),

@@ -47,8 +47,10 @@ def _rmses(row: Mapping[str, Any]) -> list[str]:
     return [_number(row[key], digits) for key, digits in zip(keys, (2, 1, 1), strict=True)]
 
 
-def verdict(checks: Sequence[Check], reasons: Sequence[str]) -> Section:
+def verdict(checks: Sequence[Check], reasons: Sequence[str], caveats: Sequence[str]) -> Section:
     text = f"The potential failed: {'; '.join(reasons)}." if reasons else "The potential passed."
+    if caveats:
+        text += f" Excused by stable_except: {'; '.join(caveats)}."
     rows = [
         (c.key, c.subject, _number(c.value, 2), f"{c.limit:g}", "failed" if c.failure else "passed")
         for c in checks

@@ -187,6 +187,12 @@ class _Planner:
                 "comparing phonons needs a labeller and phonopy",
                 "Name a labeller and run `pip install phonopy`, or remove this key",
             )
+        if unknown := [name for name in training.gate.stable_except if name not in self.crystals]:
+            raise self.document.error(
+                ("training", "gate", "stable_except"),
+                f"there is no material {unknown[0]!r}",
+                f"Choose from {', '.join(self.crystals)}",
+            )
         for name, crystal in self.crystals.items():
             if training.labeller and len(crystal["sites"]) > training.atoms[1]:
                 raise self.document.error(

@@ -13,7 +13,7 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Paths = Annotated[list[str], BeforeValidator(_listed)]
+Names = Annotated[list[str], BeforeValidator(_listed)]
 Positive = Annotated[float, Field(gt=0)]
 Frames = Annotated[int, Field(ge=0, le=MAX_FRAMES)]
 Atoms = Annotated[int, Field(ge=1, le=2000)]
@@ -64,11 +64,12 @@ class Gate(_Section):
     elastic_percent: Positive | None = None
     phonon_THz: Positive | None = None
     stable_ps: Annotated[float, Field(ge=0, le=100_000)] = 20.0
+    stable_except: Names = []
 
 
 class Training(_Section):
-    data: Paths = []
-    test_data: Paths = []
+    data: Names = []
+    test_data: Names = []
     labeller: LabellerSettings | None = None
     start_from: str | None = None
     temperatures_K: tuple[Kelvin, Kelvin] | None = None

@@ -1,0 +1,202 @@
+"""Training through the workflow, with the toy potential as its labeller."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from models import LATTICE_CONSTANT_A, rock_salt, toy_model
+from studies import MDFLOW, MINIATURE, ROOT, call, table
+
+from mdflow.core.nep_file import read_nep, write_nep
+from mdflow.engine import evaluate, select_backend
+from mdflow.training.dataset import LabelledFrame, read_dataset, write_dataset
+from mdflow.training.validation import compare
+from mdflow.workflow.study import read_study
+from mdflow.workflow.training import steps
+from mdflow.workflow.training.coverage import extrapolation_warning
+from mdflow.workflow.training.gate import GateClosed
+from mdflow.workflow.training.plan import plan_training
+from mdflow.workflow.training.tasks import run_task
+
+TEACHER = """
+from mdflow import NepCalculator
+
+class Teacher(NepCalculator):
+    def calculate(self, atoms, *arguments):
+        if len(atoms) == 14 and atoms.symbols[0] == atoms.symbols[2] == "Mg":
+            raise RuntimeError("no <b>luck</b> with 14 atoms")
+        super().calculate(atoms, *arguments)
+"""
+# The toy potential's own shape, so that no other kernels are compiled.
+NEP = {"cutoff": [4, 3.3], "n_max": [4, 4], "basis_size": [8, 8], "neuron": 8, "zbl": 1.8}
+RELAXED_A = 3.95
+# Enough for so few frames.
+GATE = {"energy_meV_atom": 30, "force_meV_A": 300, "stable_ps": 0.5}
+LEARNING = {
+    "labeller": {"calculator": "teacher.Teacher", "arguments": {"path": "teacher.txt"}},
+    "atoms": [8, 16],
+    "starting_frames": 50,
+    "pinched_frames": 5,
+    "held_out_frames": 6,
+    "nep": NEP | {"epoch": 60},
+    "active_learning": {"rounds": 2, "frames": 6, "md_runs": 4, "md_ps": 0.4},
+    "gate": GATE,
+}
+
+
+def crystal(*arguments, scale=1.0, **options):
+    cell, scale = rock_salt(*arguments, **options), scale * RELAXED_A / LATTICE_CONSTANT_A
+    return replace(cell, positions=scale * cell.positions, cell=scale * cell.cell)
+
+
+def write_study(folder, training, **changes):
+    write_nep(folder / "teacher.txt", toy_model())
+    (folder / "teacher.py").write_text(TEACHER)
+    keys = MINIATURE | {
+        "lattice_constant_A": RELAXED_A,
+        "temperatures_K": [600],
+        "training": training,
+    }
+    del keys["potential"]
+    lines = [f"{key}: {json.dumps(value)}\n" for key, value in (keys | changes).items()]
+    (folder / "study.yaml").write_text("".join(lines))
+    return folder / "study.yaml"
+
+
+def train_here(folder, training, **changes):
+    """Every step in this process, which spares Snakemake's starts. Returns the gate's result."""
+    study, document = read_study(write_study(folder, training, **changes))
+    plan = plan_training(study, study.training, document, folder / "results")
+    plan.freeze()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(plan.out)
+        for name in plan.unfinished():
+            run_task("training", [name], 1)
+        return steps.result(plan.gate)
+
+
+@pytest.fixture(scope="module")
+def learnt(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("learning")
+    return folder, train_here(folder, LEARNING)
+
+
+def page_of(folder):
+    return (folder / "results" / "potential" / "validation.html").read_text("utf-8")
+
+
+def test_a_formula_and_a_labeller_give_a_potential_close_to_it(learnt):
+    folder, _ = learnt
+    train_here(folder, LEARNING)
+    cell, backend = crystal(rattle_A=0.07, seed=9), select_backend("cpu", 1)
+    student = read_nep(folder / "results" / "potential" / "nep.txt")
+    learned, taught = (evaluate(model, cell, backend).forces for model in (student, toy_model()))
+    assert (learned - taught).std() < 0.15 * taught.std()
+    for title in ("Equation of state", "Elastic constants", "Phonons", "Stability", "passed"):
+        assert title in page_of(folder)
+
+
+def test_failed_frames_are_reported_and_the_rest_are_kept(learnt):
+    folder, result = learnt
+    train_here(folder, LEARNING)
+    out = folder / "results" / "potential"
+    kept = read_dataset(out / "train.xyz.xz") + read_dataset(out / "test.xyz.xz")
+    rounds = len(result["rounds"]) - 1
+    assert result["failed_frames"]
+    assert len(kept) + len(result["failed_frames"]) == 50 + 5 + 2 * 6 + rounds * 6
+    assert "no &lt;b&gt;luck" in page_of(folder)
+
+
+@pytest.mark.parametrize(("criterion", "rounds"), [(1e4, 1), (0, 2)])
+def test_rounds_end_at_the_criterion_or_else_the_budget(learnt, criterion, rounds):
+    learning = LEARNING["active_learning"] | {"until_force_meV_A": criterion}
+    history = train_here(learnt[0], LEARNING | {"active_learning": learning})["rounds"]
+    assert len(history) == 1 + rounds
+    assert (np.diff([row["frames"] for row in history]) > 0).all()
+
+
+@pytest.mark.parametrize("key", ["force_meV_A", "energy_meV_atom", "elastic_percent"])
+def test_each_kind_of_threshold_closes_the_gate(learnt, key):
+    folder, _ = learnt
+    with pytest.raises(GateClosed, match=f"{key} of .* over 1e-05"):
+        train_here(folder, LEARNING | {"gate": GATE | {key: 1e-5}})
+    assert "The potential failed" in page_of(folder)
+    assert not (folder / "results" / "potential" / "nep.txt").exists()
+
+
+def test_a_crystal_that_does_not_last_at_the_hottest_temperature_closes_the_gate(learnt):
+    training = LEARNING | {"temperatures_K": [600, 600]}
+    with pytest.raises(GateClosed, match=r"Mixed at 10000 K (failed|melted)"):
+        train_here(learnt[0], training, temperatures_K=[1e4])
+    training["gate"] = GATE | {"stable_except": "Mixed"}
+    train_here(learnt[0], training, temperatures_K=[1e4])
+    assert "Excused by stable_except" in page_of(learnt[0])
+
+
+def test_production_is_warned_only_outside_the_data(learnt, tmp_path):
+    train_here(learnt[0], LEARNING)
+    path = learnt[0] / "results" / "potential" / "coverage.npz"
+    model, cell = read_nep(path.with_name("nep.txt")), crystal((3, 3, 3), rattle_A=0.03)
+    squeezed = crystal((3, 3, 3), rattle_A=0.03, scale=0.9)
+    assert extrapolation_warning(path, model, cell) is None
+    for outside in (squeezed, crystal((3, 3, 3), rattle_A=0.25)):
+        assert "outside the training data" in extrapolation_warning(path, model, outside)
+    (tmp_path / "coverage.npz").write_text("damaged")
+    assert "not checked" in extrapolation_warning(tmp_path / "coverage.npz", model, cell)
+
+
+def write_data(path, cations=None):
+    backend, frames = select_backend("cpu", 1), []
+    for seed in range(80):
+        rattle, scale = 0.02 + seed % 3 * 0.025, 0.98 + 0.007 * (seed % 7)
+        cell = crystal((1, 1, 2), rattle_A=rattle, seed=seed, scale=scale)
+        if cations:
+            cell = replace(cell, numbers=np.where(cell.numbers == 8, 8, cations[seed % 2]))
+        out = evaluate(toy_model(), cell, backend)
+        frames.append(LabelledFrame(cell, out.energies.sum(), out.forces, out.virials.sum(axis=0)))
+    write_dataset(path, frames)
+
+
+def test_a_sweep_passes_on_its_most_accurate_candidate(tmp_path):
+    write_data(tmp_path / "data.xyz", cations=(12, 28))
+    training = {"data": "data.xyz", "nep": NEP | {"epoch": 1}, "sweep": {"epoch": [2, 60, 4]}}
+    train_here(tmp_path, training | {"gate": GATE | {"stable_ps": 0}})
+    (sweep,) = tmp_path.glob("results/training/sweep-*")
+    rows = json.loads((sweep / "result.json").read_text())["candidates"]
+    assert all(row["atom_steps_per_s"] > 0 and row["frames"] == 72 for row in rows)
+    chosen = tmp_path / "results" / "potential" / "nep.txt"
+    assert chosen.read_bytes() == (sweep.with_name(rows[1]["step"]) / "nep.txt").read_bytes()
+    assert (sweep / "sweep.png").exists()
+    warning = extrapolation_warning(chosen.with_name("coverage.npz"), read_nep(chosen), crystal())
+    assert "never hold Mg together with Ni" in warning
+
+
+def test_one_call_goes_from_data_to_kappa_unless_the_gate_closes(tmp_path):
+    write_data(tmp_path / "data.xyz")
+    training = {"data": "data.xyz", "nep": NEP | {"epoch": 100}}
+    command = [*MDFLOW, "run", "study.yaml", "--cores", "1"]
+
+    write_study(tmp_path, training | {"gate": GATE | {"force_meV_A": 0.001}})
+    said = call(command, tmp_path, status=1)
+    assert "failed its gate" in said and "force_meV_A of held-out frames" in said
+    assert not list(tmp_path.glob("results/runs/*"))
+    (fitted,) = tmp_path.glob("results/training/fit0-*/nep.txt")
+    trained_at = fitted.stat().st_mtime_ns
+
+    write_study(tmp_path, training | {"gate": GATE})
+    call(command, tmp_path)
+    (row,) = table(tmp_path / "results")
+    assert row["potential"] == "trained"
+    assert np.isfinite(float(row["kappa_W_mK"]))
+    assert fitted.stat().st_mtime_ns == trained_at
+    assert (tmp_path / "results/potential/nep.txt").read_bytes() == fitted.read_bytes()
+
+
+def test_the_shipped_potential_meets_its_recipes_limits_on_its_held_out_frames():
+    folder = ROOT / "potentials" / "j14"
+    model, held_out = read_nep(folder / "nep.txt"), read_dataset(folder / "test.xyz.xz")
+    errors = compare(model, held_out, select_backend("cpu", 1)).errors()
+    assert errors["energy_rmse_meV_atom"] < 5
+    assert errors["force_rmse_meV_A"] < 100
+    assert not extrapolation_warning(folder / "coverage.npz", model, held_out[-1].system)
