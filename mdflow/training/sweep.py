@@ -55,5 +55,6 @@ def speed_figure(rows: Sequence[Mapping[str, Any]], best: int) -> Figure:
             axes.annotate(str(index + 1), point, xytext=(6, 4), textcoords="offset points")
         axes.set(xlabel="MD speed (million atom-steps/s)", ylabel=f"Held-out {label}")
         axes.margins(0.15)
+        axes.set(xlim=(0, 1.15 * axes.get_xlim()[1]), ylim=(0, None))
     figure.axes[0].legend()
     return figure

@@ -8,5 +8,5 @@ arrangements: 2
 time_step_fs: 3
 relaxation_ps: 12
 equilibration_ps: 9
-production_ps: 240
+production_ps: 420
 driving_force_per_A: 2e-3
