@@ -96,6 +96,14 @@ def _is_same(first: LabelledFrame, second: LabelledFrame) -> bool:
     return False
 
 
+def without_leaks(
+    train: Sequence[LabelledFrame], test: Sequence[LabelledFrame]
+) -> list[LabelledFrame]:
+    """The test frames that repeat no training frame."""
+    leaked = {later for later, earlier in _repeats([*train, *test]) if earlier < len(train)}
+    return [frame for index, frame in enumerate(test, start=len(train)) if index not in leaked]
+
+
 def _repeats(frames: Sequence[LabelledFrame]) -> list[tuple[int, int]]:
     """Each frame that repeats an earlier one, with the first such."""
     groups: dict[bytes, list[int]] = defaultdict(list)

@@ -28,6 +28,10 @@ MAX_RELAXATION_STEPS = 60
 _VOIGT = ([0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])
 
 
+class NoStress(LabelFailure):
+    """Unlike other failures, trying again cannot mend this one."""
+
+
 @dataclass(frozen=True, eq=False)
 class Properties:
     """Atoms follow each strain affinely, so the moduli are clamped-ion ones, at 0 K."""
@@ -78,7 +82,7 @@ def _system(atoms: Atoms) -> System:
 
 def _stress(system: System, label: Label) -> np.ndarray:
     if label.virial is None:
-        raise LabelFailure("it gives no stress")
+        raise NoStress("it gives no stress")
     return -label.virial[_VOIGT] / system.volume
 
 

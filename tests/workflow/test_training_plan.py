@@ -76,6 +76,8 @@ def test_rock_salt_is_reduced_to_its_two_sites(tmp_path):
         ({"atoms": [1, 1]}, 1, "more than the labeller may get"),
         ({"gate": {"force": 100}}, 5, "Did you mean 'force_meV_A'"),
         ({"gate": {"stable_except": "CuO"}}, 5, "no material 'CuO'"),
+        ({"nep": {"fine_tune": "old.txt"}}, 5, "use training.start_from"),
+        ({"nep": {"neuron": 3}, "start_from": "j14"}, 5, "another neuron"),
         ({"nep": {"neurons": 3}}, 5, "neurons"),
         ({"active_learning": {"nep": {"epoch": -1}}}, 5, "epoch"),
         ({"sweep": {"cutoff": [[5, 4], [-1, 4]]}}, 5, "cutoff"),

@@ -136,6 +136,12 @@ def label(step: Step, threads: int) -> dict[str, Any]:
                         f"the labeller failed on its first {len(failures)} frames ({failure}). "
                         "Check its arguments."
                     ) from None
+    # The step stays unfinished, so the next launch tries again; its good labels are stored.
+    if len(failures) > len(frames):
+        raise MdflowError(
+            f"the labeller failed on {len(failures)} of {len(share)} frames; see this job's log. "
+            "Mend the cause and run the same command again."
+        )
     stored.save_labelled(step.name, frames)
     if failures:
         stored.save_frames(step.name, [systems[index] for index in failures], "failed.xyz")
@@ -153,8 +159,13 @@ def reference(step: Step, threads: int) -> dict[str, Any]:
         try:
             cell = physical_checks.relax(cell, labelling)
             frames = [_frame(s, labelling) for s in physical_checks.probes(cell, spec["phonons"])]
-        except LabelFailure as failure:
+        except physical_checks.NoStress as failure:
             return {"failure": str(failure)}
+        except LabelFailure as failure:
+            raise MdflowError(
+                f"the labeller failed on a cell for the physical checks ({failure}). "
+                "Mend the cause and run the same command again."
+            ) from None
     stored.save_frames(step.name, [cell])
     stored.save_labelled(step.name, frames)
     return {"failure": None}

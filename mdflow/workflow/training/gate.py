@@ -6,7 +6,7 @@ from typing import Any
 from mdflow.core.errors import MdflowError
 from mdflow.core.nep import NepModel
 from mdflow.engine import Backend, select_backend
-from mdflow.training.audit import audit
+from mdflow.training.audit import audit, without_leaks
 from mdflow.training.dataset import write_dataset
 from mdflow.training.labelling import Label
 from mdflow.training.physical_checks import Properties, differences, properties
@@ -17,7 +17,8 @@ from mdflow.workflow.training import page, steps, stored
 from mdflow.workflow.training.page import Check
 from mdflow.workflow.training.steps import Step
 
-MELTED_SHARE = 0.5
+MELTED_SHARE = 0.25
+"""Of atoms off their sites. One molten sublattice of two gives a half."""
 _ERRORS = {
     "energy_meV_atom": "energy_rmse_meV_atom",
     "force_meV_A": "force_rmse_meV_A",
@@ -35,7 +36,8 @@ def gate(step: Step, threads: int) -> dict[str, Any]:
     model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
     train, test, unseen = (stored.load_labelled(*spec[key]) for key in ("train", "test", "unseen"))
     pinched = stored.load_pinched(spec["pinched"])
-    sets = {"held-out": test, "held-out MD": unseen, "training": train}
+    judges = without_leaks(train, test)
+    sets = {"held-out": judges, "held-out MD": unseen, "training": train}
     compared = {name: compare(model, frames, backend) for name, frames in sets.items() if frames}
     errors = {name: comparison.errors() for name, comparison in compared.items()}
     checks = [
@@ -55,9 +57,16 @@ def gate(step: Step, threads: int) -> dict[str, Any]:
         checks += [Check(material, key, value, limits[key]) for key, value in found.items()]
     runs = {material: steps.result(name) for material, name in spec["stability"].items()}
     reasons = [reason for check in checks if (reason := check.failure)]
+    tested = {symbol for frame in judges + unseen for symbol in frame.system.symbols}
+    if untested := [symbol for symbol in spec["elements"] if symbol not in tested]:
+        reasons.append(f"no held-out frame that is new to it holds {', '.join(untested)}")
     excused = limits["stable_except"]
     reasons += _instabilities({name: run for name, run in runs.items() if name not in excused})
-    caveats = list(_instabilities({name: run for name, run in runs.items() if name in excused}))
+    failures = _instabilities({name: run for name, run in runs.items() if name in excused})
+    caveats = [f"Excused by stable_except: {failure}." for failure in failures]
+    for name in spec["unseen_md"]:
+        if count := steps.result(name)["unstable_runs"]:
+            caveats.append(f"{count} of the short runs that gave the held-out MD frames blew up.")
 
     labelled = [name for key in ("train", "test", "unseen") for each in spec[key] for name in each]
     labelled += spec["pinched"]
@@ -75,6 +84,8 @@ def gate(step: Step, threads: int) -> dict[str, Any]:
     write_page(
         step.folder, model, compared, name="the trained potential", notes=notes, sections=sections
     )
+    for remark in caveats + notes:
+        print(f"Warning: {remark}")
     where = (step.folder / "validation.html").absolute()
     if reasons:
         raise GateClosed(

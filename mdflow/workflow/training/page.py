@@ -49,8 +49,7 @@ def _rmses(row: Mapping[str, Any]) -> list[str]:
 
 def verdict(checks: Sequence[Check], reasons: Sequence[str], caveats: Sequence[str]) -> Section:
     text = f"The potential failed: {'; '.join(reasons)}." if reasons else "The potential passed."
-    if caveats:
-        text += f" Excused by stable_except: {'; '.join(caveats)}."
+    text = " ".join([text, *caveats])
     rows = [
         (c.key, c.subject, _number(c.value, 2), f"{c.limit:g}", "failed" if c.failure else "passed")
         for c in checks
@@ -67,6 +66,10 @@ def data(labeller: str | None, sets: Mapping[str, Sequence[LabelledFrame]]) -> S
             "counted here, and where it is itself a fitted model, the frames are model-labelled. "
             "Held-out frames have arrangements and cell shapes drawn apart from the training set's."
         )
+    text += (
+        " A sweep and early_stop choose by the held-out frames, whose errors then flatter a little."
+        " Held-out MD frames take no part in any choice."
+    )
     rows = [
         (name, str(len(frames)), str(sum(len(frame.system) for frame in frames)))
         for name, frames in sets.items()

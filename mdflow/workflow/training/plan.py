@@ -17,7 +17,7 @@ from mdflow.core.errors import InputError
 from mdflow.core.nep_file import read_nep
 from mdflow.core.shipped import shipped_folder
 from mdflow.training.labelling import Labeller, file_digest
-from mdflow.training.nep_in import settings_from_keys
+from mdflow.training.nep_in import check_architecture, settings_from_keys
 from mdflow.workflow.points import digest
 from mdflow.workflow.storage import read_json
 from mdflow.workflow.study import Study
@@ -172,15 +172,24 @@ class _Planner:
             sweep or fit, fit if training.labeller else None, sweep, train, test, unseen
         )
 
+    def _check_nep(self, keys: dict[str, Any]) -> None:
+        settings = settings_from_keys(keys)
+        if settings.fine_tune:
+            raise InputError("fine_tune belongs to nep.in", "In a study, use training.start_from")
+        if self._start_model:
+            start = self._start_model
+            check_architecture(settings, start.without_constant_neurons(), start.w1.shape[1])
+
     def _check(self) -> None:
-        training = self.training
+        training, path = self.training, self._start_from()
+        self._start_model = read_nep(path) if path else None
         with self._blame("training", "nep"):
-            settings_from_keys(training.nep)
+            self._check_nep(training.nep)
         with self._blame("training", "active_learning", "nep"):
-            settings_from_keys(training.nep | training.active_learning.nep)
+            self._check_nep(training.nep | training.active_learning.nep)
         with self._blame("training", "sweep"):
             for candidate in self._candidates():
-                settings_from_keys(training.nep | candidate)
+                self._check_nep(training.nep | candidate)
         if training.gate.phonon_THz and not (training.labeller and find_spec("phonopy")):
             raise self.document.error(
                 ("training", "gate", "phonon_THz"),
@@ -397,6 +406,7 @@ class _Planner:
             "references": references,
             "stability": stability,
             "limits": training.gate.model_dump(),
+            "elements": self.elements,
         }
         needs = [chosen, last_round or chosen, *references.values(), *stability.values()]
         needs += [name for sources in (*sets, self.pinched) for name in _names(sources)]
@@ -410,6 +420,7 @@ class _Planner:
             train=train,
             test=test,
             unseen=unseen,
+            unseen_md=[self.steps[names[0]].spec["source"] for names in unseen],
             pinched=_names(self.pinched),
             labeller=labeller,
         )
