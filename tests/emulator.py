@@ -259,10 +259,10 @@ def rehearse_launch(function, grid, block, *arguments):
     device = SimpleNamespace(compute_capability=(9, 0))
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(sys.modules, cupy=cupy))
-        for module in ("dispatcher", "codegen"):
-            target = f"numba.cuda.{module}.get_current_device"
-            stack.enter_context(mock.patch(target, return_value=device, create=True))
-        for name in ("cudadrv.devices._runtime", "api.current_context", "api.external_stream"):
+        stack.enter_context(mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device))
+        runtime = stack.enter_context(mock.patch("numba.cuda.cudadrv.devices._runtime"))
+        runtime.get_or_create_context.return_value.device = device
+        for name in ("api.current_context", "api.external_stream"):
             stack.enter_context(mock.patch(f"numba.cuda.{name}"))
         stack.enter_context(mock.patch("numba.cuda.codegen.CUDACodeLibrary.get_cufunc"))
         launch = stack.enter_context(mock.patch("mdflow.engine.cuda.toolkit.launch"))
