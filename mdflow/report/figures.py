@@ -58,7 +58,8 @@ def draw(series: dict[str, list[Row]], title: str | None, logarithmic: bool) -> 
         doubted = [(row.temperature_K, row.kappa_W_mK) for row in rows if row.warnings]
         if doubted:
             axes.plot(*zip(*doubted, strict=True), marker, color=colour, mfc="white", zorder=3)
-    if logarithmic:
+    # A short run can give a negative κ, which a logarithmic axis would hide.
+    if logarithmic and all((row.kappa_W_mK or 0) > 0 for rows in series.values() for row in rows):
         axes.set(xscale="log", yscale="log")
         for axis in (axes.xaxis, axes.yaxis):
             low, high = axis.get_view_interval()

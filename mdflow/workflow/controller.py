@@ -22,6 +22,7 @@ from mdflow.workflow.run_folder import RunFolder
 from mdflow.workflow.site import Machine
 from mdflow.workflow.storage import (
     CONTROLLER_LOCK,
+    PLAN_FILE,
     find_disk_fault,
     read_json,
     try_lock,
@@ -129,6 +130,12 @@ class Controller(JobView):
         if self.machine.slurm and not self.dry_run:
             threading.Thread(target=self._show_progress, daemon=True).start()
 
+    def retire_results(self) -> None:
+        """While a new potential is trained, the last one's table is not the study's."""
+        (self.out / PLAN_FILE).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            (self.out / "kappa.csv").replace(self.out / "kappa.previous.csv")
+
     def release(self) -> None:
         """Let another controller take the folder, as the end of this process also does."""
         if self._lock:
@@ -173,8 +180,13 @@ class Controller(JobView):
                 for folder in self._folders(job):
                     folder.clear_failure()
             self._saved_steps = {name: self._saved(job) for name, job in self.jobs.items()}
-        for job in new:
-            (self.out / job.marker).unlink(missing_ok=True)
+            for job in new:
+                (self.out / job.marker).unlink(missing_ok=True)
+            if self.jobs and (self.out / "kappa.csv").exists():
+                from mdflow.workflow.table import write_outputs
+
+                # Until the runs end, the table must not pass an earlier study's κ off as theirs.
+                write_outputs(self.out)
         self._scheduled = True
         self._announce(list(self.jobs.values()))
 

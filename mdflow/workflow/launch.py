@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from mdflow.workflow.site import SITE_FILE, Machine, Site
 from mdflow.workflow.study import read_study
 
 _JOB_VARIABLE = "MDFLOW_LAUNCH"
+_GRAPHS = {"--dag", "--rulegraph", "--filegraph", "--d3dag"}
 _INSPECTIONS = (
     "dryrun",
     "lint",
@@ -73,7 +74,9 @@ def attach(workflow: Any) -> JobView:
         out, machine = json.loads(os.environ[_JOB_VARIABLE])
         return JobView(Path(out), Machine(**machine | {"site": Site(**machine["site"])}))
     try:
-        controller = _prepared or _from_command_line(workflow)
+        # Snakemake's own standard output may be a graph that is piped to another program.
+        with redirect_stdout(sys.stderr if _GRAPHS & set(sys.argv) else sys.stdout):
+            controller = _prepared or _from_command_line(workflow)
     except MdflowError as error:
         print(f"mdflow: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
@@ -88,6 +91,7 @@ def attach(workflow: Any) -> JobView:
         workflow.register_resource("queue_slots", machine.site.max_jobs)
         snakemake_hooks.adopt_surviving_jobs(controller)
         snakemake_hooks.keep_slurm_errors(controller)
+        snakemake_hooks.end_at_once_on_sigterm()
     return controller
 
 

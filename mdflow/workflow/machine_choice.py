@@ -52,6 +52,8 @@ def slurm_machine(device: str, site_file: Path, dry_run: bool) -> tuple[Machine,
     cores = min([site.cores_per_job, *(each.cores for each in cpu_partitions if each.cores)])
     minutes = (_longest(site, cpu_partitions), _longest(site, gpu_partitions))
     reason = f"Jobs ask SLURM for {'a GPU' if gpu else 'CPU cores'}, because {why}."
+    if gpu and not find_spec("cupy"):
+        reason += " Warning: mdflow's CUDA extra is not installed, so they cannot use it."
     return Machine(site, True, gpu, cores, *minutes), reason
 
 

@@ -52,6 +52,8 @@ class Plan:
         for path, content in self.inputs.items():
             (out / path).parent.mkdir(parents=True, exist_ok=True)
             write_bytes(out / path, content)
+            if path.name == "nep.txt" and path.with_name(COVERAGE_FILE) not in self.inputs:
+                (out / path).with_name(COVERAGE_FILE).unlink(missing_ok=True)
         write_json(out / PLAN_FILE, {"plot": self.plot, "points": list(map(asdict, self.points))})
 
 

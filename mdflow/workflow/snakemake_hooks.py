@@ -1,5 +1,7 @@
 """Every use of Snakemake's internals. Each gives something that it has no setting for."""
 
+import os
+import signal
 from typing import Any
 
 from mdflow.workflow.controller import Controller
@@ -41,6 +43,13 @@ def retry_while_progressing(controller: Controller) -> None:
         return fixed.fget(job)
 
     Job.restart_times = property(restart_times)
+
+
+def end_at_once_on_sigterm() -> None:
+    """Snakemake would hold the folder until its jobs end, which can take a day. They can go on."""
+    from snakemake.scheduling.job_scheduler import JobScheduler
+
+    JobScheduler.exit_gracefully = lambda *_: os._exit(128 + signal.SIGTERM)
 
 
 def keep_slurm_errors(controller: Controller) -> None:

@@ -191,6 +191,10 @@ def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> tuple[
         if key == "potential" and isinstance(value, str) and Path(value).is_file():
             value = os.path.relpath(Path(value).resolve(), path.parent.resolve())
         document.values[key] = value
+        if isinstance(materials := document.values.get("materials"), dict) and key == "potential":
+            for material in materials.values():
+                if isinstance(material, dict):
+                    material.pop(key, None)
         document.lines = {keys: line for keys, line in document.lines.items() if keys[0] != key}
     study = document.validate(Study)
     if not all(study.settings_of(name).temperatures_K for name in study.materials):

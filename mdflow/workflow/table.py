@@ -56,7 +56,11 @@ def pool_point(out: Path, point: Point, unfinished_too: bool = False) -> Row:
         missing_runs=len(missing),
         folder=f"runs/{conditions.name}",
     )
-    warnings = [*_missing_warning(missing, len(folders)), *point.warnings, *run_warnings[:1]]
+    warnings = [
+        *_missing_warning(missing, len(folders)),
+        *point.warnings,
+        *dict.fromkeys(run_warnings),
+    ]
     if arrangements:
         summary = summarise(
             list(arrangements.values()),

@@ -8,6 +8,7 @@ import pytest
 from models import LATTICE_CONSTANT_A, rock_salt, toy_model
 from studies import MDFLOW, MINIATURE, ROOT, call, table
 
+from mdflow.core.errors import MdflowError
 from mdflow.core.nep_file import read_nep, write_nep
 from mdflow.engine import evaluate, select_backend
 from mdflow.training.dataset import LabelledFrame, read_dataset, write_dataset
@@ -20,10 +21,13 @@ from mdflow.workflow.training.plan import plan_training
 from mdflow.workflow.training.tasks import run_task
 
 TEACHER = """
+import os
 from mdflow import NepCalculator
 
 class Teacher(NepCalculator):
     def calculate(self, atoms, *arguments):
+        if "TEACHER_IS_DOWN" in os.environ:
+            raise RuntimeError("licence server down")
         if len(atoms) == 14 and atoms.symbols[0] == atoms.symbols[2] == "Mg":
             raise RuntimeError("no <b>luck</b> with 14 atoms")
         super().calculate(atoms, *arguments)
@@ -172,6 +176,38 @@ def test_a_sweep_passes_on_its_most_accurate_candidate(tmp_path):
     assert "never hold Mg together with Ni" in warning
 
 
+@pytest.mark.parametrize(("test_data", "missing"), [("data.xyz", "Mg"), ("other.xyz", "Ni")])
+def test_leaked_frames_and_untested_elements_do_not_open_the_gate(tmp_path, test_data, missing):
+    write_data(tmp_path / "all.xyz", cations=(12, 28))
+    frames = read_dataset(tmp_path / "all.xyz")
+    write_dataset(tmp_path / "data.xyz", frames[:4])
+    write_dataset(tmp_path / "other.xyz", frames[4:10:2])
+    gate = {"energy_meV_atom": 1e6, "force_meV_A": 1e6, "stable_ps": 0}
+    training = {"data": "data.xyz", "test_data": test_data, "nep": NEP | {"epoch": 1}, "gate": gate}
+    with pytest.raises(GateClosed, match=f"no held-out frame that is new to it holds {missing}"):
+        train_here(tmp_path, training)
+
+
+def test_a_labeller_that_was_down_is_tried_again(tmp_path, monkeypatch):
+    study, document = read_study(write_study(tmp_path, LEARNING | {"held_out_frames": 2}))
+    plan = plan_training(study, study.training, document, tmp_path / "results")
+    plan.freeze()
+    monkeypatch.chdir(plan.out)
+    frames, labels, reference = (
+        next(name for name in plan.unfinished() if name.startswith(start))
+        for start in ("held-out-", "held-out-labels", "reference")
+    )
+    run_task("training", [frames], 1)
+    monkeypatch.setenv("TEACHER_IS_DOWN", "1")
+    for name in (labels, reference):
+        with pytest.raises(MdflowError, match="run the same command again"):
+            run_task("training", [name], 1)
+        assert name in plan.unfinished()
+    monkeypatch.delenv("TEACHER_IS_DOWN")
+    run_task("training", [labels], 1)
+    assert steps.result(labels)["frames"]
+
+
 def test_one_call_goes_from_data_to_kappa_unless_the_gate_closes(tmp_path):
     write_data(tmp_path / "data.xyz")
     training = {"data": "data.xyz", "nep": NEP | {"epoch": 100}}
@@ -191,6 +227,11 @@ def test_one_call_goes_from_data_to_kappa_unless_the_gate_closes(tmp_path):
     assert np.isfinite(float(row["kappa_W_mK"]))
     assert fitted.stat().st_mtime_ns == trained_at
     assert (tmp_path / "results/potential/nep.txt").read_bytes() == fitted.read_bytes()
+
+    write_study(tmp_path, training | {"gate": GATE | {"force_meV_A": 0.001}})
+    call(command, tmp_path, status=1)
+    assert not (tmp_path / "results" / "kappa.csv").exists()
+    assert (tmp_path / "results" / "kappa.previous.csv").exists()
 
 
 def test_the_shipped_potential_meets_its_recipes_limits_on_its_held_out_frames():

@@ -5,6 +5,7 @@ import json
 import resource
 import shutil
 import signal
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from studies import (
     started,
     table,
     wait_for,
+    write_study,
 )
 
 import mdflow
@@ -35,6 +37,7 @@ from mdflow.workflow.checkpoint import read_checkpoint
 from mdflow.workflow.site import Machine, Site
 from mdflow.workflow.status import describe_study
 from mdflow.workflow.storage import try_lock
+from mdflow.workflow.study import read_study
 from mdflow.workflow.table import pool_point, read_plan, write_outputs
 
 STORED = Path(__file__).with_name("stored_format_1")
@@ -76,9 +79,25 @@ def test_only_new_work_runs(folder, change, expected):
     assert work(plan(folder, **change)) == expected
 
 
-def test_an_upgrade_reruns_nothing(folder, monkeypatch):
-    monkeypatch.setattr(mdflow, "__version__", "99.0")
-    assert work(plan(folder)) == []
+def test_an_upgrade_reruns_nothing(folder):
+    program = "import mdflow; mdflow.__version__ = '99.0'; import mdflow.cli; mdflow.cli.main()"
+    said = call([sys.executable, "-c", program, "run", "study.yaml", "--dry-run"], folder)
+    assert "Runs to do: 0." in said
+
+
+def test_a_new_potential_takes_the_old_kappa_out_of_the_table_at_once(folder):
+    write_outputs(folder / "results")
+    assert table(folder / "results")[0]["kappa_W_mK"]
+    write_nep(folder / "nep.txt", replace(toy_model(), w1=toy_model().w1 * 1.01))
+    plan(folder)
+    (row,) = table(folder / "results")
+    assert (row["kappa_W_mK"], row["missing_runs"]) == ("", "1")
+
+
+def test_a_potential_on_the_command_line_replaces_a_materials_own(folder):
+    path = write_study(folder, materials={"Own": {"formula": "MgO", "potential": "nep.txt"}})
+    study, _ = read_study(path, {"potential": "j14"})
+    assert list(study.settings_of("Own").potential) == ["j14"]
 
 
 def test_a_potential_is_known_by_its_content(folder, finished):

@@ -63,10 +63,12 @@ def local_table(folder, **changes):
 def test_the_unedited_profile_gives_the_local_table_past_a_killed_controller(folder, tmp_path):
     study = {"replicas": 2, "materials": {"it's $HOME; {x} é": "(Mg,Ni)O"}}
     path = write_study(folder, **study)
-    with started(BY_SNAKEMAKE, folder):
+    with started(BY_SNAKEMAKE, folder) as controller:
         wait_for(lambda: len(jobs(folder)) == 2)
         # Queued jobs must not read the study, which the user may be editing.
         path.write_text("materials: [")
+        controller.terminate()
+        assert controller.wait(60) == 128 + 15
     wait_for(lambda: md_processes(folder / "results"))[0].suspend()
     write_study(folder, **study)
     # One survivor is watched, and the other ends before its turn comes.
@@ -114,8 +116,9 @@ def test_a_run_goes_on_through_every_kind_of_interruption(folder, tmp_path):
             lambda process, number: slurm.call("scancel", number),
             lambda process, number: slurm.call("scontrol", "requeue", number),
             lambda process, number: process.kill(),
+            # SLURM refuses a time that has passed, as "now" has once the second turns.
             lambda process, number: slurm.call(
-                "scontrol", "update", f"job={number}", "EndTime=now"
+                "scontrol", "update", f"job={number}", "EndTime=now+5"
             ),
         ):
             process, number = held_job()

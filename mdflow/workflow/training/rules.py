@@ -27,6 +27,8 @@ class TrainingRules:
                 sys.exit(error.exit_status)
             if not controller.dry_run:
                 plan.freeze()
+                if plan.gate in plan.unfinished():
+                    controller.retire_results()
             say(plan.summary())
             self.plan = plan
 
