@@ -1,16 +1,13 @@
 """The `mdflow` command: arguments, messages and exit statuses, with no logic of its own."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from mdflow import __version__
+from mdflow.cli import doctor, init, job, md, run, status, train, validate
 from mdflow.core.errors import MdflowError
-
-_COMMANDS = ("init", "run", "status", "doctor", "md", "train", "validate", "job")
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,9 +15,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _name in _COMMANDS:
-    if find_spec(f"mdflow.cli.{_name}"):
-        app.command(hidden=_name == "job")(getattr(import_module(f"mdflow.cli.{_name}"), _name))
+app.command()(init.init)
+app.command()(run.run)
+app.command()(status.status)
+app.command()(doctor.doctor)
+app.command()(md.md)
+app.command()(train.train)
+app.command()(validate.validate)
+app.command(hidden=True)(job.job)
 
 
 def _show_version(wanted: bool) -> None:
