@@ -125,15 +125,14 @@ def test_a_run_goes_on_through_every_kind_of_interruption(folder, tmp_path):
             interrupt(process, number)
             wait_for(lambda process=process: process not in md_processes(out))
         held_job()
-    length = {"production_ps": saved_step(out) * 0.002 + 4}
+    # The held job runs on for up to a second before it sees the signal, and must not get there.
+    length = {"production_ps": saved_step(out) * 0.002 + 80}
     write_study(folder, **length)
     assert "1 stopped at a checkpoint" in call(BY_MDFLOW, folder)
     states = [job["JobState"] for job in jobs(folder)]
     assert states == ["CANCELLED", "FAILED", "TIMEOUT", "CANCELLED", "COMPLETED"]
     log = next(out.glob("runs/*/*/log.txt")).read_text()
     assert log.count("stopped by a signal, with a checkpoint") == 4, log
-    # The stopped job may have run past that length before it saw the signal.
-    length = {"production_ps": saved_step(out) * 0.002}
     assert samples(run_here(folder, **length)) == samples(run_here(tmp_path / "whole", **length))
 
 
