@@ -89,7 +89,7 @@ def test_machine_code_is_read_back_from_disk_unless_it_is_damaged(tmp_path, monk
     stored.write_bytes(stored.read_bytes()[:-9])
     assert doubler() == first and len(built) == 2
     assert first.cubin not in (doubler(numba.float32).cubin, doubler(capability=(8, 0)).cubin)
-    monkeypatch.setattr(compiler, "SOURCE_DIGEST", "edited")
+    monkeypatch.setattr(compiler.disk, "SOURCE_DIGEST", "edited")
     doubler()
     assert len(built) == 5
 

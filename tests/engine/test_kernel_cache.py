@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -79,3 +80,15 @@ def test_jobs_share_a_folder_and_damage_is_only_a_miss(tmp_path):
 def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
     (tmp_path / "file").touch()
     assert outcome(small(tmp_path / "file" / "cache", 5)) == (5, True)
+
+
+def test_an_edit_in_any_folder_of_the_package_is_never_run_stale(tmp_path):
+    shutil.copytree(TESTS.parent / "mdflow", tmp_path / "mdflow")
+    module = tmp_path / "mdflow" / "engine" / "new" / "deep.py"
+    module.parent.mkdir()
+    program = SMALL_KERNEL.replace("+= amount", "+= deep.AMOUNT").replace("AMOUNTS", "[0]")
+    places = {"PYTHONPATH": str(tmp_path), "MDFLOW_CACHE_DIR": str(tmp_path / "cache")}
+    for amount in (1, 20):
+        module.write_text(f"AMOUNT = {amount}")
+        ran = start("from mdflow.engine.new import deep" + program, **places)
+        assert outcome(ran) == (amount, True)

@@ -8,7 +8,6 @@ import hashlib
 import os
 import sys
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import llvmlite
@@ -18,8 +17,6 @@ from numba.core.registry import cpu_target
 from mdflow.core.textfile import atomic_path
 from mdflow.engine.jit.lanes import vector_width
 
-_PACKAGE = Path(__file__).parents[2]
-
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("MDFLOW_CACHE_DIR"):
@@ -27,23 +24,23 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "mdflow"
 
 
-@cache
-def _source_digest() -> str:
-    """Of all that kernels are built from: the engine, the trainer's kernels, and the units."""
-    folders = ["engine/jit", "engine/physics", "engine/kernels", "engine/cpu", "training/kernels"]
-    sources = [path for folder in folders for path in sorted((_PACKAGE / folder).glob("*.py"))]
-    sources.append(_PACKAGE / "core/units.py")
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def source_digest(package: Path) -> str:
+    """Of every module, at any depth, so that no code which a kernel inlines can be left out."""
+    digest = hashlib.sha256()
+    for path in sorted(package.rglob("*.py")):
+        digest.update(path.relative_to(package).as_posix().encode() + b"\0" + path.read_bytes())
+    return digest.hexdigest()
 
 
-_source_digest()  # Now, while the files still are what was imported.
+# Now, while the files still are what was imported.
+SOURCE_DIGEST = source_digest(Path(__file__).parents[2])
 
 
 def _path(name: str) -> Path:
     versions = (sys.version_info[:2], numba.__version__, llvmlite.__version__)
     processor = cpu_target.target_context.codegen().magic_tuple()
     machine = (processor, vector_width(), numba.config.BOUNDSCHECK)
-    key = repr((name, _source_digest(), versions, machine))
+    key = repr((name, SOURCE_DIGEST, versions, machine))
     return cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.kernel"
 
 

@@ -1,10 +1,8 @@
 """Compile a thread function to a GPU's machine code, or find it on disk. This needs no GPU."""
 
-import hashlib
 import json
 import re
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -15,9 +13,6 @@ from mdflow.engine.cuda.toolkit import NUMBA_CUDA_VERSION, compiling_for, cuda, 
 Capability = tuple[int, int]
 _PTX_CAPABILITY = (7, 5)
 """The kernels need nothing newer, so one PTX serves every later card."""
-SOURCE_DIGEST = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-).hexdigest()
 
 
 class Compiled(NamedTuple):
@@ -32,7 +27,7 @@ class Compiled(NamedTuple):
 
 @cache
 def compile_kernel(function: Any, types: tuple[Any, ...], capability: Capability) -> Compiled:
-    tools = (NUMBA_CUDA_VERSION, nvvm.NVVM().get_version(), nvjitlink.version(), SOURCE_DIGEST)
+    tools = (NUMBA_CUDA_VERSION, nvvm.NVVM().get_version(), nvjitlink.version())
     name = f"{function.__module__}.{function.__qualname__}{types} for {capability} by {tools}"
     if stored := disk.load(name):
         facts, cubin = stored.split(b"\n", 1)

@@ -10,7 +10,7 @@ import numpy as np
 from mdflow.engine.backend import assign
 from mdflow.engine.cpu import cache as disk
 from mdflow.engine.cuda.card import DriverError
-from mdflow.engine.cuda.compiler import SOURCE_DIGEST, Compiled
+from mdflow.engine.cuda.compiler import Compiled
 from mdflow.engine.cuda.variants import CANDIDATES, Variant, prune
 from mdflow.engine.force_field import ForceField
 from mdflow.engine.kernels.arrays import CALM
@@ -31,7 +31,7 @@ def best_variant(field: ForceField, atom_steps: float) -> Variant:
     card, sizes = backend.card, [array.shape for array in field.weights]
     model = (field.shape, sizes, backend.to_host(field.weights.reach).tolist())
     size_class = (field.replicas * field.count).bit_length() // 2
-    name = repr(("variant", card.name, card.driver_version, model, size_class, SOURCE_DIGEST))
+    name = repr(("variant", card.name, card.driver_version, model, size_class))
     if stored := disk.load(name):
         return Variant(*json.loads(stored))
     if atom_steps < WORTH_TUNING or not (seconds := time_variants(field)):
