@@ -24,7 +24,8 @@ from mdflow.engine import ForceField, Simulation
 from mdflow.engine.cuda import tuner
 from mdflow.engine.cuda.backend import CudaBackend
 from mdflow.engine.cuda.compiler import Capability, Compiled, compile_kernel
-from mdflow.engine.cuda.variants import Multiprocessor, Variant, prune
+from mdflow.engine.cuda.variants import Multiprocessor, prune
+from mdflow.engine.variant import Variant
 
 MULTIPROCESSORS = {
     "7.5": Multiprocessor(1024, 16),
@@ -97,17 +98,8 @@ def compile_all(
 
 
 def name_of(function: Any) -> str:
-    """Of what a thread function runs; for fused passes, the first and the last."""
-    names = _inner_names(function.__closure__[0].cell_contents)
-    return names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
-
-
-def _inner_names(kernel: Any) -> list[str]:
-    if kernel.__name__ not in ("fused", "one_lane"):
-        return [kernel.__name__]
-    return [
-        name for cell in kernel.py_func.__closure__ for name in _inner_names(cell.cell_contents)
-    ]
+    """Of what a thread function runs."""
+    return function.__closure__[0].cell_contents.__name__
 
 
 def machine_instructions(cubin: bytes) -> int:

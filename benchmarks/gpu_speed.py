@@ -17,7 +17,7 @@ from timing.bench import Bench, short, speed, table
 from mdflow.core.system import System
 from mdflow.engine import Backend, ForceField, select_backend
 from mdflow.engine.cuda import tuner
-from mdflow.engine.cuda.variants import Variant
+from mdflow.engine.variant import Variant
 
 GOAL, GOAL_RATIO = 2e7, 2
 BATCHES = ((1, 1, 1), (2, 2, 1), (4, 2, 2))

@@ -24,7 +24,7 @@ from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
 from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2
 from mdflow.engine import ForceField, Simulation, select_backend
-from mdflow.engine.physics import radial
+from mdflow.engine.nep.physics import radial
 
 TEMPERATURE_K = 900
 BLOCKS = 6

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdflow.engine import select_backend
 from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.kernels.tiles import store_run
+from mdflow.engine.nep.tiles.tile import store_run
 
 _SUMS = 12
 """Independent of one another, so that no unit waits for a result."""

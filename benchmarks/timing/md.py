@@ -85,10 +85,11 @@ class _BetweenBuilds:
         self._rebuild, field.rebuild = field.rebuild, self._timed_rebuild
         self._simulation.advance(8)
 
-    def _timed_rebuild(self) -> None:
+    def _timed_rebuild(self) -> bool:
         began = time.perf_counter()
-        self._rebuild()
+        is_new = self._rebuild()
         self._builds_s.append(time.perf_counter() - began)
+        return is_new
 
     def __call__(self) -> float:
         self._builds_s.clear()

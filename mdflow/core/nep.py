@@ -69,6 +69,22 @@ class NepModel:
         bias = self.element_bias - carried
         return replace(self, version=5, w0=w0, b0=b0, w1=w1, element_bias=bias)
 
+    def cut_to(self, kinds: np.ndarray) -> "NepModel":
+        """The same potential for these kinds alone, which are in rising order."""
+        zbl = self.zbl
+        if zbl and zbl.flexible is not None:
+            is_kept = np.isin(np.triu_indices(len(self.elements)), kinds).all(axis=0)
+            zbl = replace(zbl, flexible=zbl.flexible[is_kept])
+        by_kind = ("radial_cutoffs", "angular_cutoffs", "w0", "b0", "w1", "element_bias")
+        return replace(
+            self,
+            elements=tuple(self.elements[kind] for kind in kinds),
+            c_radial=self.c_radial[:, :, kinds][..., kinds],
+            c_angular=self.c_angular[:, :, kinds][..., kinds],
+            zbl=zbl,
+            **{name: getattr(self, name)[kinds] for name in by_kind},
+        )
+
     def kinds_of(self, numbers: np.ndarray, path: Path | None = None) -> np.ndarray:
         """The kind of each atomic number. `path` is the file to blame for a missing element."""
         lookup = np.full(len(SYMBOLS), -1)

@@ -17,10 +17,10 @@ from mdflow.crystals.lattice import Lattice
 from mdflow.crystals.neighbours import bonds_within, site_indices
 from mdflow.engine.jit import device, traced
 from mdflow.engine.jit.device import OPTIONS, named_apart
-from mdflow.engine.physics import radial, zbl
-from mdflow.engine.physics.elementary import tanh
-from mdflow.engine.physics.harmonics import harmonic_count, harmonics
-from mdflow.engine.physics.invariants import invariants
+from mdflow.engine.nep.physics import radial, zbl
+from mdflow.engine.nep.physics.elementary import tanh
+from mdflow.engine.nep.physics.harmonics import harmonic_count, harmonics
+from mdflow.engine.nep.physics.invariants import invariants
 
 MAX_TABLE_BYTES = 2 * 1024**3
 

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mdflow.engine.kernels.arrays import Box, Lists, Rows, Scratch, Shape, Sums, Weights
+from mdflow.engine.variant import Variant
 
 Launch = Callable[[], None]
 
@@ -22,10 +22,6 @@ class Backend(Protocol):
     """Private copies of a kernel's totals; `worker` is below this."""
     memory_bytes: float
     """The device's own memory; infinite if it has only the host's."""
-
-    @property
-    def threads_per_atom(self) -> int:
-        """That share the close pairs of one atom."""
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
         """A new device array, aligned for vectors."""
@@ -50,26 +46,25 @@ class Backend(Protocol):
     def bind_tiles(self, kernel: Any, tiles: int, *arrays: Any) -> Launch:
         """Likewise for a kernel of (tile, lane, three arrays). A CPU's lane is None, for all."""
 
-    def chain(self, launches: Sequence[Launch]) -> Callable[[int], None]:
-        """A call that makes these launches in order, as many times over as it is told."""
+    def bind_passes(
+        self, passes: Sequence[tuple[Any, int]], tiles: int, block: int, arrays: Any
+    ) -> list[Launch]:
+        """Launches that take every tile through these passes, in order.
 
-    def settle_variant(self, field: Any, saved: Sequence[int], atom_steps: float) -> Sequence[int]:
-        """Choose how to launch a ForceField on this backend, and give that as four numbers.
-
-        `saved` is an earlier choice to keep, or zeros.
+        Each is a function of (tile, lane, worker, scratch tile, part, parts, arrays), given with
+        the most parts into which its work divides.
         """
 
-    def bind_forces(
-        self,
-        shape: Shape,
-        weights: Weights,
-        box: Box,
-        rows: Rows,
-        lists: Lists,
-        sums: Sums,
-        scratch: Scratch,
-    ) -> Launch:
-        """A call that runs the force passes over every tile."""
+    def chain(self, launches: Sequence[Launch], as_graph: bool = True) -> Callable[[int], None]:
+        """A call that makes these launches in order, as many times over as it is told."""
+
+    def default_variant(self, field: Any) -> Variant:
+        """For a ForceField, with no tuning: of the best family that can run its potential."""
+
+    def choose_variant(
+        self, field: Any, family: str | None, saved: Sequence[int], atom_steps: float
+    ) -> Variant:
+        """For a run this long. `family` and `saved` are its earlier choices, or None and zeros."""
 
 
 def upload(backend: Backend, array: Any, dtype: Any) -> Any:

@@ -7,15 +7,15 @@ import numpy as np
 
 from mdflow.core.checks import check_lengths
 from mdflow.core.errors import InputError
-from mdflow.core.nep import NepModel
 from mdflow.core.system import System
 from mdflow.engine.backend import Backend, Launch, assign, upload
 from mdflow.engine.kernels import arrays, geometry
-from mdflow.engine.kernels.angular import padded_functions, padded_harmonics
-from mdflow.engine.kernels.arrays import BLOCK, Atoms, Box, Scratch, Sums, Weights
+from mdflow.engine.kernels.arrays import Atoms, Box
 from mdflow.engine.layout import working_cell
-from mdflow.engine.neighbour_list import NeighbourList
-from mdflow.engine.weights import host_weights, shape_of
+from mdflow.engine.neighbour_list import FirstFrame, NeighbourList
+from mdflow.engine.potential import Model
+from mdflow.engine.potentials import potential_for
+from mdflow.engine.variant import Variant
 
 COUNTS_PER_EV = 2.0**20
 
@@ -32,19 +32,15 @@ class Evaluation(NamedTuple):
 class ForceField:
     """The systems have equal atom counts and periodicity; their species and cells may differ."""
 
-    def __init__(self, model: NepModel, systems: Sequence[System], backend: Backend) -> None:
+    def __init__(self, model: Model, systems: Sequence[System], backend: Backend) -> None:
         if len({(len(system), tuple(system.periodic)) for system in systems}) != 1:
             raise ValueError("the systems of a batch need equal atom counts and periodicity")
         if not len(systems[0]):
             raise InputError("the structure has no atoms", "Give it at least one")
-        model = model.without_constant_neurons()
-        self.backend, self.shape = backend, shape_of(model)
-        kinds = np.array([model.kinds_of(system.numbers) for system in systems])
-        self.replicas, self.count = size = kinds.shape
-        self.offsets = -(model.element_bias + model.bias)[kinds]
-        """(R, N) in eV: the constant part of each atom's energy, which stays on the host."""
-        weights = host_weights(model)
-        self.weights = Weights(*(upload(backend, array, np.float32) for array in weights))
+        numbers = np.array([system.numbers for system in systems])
+        self.model, self.backend = model, backend
+        self.potential = potential_for(model, numbers, backend)
+        self.replicas, self.count = size = numbers.shape
         self.atoms = Atoms(*(backend.zeros((*size, *s), float) for s in [(3,), (), (3,), (3, 3)]))
         self.box = Box(
             cell=backend.zeros((self.replicas, 3, 3), np.float64),
@@ -60,7 +56,24 @@ class ForceField:
         """In order, these take `atoms.fractional` to the rest of `atoms`, or raise the alarm."""
         self.move(systems)
         periodic = np.array(systems[0].periodic, bool)
-        self.neighbours = NeighbourList(backend, weights, kinds, periodic, self.atoms, self.box)
+        first = map(backend.to_host, (self.atoms.fractional, self.box.cell))
+        self._first = FirstFrame(self.potential.kinds, periodic, *first)
+        self.variant = backend.default_variant(self)
+        self.neighbours = self._new_list(np.zeros(3))
+
+    def _new_list(self, span: np.ndarray) -> NeighbourList:
+        first, potential = self._first, self.potential
+        family = potential.families[self.variant.family]
+        slots = family.assign_slots(first.kinds, first.fractional @ first.cells)
+        cutoffs = (potential.cutoffs, potential.longest_cutoff)
+        return NeighbourList(self.backend, *cutoffs, first, slots, self.atoms, self.box, span)
+
+    def use(self, variant: Variant) -> None:
+        """Evaluate with these kernels from now on."""
+        if variant != self.variant:
+            earlier, self.variant, self.launches = self.variant, variant, []
+            if variant.family != earlier.family:
+                self.neighbours = self._new_list(self.neighbours.span)
 
     def move(self, systems: Sequence[System]) -> None:
         """Take new positions and cells for the same atoms."""
@@ -74,66 +87,28 @@ class ForceField:
     def resume(self, span: np.ndarray) -> None:
         """Take up positions and cells that were written straight to the device, in this box."""
         self.neighbours.set_span(span)
-        self.rebuild()
+        self.launches = []
 
-    def rebuild(self) -> None:
-        """List the neighbours afresh, and bind the launches to the arrays that result."""
+    def rebuild(self) -> bool:
+        """List the neighbours afresh. Returns whether `launches` had to be bound to new arrays."""
+        # If the rebuild fails, they would read arrays that it left half made.
+        launches, self.launches = self.launches, []
+        is_new = self.neighbours.rebuild() or not launches
+        self.launches = self._bind() if is_new else launches
+        for launch in self.bound.after_listing:
+            launch()
+        return is_new
+
+    def _bind(self) -> list[Launch]:
         backend, near = self.backend, self.neighbours
-        self.launches = []  # If the rebuild fails, they would read arrays that it left half made.
-        near.rebuild()
-        copies = backend.force_copies(len(near.lists.tile_kind))
-        self.sums = Sums(
-            backend.zeros((copies, 2, len(near.rows.positions), 8), np.int32),
-            backend.zeros(near.lists.own_rows.shape, np.float32),
-            self.scale,
-            self.whole_virial,
-        )
+        family = self.potential.families[self.variant.family]
+        self.bound = family.bind(self.variant, near, self.scale, self.whole_virial)
         each_atom = (self.replicas, self.count, self.atoms, self.box)
-        self._update_box = backend.bind(
-            geometry.update_box, self.replicas, 1, self.box, near.anchors
-        )
-        self.launches = [
+        return [
             backend.bind(geometry.place_atom, *each_atom, near.anchors, near.rows),
-            backend.bind_forces(
-                self.shape,
-                self.weights,
-                self.box,
-                near.rows,
-                near.lists,
-                self.sums,
-                self._new_scratch(),
-            ),
-            backend.bind(geometry.collect_atom, *each_atom, near.rows, self.sums),
+            *self.bound.forces,
+            backend.bind(geometry.collect_atom, *each_atom, near.rows, self.bound.sums),
         ]
-
-    def _new_scratch(self) -> Scratch:
-        shape, weights, backend = self.shape, self.weights, self.backend
-        tiles = backend.scratch_tiles(len(self.neighbours.lists.tile_kind))
-        kinds, hidden_blocks, descriptors, _ = weights.hidden.shape
-        pairs = self.neighbours.most_close + 1
-        entries, moments = self.neighbours.most_entries + 1, padded_harmonics(shape.l_max)
-
-        def zeros(*sizes: int, dtype: type = np.float32) -> np.ndarray:
-            return backend.zeros((tiles, *sizes, backend.lanes), dtype)
-
-        return Scratch(
-            pair_rows=zeros(entries, dtype=np.int32),
-            pair_vectors=zeros(3 * entries),
-            pair_distances=zeros(entries),
-            pair_ends=zeros(kinds, dtype=np.int32),
-            basis=zeros(kinds * shape.radial_terms),
-            close=zeros(pairs, dtype=np.int32),
-            close_kinds=zeros(pairs, dtype=np.int32),
-            close_geometry=zeros(pairs, 6),
-            close_count=zeros(1, dtype=np.int32),
-            functions=zeros(pairs, 2 * padded_functions(shape.angular_functions)),
-            harmonics=zeros(pairs, moments),
-            working=zeros(backend.threads_per_atom, 2 * max(moments, shape.angular_terms)),
-            moments=zeros(shape.angular_functions, moments),
-            descriptors=zeros(descriptors + BLOCK),
-            neurons=zeros(hidden_blocks * BLOCK),
-            energies=zeros(hidden_blocks + 1),
-        )
 
     def alarm(self) -> tuple[int, int]:
         """The cause and the culprit. This waits for the device."""
@@ -144,7 +119,7 @@ class ForceField:
         """Evaluate the present positions, listing neighbours if need be. Returns the alarm."""
         if not self.launches:
             self.rebuild()
-        self._update_box()
+        self.neighbours.update_box()
         while True:
             for launch in self.launches:
                 launch()
@@ -159,8 +134,8 @@ class ForceField:
             cause, row = self.compute()
             if cause == arrays.CALM:
                 energies, forces, virials = map(self.backend.to_host, self.atoms[1:])
-                return list(map(Evaluation, energies + self.offsets, forces, virials))
-            self.sums.counts[...] = 0
+                return list(map(Evaluation, energies + self.potential.offsets, forces, virials))
+            self.bound.sums.counts[...] = 0
             assign(self.backend, self.box.alarm, arrays.CALM)
         raise InputError(
             f"the force on atom {self.neighbours.atom_in_row(row)[1] + 1} is not finite",
@@ -168,5 +143,5 @@ class ForceField:
         )
 
 
-def evaluate(model: NepModel, system: System, backend: Backend) -> Evaluation:
+def evaluate(model: Model, system: System, backend: Backend) -> Evaluation:
     return ForceField(model, [system], backend).evaluate()[0]

@@ -136,7 +136,7 @@ class VibrationMeter(Meter):
     def __init__(
         self, wanted: Correlation, systems: Sequence[System], stepper: Stepper, begun: int
     ) -> None:
-        backend, view, kinds = stepper.backend, stepper.view, len(stepper.field.weights.zbl)
+        backend, view, kinds = stepper.backend, stepper.view, len(stepper.field.model.elements)
         classes = []
         for system in systems:
             atoms = stages.chosen_atoms(wanted, system)

@@ -1,53 +1,70 @@
 """Keep a batch's neighbour lists valid: size the box and the arrays, and run the kernels."""
 
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from mdflow.core.errors import InputError
 from mdflow.core.system import cell_widths
 from mdflow.engine import layout
-from mdflow.engine.backend import Backend, assign, upload
+from mdflow.engine.backend import Backend, Launch, assign, upload
 from mdflow.engine.kernels import geometry, neighbours, ordering
-from mdflow.engine.kernels.arrays import CALM, Anchors, Atoms, Box, Lists, Rows, Weights
+from mdflow.engine.kernels.arrays import CALM, Anchors, Array, Atoms, Box, Lists, Rows
 
 MIN_SKIN_A, SKIN_STEP_A, MAX_SKIN_A = 0.5, 0.25, 2.0
 MAX_ROWS = 2**ordering.ROW_BITS
 MAX_NEIGHBOURS = 20_000
+ROOM_UNIT = 16
+"""Each group's room is a multiple of this, so that up to as many threads can share it evenly."""
 _LEASH = 0.3
 """How far from an atom its new anchor may be, in skins; at 0.5 the list would be stale at once."""
 _STRAYS_IN_A_MELT = 0.2
 
 
+class FirstFrame(NamedTuple):
+    """A batch as it began, on the host."""
+
+    kinds: np.ndarray
+    periodic: np.ndarray
+    fractional: np.ndarray
+    cells: np.ndarray
+
+
 class NeighbourList:
+    """A rebuild runs launches that are bound already, into arrays that stay unless they grow."""
+
     def __init__(
         self,
         backend: Backend,
-        weights: Weights,
-        kinds: np.ndarray,
-        periodic: np.ndarray,
+        cutoffs: np.ndarray,
+        longest_cutoff: float,
+        first: FirstFrame,
+        slots: layout.Slots,
         atoms: Atoms,
         box: Box,
+        span: np.ndarray,
     ) -> None:
-        """`weights` and `kinds` are on the host. What `atoms` and `box` hold is the first frame."""
+        """The cutoffs are a `Potential`'s. `span` is kept if it serves."""
         self.backend, self.atoms, self.box = backend, atoms, box
         self.skin = MIN_SKIN_A
-        self.most_close = 0
-        """A bound on any atom's neighbours within the angular cutoff, while the list is valid."""
-        self._kinds, self._periodic = kinds, periodic
-        self._cutoffs = np.stack([weights.reach, weights.angular_cutoff], axis=-1)
-        self._widest_reach = float(self._cutoffs.max()) + MAX_SKIN_A
-        self._home, self._home_cells = backend.to_host(atoms.fractional), backend.to_host(box.cell)
-        self._slots = layout.assign_slots(kinds, self._home @ self._home_cells, backend.lanes)
+        self.close_room = 0
+        """More than any atom has of close neighbours in the list."""
+        self.cutoffs, self._slots = cutoffs, slots
+        self._kinds, self._periodic, self._home, self._home_cells = first
+        self._widest_reach = longest_cutoff + MAX_SKIN_A
+        self.reach = backend.zeros(cutoffs.shape, np.float32)
+        """The squares of the cutoffs with the skin."""
         self.anchors = Anchors(
             fractional=backend.zeros(self._home.shape, np.float64),
             inverse=backend.zeros(self._home_cells.shape, np.float64),
             mean=upload(backend, self._home, np.float64),
             radii=backend.zeros((3,), np.float64),
-            slack=backend.zeros((len(kinds),), np.float64),
+            slack=backend.zeros((len(first.kinds),), np.float64),
         )
+        self.update_box = backend.bind(geometry.update_box, len(first.kinds), 1, box, self.anchors)
         self.span = np.zeros(3)
-        self._fit_box()
+        self._fit_box(span)
 
     @property
     def most_entries(self) -> int:
@@ -67,11 +84,13 @@ class NeighbourList:
         replica, atom = np.argwhere(self._slots.of_atom == row // len(self.rows.shifts))[0]
         return int(replica), int(atom)
 
-    def _fit_box(self) -> None:
+    def _fit_box(self, span: np.ndarray) -> np.ndarray:
+        """Returns the cells."""
         backend, fractional = self.backend, self.atoms.fractional
         extent = backend.to_host((fractional.max(axis=1) - fractional.min(axis=1)).max(axis=0))
         cells = backend.to_host(self.box.cell)
-        self.set_span(layout.box_span(cells, extent, self._periodic, self._widest_reach, self.span))
+        self.set_span(layout.box_span(cells, extent, self._periodic, self._widest_reach, span))
+        return cells
 
     def set_span(self, span: np.ndarray) -> None:
         """Lay out the rows for a box of this many cells."""
@@ -99,7 +118,7 @@ class NeighbourList:
             shifts=upload(backend, shifts, np.float64),
             positions=upload(backend, home.reshape(-1, 4), np.int32),
         )
-        groups = (slots.tile_kind.size, len(self._cutoffs))
+        groups = (slots.tile_kind.size, len(self.cutoffs))
         self._room = np.zeros(groups, int)
         own_rows = np.arange(slot_count).reshape(-1, backend.lanes) * images
         self.lists = Lists(
@@ -109,37 +128,75 @@ class NeighbourList:
             counts=backend.zeros((*groups, backend.lanes), np.int32),
             neighbours=backend.zeros((1, backend.lanes), np.int32),
         )
+        self._bind_binning()
+        self._bind_search()
 
-    def rebuild(self) -> None:
-        """List the neighbours of the present positions. `rows` and `lists` may be new arrays."""
-        backend, atoms, box, anchors = self.backend, self.atoms, self.box, self.anchors
-        replicas, count = self._kinds.shape
-        self._fit_box()
-        cells = backend.to_host(box.cell)
+    def _bind_binning(self) -> None:
+        backend, each_atom, rows = self.backend, self._kinds.shape, len(self.rows.positions)
+        occupied = np.zeros(self.lists.own_rows.size, np.int32)
+        occupied[self._slots.of_atom] = 1
+        self._most_bins = 16 * rows // len(self._kinds) + 4096
+        self._bins = neighbours.Bins(
+            grid=backend.zeros((3,), np.int64),
+            occupied=upload(backend, occupied.reshape(len(self._kinds), -1), np.int32),
+            starts=backend.zeros((len(self._kinds) * self._most_bins + 1,), np.int32),
+            ranks=backend.zeros((rows,), np.int32),
+            members=backend.zeros((rows + neighbours.BATCH, 4), np.int32),
+        )
+        self._close_counts = backend.zeros(self._bins.occupied.shape, np.int32)
+        anchored = self.atoms._replace(fractional=self.anchors.fractional)
+        placing = (anchored, self.box, self.anchors, self.rows)
+        self._place_anchors = backend.bind(geometry.place_atom, *each_atom, *placing)
+        self._count = backend.bind(neighbours.count_in_bins, *each_atom, self.rows, self._bins)
+        self._fill = backend.bind(neighbours.fill_bins, *each_atom, self.rows, self._bins)
+
+    def _bind_search(self) -> None:
+        close = self._close_counts
+        arrays = (self.box, self.rows, self._bins, self.reach, self.lists, close)
+        self._search = self.backend.bind(
+            neighbours.list_neighbours, *close.shape, *arrays, heavy=True
+        )
+        self._has_grown = True
+
+    def bind_ordering(self, positions: Array, metric: Array) -> Launch:
+        """Sorts each list by whole shells of distance, and then by row. It also pads them.
+
+        `metric` is (R, 3, 3), and takes differences of these rows' `positions` to shells.
+        """
+        arrays = (self.lists, positions, metric)
+        return self.backend.bind_tiles(ordering.order_neighbours, len(self._room), *arrays)
+
+    def bind_ordering_by_first_frame(self) -> Launch:
+        """An order that no rebuild changes, so that float sums do not depend on the list."""
+        shells_per_count = ordering.SHELLS / self._widest_reach / 2**32
+        metric = self.span[:, None] * self._home_cells * shells_per_count
+        return self.bind_ordering(self._home_rows, upload(self.backend, metric, np.float32))
+
+    def rebuild(self) -> bool:
+        """List the neighbours of the present positions, in no order.
+
+        Returns whether `rows`, `lists` or `close_room` have changed since the last time.
+        """
+        backend, anchors = self.backend, self.anchors
+        cells = self._fit_box(self.span)
         self._drop_anchors()
         assign(backend, anchors.inverse, np.linalg.inv(cells))
-        assign(backend, anchors.radii, [self._cutoffs.min(), self._cutoffs.max(), self.skin])
-        assign(backend, box.alarm, CALM)
-        backend.bind(geometry.update_box, replicas, 1, box, anchors)()
-        anchored = atoms._replace(fractional=anchors.fractional)
-        backend.bind(geometry.place_atom, replicas, count, anchored, box, anchors, self.rows)()
-        bins = self._sort_into_bins(cells)
-        reach = upload(backend, (self._cutoffs + self.skin) ** 2, np.float32)
-        close = backend.zeros(bins.occupied.shape, np.int32)
+        assign(backend, anchors.radii, [self.cutoffs.min(), self.cutoffs.max(), self.skin])
+        assign(backend, self.reach, (self.cutoffs + self.skin) ** 2)
+        assign(backend, self.box.alarm, CALM)
+        self.update_box()
+        self._place_anchors()
+        self._sort_into_bins(cells)
         while True:
-            search = (box, self.rows, bins, reach, self.lists, close)
-            backend.bind(neighbours.list_neighbours, *close.shape, *search, heavy=True)()
+            self._search()
             needed = backend.to_host(self.lists.counts.max(axis=2))
             if (needed <= self._room).all():
                 break
             self._make_room(needed)
-        self.most_close = int(close.max())
-        shells_per_count = ordering.SHELLS / self._widest_reach / 2**32
-        metric = upload(
-            backend, self.span[:, None] * self._home_cells * shells_per_count, np.float32
-        )
-        arrays = (self.lists, self._home_rows, metric)
-        backend.bind_tiles(ordering.order_neighbours, len(self._room), *arrays)()
+        if (most_close := int(self._close_counts.max())) >= self.close_room:
+            self.close_room, self._has_grown = most_close + most_close // 8 + 4, True
+        has_grown, self._has_grown = self._has_grown, False
+        return has_grown
 
     def _drop_anchors(self) -> None:
         """In a solid, anchor atoms at their mean places, from which they stray least."""
@@ -153,26 +210,17 @@ class NeighbourList:
         else:
             anchors.fractional[...] = fractional + lag * (leash / xp.maximum(distance, leash))
 
-    def _sort_into_bins(self, cells: np.ndarray) -> neighbours.Bins:
-        backend, (replicas, count) = self.backend, self._kinds.shape
-        rows = len(self.rows.positions)
-        side = (self._cutoffs.max() + self.skin) / neighbours.BINS_PER_REACH
+    def _sort_into_bins(self, cells: np.ndarray) -> None:
+        side = (self.cutoffs.max() + self.skin) / neighbours.BINS_PER_REACH
         grid = np.maximum(self.span * cell_widths(cells).min(axis=0) // side, 1)
-        while grid.prod() > 16 * rows / replicas + 4096:  # Mostly vacuum.
+        while grid.prod() > self._most_bins:  # Mostly vacuum.
             grid[grid.argmax()] //= 2
-        occupied = np.zeros(self.lists.own_rows.size, np.int32)
-        occupied[self._slots.of_atom] = 1
-        bins = neighbours.Bins(
-            grid=upload(backend, grid, np.int64),
-            occupied=upload(backend, occupied.reshape(replicas, -1), np.int32),
-            starts=backend.zeros((replicas * int(grid.prod()) + 1,), np.int32),
-            ranks=backend.zeros((rows,), np.int32),
-            members=backend.zeros((rows + neighbours.BATCH, 4), np.int32),
-        )
-        backend.bind(neighbours.count_in_bins, replicas, count, self.rows, bins)()
-        bins.starts[...] = bins.starts.cumsum()
-        backend.bind(neighbours.fill_bins, replicas, count, self.rows, bins)()
-        return bins
+        assign(self.backend, self._bins.grid, grid)
+        starts = self._bins.starts[: len(cells) * int(grid.prod()) + 1]
+        starts[...] = 0
+        self._count()
+        starts[...] = starts.cumsum()
+        self._fill()
 
     def _make_room(self, needed: np.ndarray) -> None:
         if needed.sum(axis=1).max() > MAX_NEIGHBOURS:
@@ -180,8 +228,10 @@ class NeighbourList:
                 f"an atom has more than {MAX_NEIGHBOURS} neighbours, which no material has",
                 "Check that the positions and the cell are in Å",
             )
-        self._room = needed + np.where(needed > 0, needed // 8 + 4, 0)
+        roomier = -(-(needed + needed // 8 + 4) // ROOM_UNIT) * ROOM_UNIT
+        self._room = np.maximum(self._room, np.where(needed > 0, roomier, 0))
         ends = self._room.cumsum().reshape(self._room.shape)
         assign(self.backend, self.lists.starts, np.column_stack([ends - self._room, ends[:, -1]]))
         entries = self.backend.zeros((int(ends[-1, -1]) + 1, self.backend.lanes), np.int32)
         self.lists = self.lists._replace(neighbours=entries)
+        self._bind_search()

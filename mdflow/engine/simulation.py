@@ -1,14 +1,12 @@
 """Take a batch of replicas through a protocol."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mdflow.core.errors import InputError
-from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Protocol, Stage
 from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
@@ -19,10 +17,12 @@ from mdflow.engine.force_field import ForceField
 from mdflow.engine.kernels import arrays, state
 from mdflow.engine.memory import check_memory
 from mdflow.engine.meters import Meter, meters_for, under, within
+from mdflow.engine.potential import Model
 from mdflow.engine.samples import Samples
 from mdflow.engine.stage_checks import check_stage
 from mdflow.engine.staged import Staged
 from mdflow.engine.stepper import Stepper
+from mdflow.engine.variant import DEVICES, FAMILIES, TILES
 
 _SOUND_ENERGY_EV = 25.0
 _SOUND_ENERGY_KT = 100.0
@@ -39,18 +39,19 @@ class Simulation(Staged):
     def __init__(
         self,
         systems: Sequence[System],
-        model: NepModel,
+        model: Model,
         protocol: Protocol,
         seeds: Sequence[int],
         backend: Backend,
+        family: str | None = None,
     ) -> None:
+        """`family` names the kernels that an earlier part of the run used on this device."""
         if len(seeds) != len(systems):
             raise ValueError("each replica needs its own seed")
         for stage in protocol.stages:
             for system in systems:
                 check_stage(stage, system)
             check_memory(stage, systems, backend.memory_bytes)
-        backend = copy(backend)  # Its variant is this run's own.
         self._first_frames, self._protocol, self._backend = list(systems), protocol, backend
         self._seeds = [int(seed) for seed in seeds]
         self._masses = np.array([system.masses for system in systems]) * EV_PER_AMU_A2_FS2
@@ -67,6 +68,13 @@ class Simulation(Staged):
         """Of the present stage."""
         self._has_forces = False
         self._variant: Sequence[int] = _NO_VARIANT
+        self._families = {backend.name: family} if family else {}
+        """For each device that the run has been on."""
+
+    @property
+    def family(self) -> str:
+        """Of the kernels that take this run's steps."""
+        return self._families.get(self._backend.name, self._field.variant.family)
 
     @property
     def _stages_begun(self) -> int:
@@ -169,10 +177,19 @@ class Simulation(Staged):
             (control.energy_limit, _SOUND_ENERGY_EV + thermal + 2 * hottest),
         ):
             assign(self._backend, target, values)
-        atom_steps = float(self._protocol.steps - self.steps_done) * masses.size
-        self._variant = self._backend.settle_variant(self._field, self._variant, atom_steps)
+        self._choose_kernels()
         self._has_forces = True
         return stepper.start(settings, stepper.step)
+
+    def _choose_kernels(self) -> None:
+        backend, field = self._backend, self._field
+        atom_steps = float(self._protocol.steps - self.steps_done) * self._masses.size
+        family = self._families.get(backend.name)
+        variant = backend.choose_variant(field, family, self._variant, atom_steps)
+        field.use(variant)
+        self._families[backend.name] = variant.family
+        if variant.block:  # A spell on the CPU leaves the GPU's choice alone.
+            self._variant = variant[:4]
 
     def _check(self, alarm: tuple[int, int], has_moved: bool) -> None:
         cause, culprit = alarm
@@ -220,7 +237,7 @@ class Simulation(Staged):
 
     def results(self) -> list[RunResult]:
         self._read_meters()
-        offsets = self._field.offsets.sum(axis=1)
+        offsets = self._field.potential.offsets.sum(axis=1)
         freedoms = [self._freedom(samples.stage) for samples in self._samples]
         return [
             RunResult(
@@ -253,6 +270,8 @@ class Simulation(Staged):
         saved = {name: self._backend.to_host(array) for name, array in self._evolving().items()}
         saved["span"] = np.tile(self._field.neighbours.span, (replicas, 1))
         saved["variant"] = np.tile(self._variant, (replicas, 1))
+        codes = [FAMILIES.index(self._families[d]) if d in self._families else -1 for d in DEVICES]
+        saved["family"] = np.tile(codes, (replicas, 1))
         saved["stages_begun"] = np.full(replicas, len(self._samples))
         saved["step"] = np.full(replicas, self._stepper.step)
         for index, samples in enumerate(self._samples):
@@ -280,4 +299,7 @@ class Simulation(Staged):
         for name, array in self._evolving().items():
             assign(self._backend, array, snapshot[name].reshape(array.shape))
         self._variant = snapshot["variant"][0].tolist() if "variant" in snapshot else _NO_VARIANT
+        # A snapshot that names no family is from when tiles were the only one.
+        codes = snapshot["family"][0] if "family" in snapshot else [FAMILIES.index(TILES)] * 2
+        self._families |= {d: FAMILIES[c] for d, c in zip(DEVICES, codes, strict=True) if c >= 0}
         self._field.resume(snapshot["span"].max(axis=0))

@@ -148,7 +148,7 @@ class Stepper:
         if pattern not in self._chains:
             step = [*self._before_forces, *self.field.launches, *self._after_forces]
             launches = [launch for measuring in pattern for launch in (*step, *measuring)]
-            self._chains[pattern] = self.backend.chain(launches)
+            self._chains[pattern] = self.backend.chain(launches, bool(self.field.variant.graph))
         return self._chains[pattern]
 
     def drop_chains(self) -> None:
@@ -156,10 +156,10 @@ class Stepper:
         self._chains = {}
 
     def _relist(self, skin_steps: int) -> None:
-        self.drop_chains()
         self._list_age, self._last_list_life = 0, self._list_age
         self.field.neighbours.change_skin(skin_steps)
-        self.field.rebuild()
+        if self.field.rebuild():
+            self.drop_chains()
 
     def _count_steps(self) -> None:
         step = int(self.backend.to_host(self.control.step)[0])

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from mdflow.core.nep import NepModel
-from mdflow.engine.physics import zbl
+from mdflow.engine.nep.physics import zbl
 from mdflow.training.dataset import Structure, blaming, kinds_in
 from mdflow.training.kernels import arrays
 from mdflow.training.kernels.arrays import ENERGY, FORCE, RESULTS, VIRIAL, VIRIAL_AXES

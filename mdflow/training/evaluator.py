@@ -7,9 +7,9 @@ import numpy as np
 
 from mdflow.core.nep import NepModel
 from mdflow.engine.backend import Backend, Launch, assign
-from mdflow.engine.physics.harmonics import harmonic_count
-from mdflow.engine.physics.radial import chebyshev_coefficients
-from mdflow.engine.weights import shape_of
+from mdflow.engine.nep.physics.harmonics import harmonic_count
+from mdflow.engine.nep.physics.radial import chebyshev_coefficients
+from mdflow.engine.nep.shape import shape_of
 from mdflow.training.batches import Room, Tiles
 from mdflow.training.kernels import tiles as kernels
 from mdflow.training.kernels.arrays import (

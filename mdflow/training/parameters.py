@@ -8,7 +8,7 @@ import numpy as np
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.nep_convert import as_nep4
-from mdflow.engine.physics.radial import chebyshev_coefficients
+from mdflow.engine.nep.physics.radial import chebyshev_coefficients
 from mdflow.training.evaluator import Matrices
 from mdflow.training.settings import Settings
 

@@ -27,7 +27,7 @@ pytest.importorskip("numba_cuda")
 from emulator import emulated_backend
 
 from mdflow.engine.cuda.backend import CudaBackend
-from mdflow.engine.cuda.variants import ALL_FUSED, PAIRS_FUSED, Variant
+from mdflow.engine.variant import ALL_FUSED, PAIRS_FUSED, Variant
 
 HAS_GPU = select_backend("auto").name == "cuda"
 emulated_only = pytest.mark.skipif(HAS_GPU, reason="needs the emulator, or a machine with no GPU")

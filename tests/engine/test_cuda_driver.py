@@ -25,7 +25,7 @@ pytest.importorskip("numba_cuda")
 from emulator import FakeCuPy, FakeDriver, emulated_backend, kernel_name
 
 from mdflow.engine.cuda import card, tuner, variants
-from mdflow.engine.cuda.variants import PAIRS_FUSED, Variant
+from mdflow.engine.variant import PAIRS_FUSED, Variant
 
 MODEL, SYSTEMS = toy_model(), [rock_salt(3)]
 PROTOCOL = Protocol((Stage(32, 1.0, new_velocities_K=300, thermo_every=4),))
@@ -211,7 +211,7 @@ def variant_of(simulation):
 def test_the_fastest_variant_is_chosen_and_remembered_for_that_card_and_size(timed, expected):
     backend = timed(64)
     simulation = started(backend)
-    assert (variant_of(simulation), backend.variant) == (Variant(4, 64), Variant())
+    assert variant_of(simulation) == Variant(4, 64)
     assert np.array_equal(numbers_of(finish(simulation)[0]), expected)
     assert variant_of(started(timed(256))) == Variant(4, 64)
     assert variant_of(started(timed(256), [rock_salt(2)])) == Variant(2, 256)

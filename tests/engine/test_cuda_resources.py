@@ -17,14 +17,8 @@ from emulator import FakeCuPy, FakeDriver
 from benchmarks import gpu_kernels
 from mdflow.engine.cuda import card, compiler
 from mdflow.engine.cuda.compiler import Compiled
-from mdflow.engine.cuda.variants import (
-    ALL_FUSED,
-    APART,
-    PAIRS_FUSED,
-    Multiprocessor,
-    Variant,
-    prune,
-)
+from mdflow.engine.cuda.variants import Multiprocessor, prune
+from mdflow.engine.variant import ALL_FUSED, APART, PAIRS_FUSED, Variant
 
 ATOMIC = (
     "send_angular_forces",

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 from scipy.special import eval_chebyt, eval_legendre
 
 from mdflow.core.nep import INVARIANTS
-from mdflow.engine.physics import elementary, harmonics, invariants, radial
+from mdflow.engine.nep.physics import elementary, harmonics, invariants, radial
 
 
 def directions(count, seed=0):

@@ -36,7 +36,7 @@ def test_no_pair_is_missed_in_a_melt_under_strain(cpu):
 def test_numbers_do_not_depend_on_the_skin(cpu, monkeypatch):
     """The melt is chaotic, so one missed pair, however far, would show."""
     results, skins, rebuild = [], [], NeighbourList.rebuild
-    monkeypatch.setattr(NeighbourList, "rebuild", lambda n: (skins.append(n.skin), rebuild(n)))
+    monkeypatch.setattr(NeighbourList, "rebuild", lambda n: skins.append(n.skin) or rebuild(n))
     for skin in (0.3, 2.0):
         monkeypatch.setattr(
             NeighbourList, "change_skin", lambda self, _, skin=skin: setattr(self, "skin", skin)

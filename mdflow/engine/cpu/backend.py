@@ -9,12 +9,11 @@ import numpy as np
 
 from mdflow.core.cores import allowed_threads
 from mdflow.engine.backend import Launch
-from mdflow.engine.cpu.loops import SCRATCH_SPACING, Items, Tiles, item_loop, pass_call, tile_loop
+from mdflow.engine.cpu.loops import SCRATCH_SPACING, Items, item_loop, pass_call, tile_loop
 from mdflow.engine.cpu.native import Arguments, Call
 from mdflow.engine.cpu.team import Program, Task
 from mdflow.engine.jit.lanes import vector_width
-from mdflow.engine.kernels.arrays import Box, Lists, Rows, Scratch, Shape, Sums, Weights
-from mdflow.engine.kernels.passes import force_passes
+from mdflow.engine.variant import TILES, Variant
 
 _ALIGNMENT = 64
 
@@ -34,7 +33,8 @@ _TILES = _Grain(8, 1)
 class CpuBackend:
     name = "cpu"
     xp: Any = np
-    threads_per_atom = 1
+    families: tuple[str, ...] = (TILES,)
+    """The best first."""
     memory_bytes = float("inf")
 
     def __init__(self, threads: int | None = None, reason: str = "as asked") -> None:
@@ -75,26 +75,23 @@ class CpuBackend:
         threads = max(1, self._threads_for(items, grain))
         return Program([Task(tuple(calls), items, grain.chunk, threads)], self._pool)
 
-    def chain(self, launches: Sequence[Any]) -> Callable[[int], None]:
+    def bind_passes(
+        self, passes: Sequence[tuple[Any, int]], tiles: int, block: int, arrays: Any
+    ) -> list[Launch]:
+        arguments = Arguments(arrays)
+        # One tile at a time goes through every pass, while it is in cache.
+        calls = [Call(pass_call(each), arguments) for each, _ in passes]
+        return [self._program(calls, tiles, _TILES._replace(chunk=1))]
+
+    def chain(self, launches: Sequence[Any], as_graph: bool = True) -> Callable[[int], None]:
         return Program([task for program in launches for task in program.tasks], self._pool)
 
-    def settle_variant(self, field: Any, saved: Sequence[int], atom_steps: float) -> Sequence[int]:
-        return saved
+    def default_variant(self, field: Any) -> Variant:
+        family = next(name for name in self.families if name in field.potential.families)
+        return Variant(threads_per_atom=1, block=0, family=family)
 
-    def bind_forces(
-        self,
-        shape: Shape,
-        weights: Weights,
-        box: Box,
-        rows: Rows,
-        lists: Lists,
-        sums: Sums,
-        scratch: Scratch,
-    ) -> Launch:
-        tiles = len(lists.tile_kind)
-        arguments = Arguments(
-            Tiles(tiles // len(box.cell), weights, box, rows, lists, sums, scratch)
-        )
-        calls = [Call(pass_call(each), arguments) for each in force_passes(shape)]
-        # One tile at a time goes through every pass, while it is in cache.
-        return self._program(calls, tiles, _TILES._replace(chunk=1))
+    def choose_variant(
+        self, field: Any, family: str | None, saved: Sequence[int], atom_steps: float
+    ) -> Variant:
+        variant = self.default_variant(field)
+        return variant._replace(family=family or variant.family)

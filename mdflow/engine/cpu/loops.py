@@ -7,8 +7,6 @@ import numpy as np
 
 from mdflow.engine.cpu.native import prepare
 from mdflow.engine.jit import device
-from mdflow.engine.kernels.arrays import CALM, Box, Lists, Rows, Scratch, Sums, Weights
-from mdflow.engine.kernels.tiles import open_scratch, open_tile
 
 SCRATCH_SPACING = 2
 """Threads use every other tile of the scratch, so that they share no cache line."""
@@ -17,16 +15,6 @@ SCRATCH_SPACING = 2
 class Items(NamedTuple):
     per_replica: int
     arrays: tuple[Any, ...]
-
-
-class Tiles(NamedTuple):
-    per_replica: int
-    nep: Weights
-    box: Box
-    rows: Rows
-    lists: Lists
-    sums: Sums
-    scratch: Scratch
 
 
 def _named_after(kernel: Any, loop: Any) -> Any:
@@ -66,12 +54,8 @@ def tile_loop(kernel: Any) -> Any:
 def pass_call(force_pass: Any) -> Any:
     """Runs the whole of a force pass on one tile, in the thread's own scratch."""
 
-    def run_pass(at: Tiles, worker: int, index: int, count: int) -> None:
-        prepare(at)
-        if at.box.alarm[0] == CALM and at.lists.tile_kind[index] >= 0:
-            replica = np.int64(np.uint32(index) // np.uint32(at.per_replica))
-            tile = open_tile(replica, index, None, worker, at.box, at.rows, at.lists, at.sums)
-            scratch = open_scratch(at.scratch, SCRATCH_SPACING * worker, None)
-            force_pass(np.int64(0), np.int64(1), at.nep, tile, scratch)
+    def run_pass(arrays: Any, worker: int, tile: int, count: int) -> None:
+        prepare(arrays)
+        force_pass(tile, None, worker, SCRATCH_SPACING * worker, np.int64(0), np.int64(1), arrays)
 
     return _named_after(force_pass, run_pass)

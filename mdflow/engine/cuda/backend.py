@@ -1,7 +1,6 @@
 """Run kernels on a GPU."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,10 @@ import numpy as np
 from mdflow.engine.backend import Launch
 from mdflow.engine.cuda import tuner
 from mdflow.engine.cuda.card import Card, Kernel, Replay
-from mdflow.engine.cuda.compiler import Compiled
-from mdflow.engine.cuda.threads import in_turn, item_thread, lane_by_lane, pass_thread
-from mdflow.engine.cuda.variants import ALL_FUSED, PAIRS_FUSED, Variant
+from mdflow.engine.cuda.threads import item_thread, lane_by_lane, pass_thread
+from mdflow.engine.cuda.variants import DEFAULTS
 from mdflow.engine.jit.lanes import WARP
-from mdflow.engine.kernels.arrays import Box, Lists, Rows, Scratch, Shape, Sums, Weights
-from mdflow.engine.kernels.passes import Passes, force_passes
+from mdflow.engine.variant import Variant
 
 _ITEM_BLOCK = 128
 WAVE_TILES = 2048
@@ -29,15 +26,9 @@ class CudaBackend:
         self, card: Card, reason: str = "as asked", variant: Variant | None = None
     ) -> None:
         """A variant that is given here is used for every run, with no tuning."""
-        self._pinned, self.variant = variant, variant or Variant()
-        self.force_kernels: list[Compiled] = []
-        """Those that were bound last."""
+        self._pinned = variant
         self.card, self.xp, self.memory_bytes = card, card.xp, card.memory_bytes
         self.description = f"Using the GPU ({card.name}), {reason}"
-
-    @property
-    def threads_per_atom(self) -> int:
-        return self.variant.threads_per_atom
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
         return self.xp.zeros(shape, dtype)
@@ -64,68 +55,28 @@ class CudaBackend:
     def bind_tiles(self, kernel: Any, tiles: int, *arrays: Any) -> Launch:
         return self.bind(lane_by_lane(kernel), 1, tiles * WARP, *arrays)
 
-    def chain(self, launches: Sequence[Launch]) -> Callable[[int], None]:
-        return Replay(self.card, launches, as_graph=bool(self.variant.graph))
+    def bind_passes(
+        self, passes: Sequence[tuple[Any, int]], tiles: int, block: int, arrays: Any
+    ) -> list[Launch]:
+        waves = [(first, min(WAVE_TILES, tiles - first)) for first in range(0, tiles, WAVE_TILES)]
+        return [
+            self._bind(pass_thread(each), count * WARP, parts, block, first, count, arrays)
+            for first, count in waves
+            for each, parts in passes
+        ]
 
-    def settle_variant(self, field: Any, saved: Sequence[int], atom_steps: float) -> Sequence[int]:
-        variant = self._pinned or tuner.known_variant(saved)
-        tuner.use(field, variant or tuner.best_variant(field, atom_steps))
-        return self.variant
+    def chain(self, launches: Sequence[Launch], as_graph: bool = True) -> Callable[[int], None]:
+        return Replay(self.card, launches, as_graph)
 
-    def bind_forces(
-        self,
-        shape: Shape,
-        weights: Weights,
-        box: Box,
-        rows: Rows,
-        lists: Lists,
-        sums: Sums,
-        scratch: Scratch,
-    ) -> Launch:
-        all_tiles, wave = len(lists.tile_kind), len(scratch.basis)
-        arguments = (all_tiles // len(box.cell), weights, box, rows, lists, sums, scratch)
-        passes, block = _kernels(shape, weights, self.variant), self.variant.block
-        launches = []
-        for first in range(0, all_tiles, wave):
-            tiles = min(wave, all_tiles - first)
-            launches += [
-                self._bind(pass_thread(each), tiles * WARP, parts, block, first, tiles, *arguments)
-                for each, parts in passes
-            ]
-        self.force_kernels = [launch.compiled for launch in launches[: len(passes)]]
+    def default_variant(self, field: Any) -> Variant:
+        fitting = (each for each in DEFAULTS if each.family in field.potential.families)
+        return self._pinned or next(fitting)
 
-        def launch_all() -> None:
-            for launch in launches:
-                launch()
-
-        return launch_all
-
-
-def _kernels(shape: Shape, weights: Weights, variant: Variant) -> list[tuple[Any, int]]:
-    """The passes, fused as the variant says, and the threads that each gives an atom."""
-    passes, parts = force_passes(shape), _parts(shape, weights, variant.threads_per_atom)
-    if variant.fusion == ALL_FUSED:
-        return [(reduce(in_turn, passes), 1)]
-    kernels = list(zip(passes, parts, strict=True))
-    if variant.fusion == PAIRS_FUSED:
-        # In both, a thread has the neighbours of one kind, so it needs only what it wrote itself.
-        kernels[:2] = [(in_turn(passes.pairs, passes.radial_basis), parts.pairs)]
-    return kernels
-
-
-def _parts(shape: Shape, weights: Weights, threads_per_atom: int) -> Passes:
-    """One for each piece of a pass's work, and a fixed number for the close pairs."""
-    kinds = len(weights.zbl)
-    return Passes(
-        pairs=kinds,
-        radial_basis=kinds,
-        radial_descriptors=weights.radial.shape[1],
-        close_pairs=1,
-        expansion=threads_per_atom,
-        invariants=shape.angular_functions,
-        forward=weights.hidden.shape[1],
-        backward=weights.backward.shape[1],
-        moment_slopes=shape.angular_functions,
-        angular_forces=threads_per_atom,
-        radial_forces=kinds,
-    )
+    def choose_variant(
+        self, field: Any, family: str | None, saved: Sequence[int], atom_steps: float
+    ) -> Variant:
+        if self._pinned:
+            return self._pinned
+        if family is None or family not in field.potential.families:
+            family = self.default_variant(field).family
+        return tuner.known_variant(saved, family) or tuner.best_variant(field, family, atom_steps)

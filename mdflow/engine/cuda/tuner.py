@@ -11,49 +11,45 @@ from mdflow.engine.backend import assign
 from mdflow.engine.cpu import cache as disk
 from mdflow.engine.cuda.card import DriverError
 from mdflow.engine.cuda.compiler import Compiled
-from mdflow.engine.cuda.variants import CANDIDATES, Variant, prune
+from mdflow.engine.cuda.variants import CANDIDATES, DEFAULTS, prune
 from mdflow.engine.force_field import ForceField
 from mdflow.engine.kernels.arrays import CALM
+from mdflow.engine.variant import Variant
 
 WORTH_TUNING = 1e9
 """Atom-steps. A shorter run is over before the variants could be compiled and timed."""
 _ROUNDS, _EVALUATIONS = 3, 8
 
 
-def known_variant(numbers: Any) -> Variant | None:
-    variant = Variant(*numbers)
+def known_variant(numbers: Any, family: str) -> Variant | None:
+    variant = Variant(*numbers)._replace(family=family)
     return variant if variant._replace(graph=1) in CANDIDATES else None
 
 
-def best_variant(field: ForceField, atom_steps: float) -> Variant:
+def best_variant(field: ForceField, family: str, atom_steps: float) -> Variant:
     """For this card, this model and about this many atoms."""
     backend: Any = field.backend
-    card, sizes = backend.card, [array.shape for array in field.weights]
-    model = (field.shape, sizes, backend.to_host(field.weights.reach).tolist())
+    card, model = backend.card, (field.potential.digest, family)
+    default = next(each for each in DEFAULTS if each.family == family)
     size_class = (field.replicas * field.count).bit_length() // 2
     name = repr(("variant", card.name, card.driver_version, model, size_class))
     if stored := disk.load(name):
         return Variant(*json.loads(stored))
     if atom_steps < WORTH_TUNING or not (seconds := time_variants(field)):
-        return Variant()
+        return default
     fastest = min(seconds, key=seconds.__getitem__)
     disk.save(name, json.dumps(fastest).encode())
     return fastest
 
 
-def use(field: ForceField, variant: Variant) -> None:
-    backend: Any = field.backend
-    backend.variant, field.launches = variant, []
-
-
 def force_kernels(field: ForceField) -> dict[int, list[Compiled]]:
     """For each fusion."""
-    backend: Any = field.backend
     kernels = {}
     for fusion, variant in {variant.fusion: variant for variant in CANDIDATES}.items():
-        use(field, variant)
+        field.use(variant)
         field.rebuild()
-        kernels[fusion] = backend.force_kernels
+        launches: list[Any] = field.bound.forces
+        kernels[fusion] = [launch.compiled for launch in launches]
     return kernels
 
 
@@ -83,7 +79,7 @@ def time_variants(field: ForceField) -> dict[Variant, float]:
 
 
 def _answer(field: ForceField, variant: Variant) -> list[np.ndarray] | None:
-    use(field, variant)
+    field.use(variant)
     assign(field.backend, field.whole_virial, 1)
     if field.compute()[0] != CALM:
         return None
@@ -94,7 +90,7 @@ def _answer(field: ForceField, variant: Variant) -> list[np.ndarray] | None:
 def _seconds(field: ForceField) -> float:
     backend: Any = field.backend
     assign(backend, field.whole_virial, 0)
-    evaluate, shortest = backend.chain(field.launches), inf
+    evaluate, shortest = backend.chain(field.launches, field.variant.graph), inf
     evaluate(2)  # The second makes the graph.
     for _ in range(_ROUNDS):
         backend.card.wait()

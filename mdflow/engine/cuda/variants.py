@@ -8,30 +8,15 @@ from typing import NamedTuple
 
 from mdflow.engine.cuda.compiler import Compiled
 from mdflow.engine.jit.lanes import WARP
+from mdflow.engine.variant import ALL_FUSED, FUSIONS, Variant
 
-APART, PAIRS_FUSED, ALL_FUSED = FUSIONS = range(3)
 _BLOCKS = (64, 128, 256)
 _REGISTER_UNIT, _SCHEDULERS = 256, 4
 _LEAST_OCCUPANCY, _LEAST_SHARE_OF_BEST = 0.25, 0.9
 
 
-class Variant(NamedTuple):
-    """Snapshots hold these numbers."""
-
-    threads_per_atom: int = 8
-    """That share an atom's close pairs."""
-    block: int = 128
-    fusion: int = APART
-    """PAIRS_FUSED sums the radial basis in the kernel that finds the pairs. With ALL_FUSED, one
-    thread takes an atom through every pass."""
-    graph: int = 1
-
-    def __str__(self) -> str:
-        fusion = ("passes apart", "pair passes fused", "all passes fused")[self.fusion]
-        launches = "graph replay" if self.graph else "single launches"
-        return f"{self.threads_per_atom} per atom, blocks of {self.block}, {fusion}, {launches}"
-
-
+DEFAULTS = (Variant(),)
+"""One of each family, the best family first."""
 CANDIDATES = tuple(
     Variant(threads, block, fusion)
     for fusion in FUSIONS

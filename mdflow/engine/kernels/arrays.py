@@ -14,44 +14,8 @@ CALM, STALE_LIST, FORCE_OVERFLOW, RUNAWAY_ATOM, RUNAWAY_CELL = range(5)
 ALARM_KINDS = 8
 """An alarm is its cause plus ALARM_KINDS times its culprit. While it is set, kernels do nothing."""
 
-BLOCK = 8
-"""Outputs of a matrix product that are computed together."""
-
 FORCE_LIMIT = 2.0**28
 """The most that one atom's pairs may add, in counts: an eighth of what an int32 holds."""
-
-
-class Shape(NamedTuple):
-    """The sizes of a model that are compiled into its kernels."""
-
-    radial_terms: int
-    angular_terms: int
-    angular_functions: int
-    l_max: int
-    couplings: tuple[tuple[int, ...], ...]
-
-
-class Weights(NamedTuple):
-    """A model in float32. Matrices are (centre kind, block, input, output in the block)."""
-
-    reach: Array
-    """(K, K) in Å: the longest of a pair's cutoffs."""
-    radial_cutoff: Array
-    angular_cutoff: Array
-    zbl: Array
-    """(K, K, 10)."""
-    radial: Array
-    """From the summed basis of every kind to the radial descriptors."""
-    radial_slope: Array
-    """(K, K, n, term): from ∂U/∂q_n to the series for a pair's ∂U/∂y."""
-    angular: Array
-    """(K, groups, k, n, CHOICES): the neighbour's kind is CHOICES·group + choice."""
-    hidden: Array
-    hidden_bias: Array
-    """(K, block, BLOCK)."""
-    output: Array
-    backward: Array
-    """From the neurons' slopes to ∂U/∂q."""
 
 
 class Atoms(NamedTuple):
@@ -129,39 +93,5 @@ class Sums(NamedTuple):
     """(1,) float32: counts in one eV/Å or eV."""
     whole_virial: Array
     """(R,) int32: whether to compute the other rows."""
-
-
-class Scratch(NamedTuple):
-    """What one pass over a tile leaves for the next. Each is (tiles at once, ..., lanes)."""
-
-    pair_rows: Array
-    """(entries,): the listed pairs for which some lane is within the cutoff."""
-    pair_vectors: Array
-    """(3·entries,)."""
-    pair_distances: Array
-    """Which the last pass overwrites."""
-    pair_ends: Array
-    """(K,): where each kind's pairs end."""
-    basis: Array
-    """Radial basis summed over each kind, (K·terms)."""
-    close: Array
-    """(pairs,): rows of the neighbours within the angular cutoff."""
-    close_kinds: Array
-    close_geometry: Array
-    """(pairs, 6): the unit vector, the distance, its inverse, and the cutoff's inverse."""
-    close_count: Array
-    """(1,)."""
-    functions: Array
-    """(pairs, 2n): g_n and dg_n/dr in turn."""
-    harmonics: Array
-    """(pairs, lm)."""
-    working: Array
-    """(threads an atom, ...): room for one pair's basis, or its weights of Y_lm."""
-    moments: Array
-    """(n, lm): A_nlm, and later ∂U/∂A_nlm."""
-    descriptors: Array
-    """Angular, then radial: q, and later ∂U/∂q."""
-    neurons: Array
-    """∂U/∂(each neuron's input)."""
-    energies: Array
-    """Of each block of neurons, then of ZBL."""
+    paired_copies: int = 0
+    """In the first so many copies, each two counts were added as one 64-bit number."""

@@ -5,12 +5,17 @@ from typing import Any
 import numpy as np
 
 from mdflow.engine.jit import device, traced
-from mdflow.engine.jit.values import FLOAT64, INT32, INT64, convert, elementwise
+from mdflow.engine.jit.values import FLOAT32, FLOAT64, INT32, INT64, convert, elementwise
 from mdflow.engine.kernels.arrays import CALM, STALE_LIST, Anchors, Atoms, Box, Rows, Sums
 
 _MEMORY_STEPS = 256
 _ROUNDING_A = 1e-3
 """More than float32 can misjudge a distance."""
+
+
+def separation(fixed_difference: Any, metric: Any) -> Any:
+    """In Å. The integers' wrapping round has already taken the minimum image."""
+    return elementwise(lambda x: convert(x, FLOAT32), fixed_difference) @ metric
 
 
 def invert(matrix: Any) -> tuple[Any, Any]:
@@ -84,6 +89,8 @@ def _no_counts() -> Any:
 def _drain(counts: Any, sums: Any, worker: Any, half: Any, row: Any) -> Any:
     found = sums.counts[worker, half, row, :6]
     sums.counts[worker, half, row, :6] = 0
+    for low in range(0, 6, 2):  # A negative low word has borrowed one from the high word.
+        found[low + 1] += (found[low] < 0) & (worker < sums.paired_copies)
     return counts + found
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.jit.values import INT64, convert
 from mdflow.engine.kernels.arrays import Array, Box, Lists, Rows
-from mdflow.engine.kernels.tiles import separation
+from mdflow.engine.kernels.geometry import separation
 
 BINS_PER_REACH = 2
 BATCH = 64

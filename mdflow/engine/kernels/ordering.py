@@ -1,9 +1,9 @@
-"""The kernel that puts freshly listed neighbours in an order which no rebuild changes.
+"""The kernel that puts freshly listed neighbours in order.
 
-Each atom's neighbours of one kind are sorted by their distance in the run's first frame, then by
-row. A pair beyond the cutoff adds exactly zero, so results do not depend on the skin or on when the
-list was made. In a solid the order also leaves the idle pairs together at the end, where whole
-tiles skip them.
+Each atom's neighbours of one kind are sorted by their distance in some frame, then by row. A pair
+beyond the cutoff adds exactly zero, so if that frame is the run's first, results do not depend on
+the skin or on when the list was made. In a solid the order also leaves the idle pairs together at
+the end, where whole tiles skip them.
 """
 
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.jit.values import INT32, INT64, convert
 from mdflow.engine.kernels.arrays import Array, Lists
-from mdflow.engine.kernels.tiles import separation
+from mdflow.engine.kernels.geometry import separation
 
 ROW_BITS = 26
 """An entry being sorted holds its shell and its row in 31 bits."""
@@ -95,7 +95,7 @@ def _sort(group: _Group) -> None:
 def order_neighbours(tile: int, lane: Any, lists: Lists, home: Array, metric: Array) -> None:
     """Sort a tile's lists, and pad each lane with its own row.
 
-    `home` holds the rows' first positions, and `metric` takes their differences to shells.
+    `home` holds the rows' positions in that frame, and `metric` takes their differences to shells.
     """
     replica = tile // (len(lists.tile_kind) // len(metric))
     for kind in range(lists.counts.shape[1]):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdflow.engine.jit import device, traced
-from mdflow.engine.physics.elementary import dot
-from mdflow.engine.physics.harmonics import expansion_gradient, harmonic_count, harmonics
-from mdflow.engine.physics.invariants import Degrees, invariants, moment_slopes
+from mdflow.engine.nep.physics.elementary import dot
+from mdflow.engine.nep.physics.harmonics import expansion_gradient, harmonic_count, harmonics
+from mdflow.engine.nep.physics.invariants import Degrees, invariants, moment_slopes
 from mdflow.training.kernels.arrays import DISTANCE, REVERSE, Batch, Weights, Work
 from mdflow.training.kernels.common import (
     add_pair,

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.jit.values import INT32, convert
-from mdflow.engine.physics import radial
+from mdflow.engine.nep.physics import radial
 from mdflow.training.kernels.arrays import (
     DISTANCE,
     FORCE,

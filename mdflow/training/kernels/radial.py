@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from mdflow.engine.jit import device, traced
-from mdflow.engine.physics.elementary import dot
+from mdflow.engine.nep.physics.elementary import dot
 from mdflow.training.kernels.arrays import REVERSE, Batch, Work
 from mdflow.training.kernels.common import (
     add_pair,

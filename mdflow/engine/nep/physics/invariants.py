@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.physics.elementary import dot
-from mdflow.engine.physics.harmonics import harmonics, indices_of
+from mdflow.engine.nep.physics.elementary import dot
+from mdflow.engine.nep.physics.harmonics import harmonics, indices_of
 
 Degrees = tuple[int, ...]
 _FIVE_BODY = 7 / 15

@@ -7,8 +7,10 @@ import numpy as np
 
 from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.jit.values import INT32, convert
-from mdflow.engine.kernels.arrays import Scratch, Weights
-from mdflow.engine.kernels.tiles import (
+from mdflow.engine.nep.physics import invariants, radial
+from mdflow.engine.nep.physics.harmonics import expansion_gradient, harmonic_count, harmonics
+from mdflow.engine.nep.tiles.arrays import Scratch, Weights
+from mdflow.engine.nep.tiles.tile import (
     Pair,
     Tile,
     gather_pair,
@@ -19,8 +21,6 @@ from mdflow.engine.kernels.tiles import (
     settle,
     store_run,
 )
-from mdflow.engine.physics import invariants, radial
-from mdflow.engine.physics.harmonics import expansion_gradient, harmonic_count, harmonics
 
 _SUMS = 12
 """Sums carried through a loop: as many as leave AVX2 a few registers to spare."""

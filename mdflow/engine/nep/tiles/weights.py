@@ -4,18 +4,10 @@ import numpy as np
 
 from mdflow.core.nep import NepModel
 from mdflow.engine.jit.lanes import CHOICES
-from mdflow.engine.kernels.angular import padded_functions
-from mdflow.engine.kernels.arrays import BLOCK, Shape, Weights
-from mdflow.engine.physics import radial, zbl
-
-
-def shape_of(model: NepModel) -> Shape:
-    functions, terms = model.c_angular.shape[:2]
-    return Shape(model.c_radial.shape[1], terms, functions, model.l_max, model.invariants)
-
-
-def _pair_means(values: np.ndarray) -> np.ndarray:
-    return np.add.outer(values, values) / 2
+from mdflow.engine.nep.physics import radial, zbl
+from mdflow.engine.nep.shape import cutoffs_of
+from mdflow.engine.nep.tiles.angular import padded_functions
+from mdflow.engine.nep.tiles.arrays import BLOCK, Weights
 
 
 def _in_blocks(array: np.ndarray, size: int = BLOCK) -> np.ndarray:
@@ -30,15 +22,14 @@ def host_weights(model: NepModel) -> Weights:
     # The radial descriptors go last, where their last block may spill over harmlessly.
     w0 = np.roll(model.w0 * model.q_scaler, -radial_functions, axis=-1)
     summed = radial.product_coefficients(c_radial).swapaxes(2, 3)
-    repulsion = zbl.pair_parameters(model)
-    cutoffs = _pair_means(model.radial_cutoffs), _pair_means(model.angular_cutoffs)
+    cutoffs = cutoffs_of(model)
     spare_functions = padded_functions(c_angular.shape[2]) - c_angular.shape[2]
     angular = radial.chebyshev_coefficients(c_angular).swapaxes(1, 3)
     return Weights(
-        reach=np.max([*cutoffs, repulsion[..., 0]], axis=0),
-        radial_cutoff=cutoffs[0],
-        angular_cutoff=cutoffs[1],
-        zbl=repulsion,
+        reach=cutoffs.reach,
+        radial_cutoff=cutoffs.radial,
+        angular_cutoff=cutoffs.angular,
+        zbl=zbl.pair_parameters(model),
         radial=_in_blocks(summed.reshape(kinds, -1, radial_functions)),
         radial_slope=radial.slope_coefficients(c_radial),
         angular=_in_blocks(

@@ -9,8 +9,8 @@ import numpy as np
 
 from mdflow.core.elements import ATOMIC_NUMBERS, ZBL_RADII_A
 from mdflow.core.nep import NepModel
-from mdflow.engine.physics.elementary import dot, exp
-from mdflow.engine.physics.radial import cutoff_function, cutoff_slope
+from mdflow.engine.nep.physics.elementary import dot, exp
+from mdflow.engine.nep.physics.radial import cutoff_function, cutoff_slope
 
 COULOMB_EV_A = 14.399645
 _UNIVERSAL = [0.18175, 3.1998, 0.50986, 0.94229, 0.28022, 0.4029, 0.02817, 0.20162]

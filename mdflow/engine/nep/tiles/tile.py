@@ -6,7 +6,9 @@ import numpy as np
 
 from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.jit.values import FLOAT32, INT64, convert, elementwise, round_to_int32
-from mdflow.engine.kernels.arrays import ALARM_KINDS, FORCE_LIMIT, FORCE_OVERFLOW, Scratch
+from mdflow.engine.kernels.arrays import ALARM_KINDS, FORCE_LIMIT, FORCE_OVERFLOW
+from mdflow.engine.kernels.geometry import separation
+from mdflow.engine.nep.tiles.arrays import Scratch
 
 _FAR_A = 1e3
 
@@ -79,11 +81,6 @@ def open_scratch(scratch: Any, index: Any, lane: Any) -> Scratch:
 def longest(counts: Any, index: Any) -> Any:
     """The largest count in any lane."""
     return convert(lanes.highest(counts[index]), INT64)
-
-
-def separation(fixed_difference: Any, metric: Any) -> Any:
-    """In Å. The integers' wrapping round has already taken the minimum image."""
-    return elementwise(lambda x: convert(x, FLOAT32), fixed_difference) @ metric
 
 
 def gather_pair(tile: Any, rows: Any) -> tuple[Any, Any, Any]:

@@ -5,12 +5,18 @@ that `parts` threads may share. A CPU runs every pass on one tile while that is 
 launches each over all tiles, with several threads an atom.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mdflow.engine.jit import device
-from mdflow.engine.kernels import angular, network, radial
-from mdflow.engine.kernels.arrays import Scratch, Shape, Weights
-from mdflow.engine.kernels.close_pairs import find_close_pairs
+from mdflow.engine.kernels.arrays import CALM
+from mdflow.engine.nep.shape import Shape
+from mdflow.engine.nep.tiles import angular, network, radial
+from mdflow.engine.nep.tiles.arrays import Scratch, Tiles, Weights
+from mdflow.engine.nep.tiles.close_pairs import find_close_pairs
+from mdflow.engine.nep.tiles.tile import open_scratch, open_tile
 
 
 class Passes(NamedTuple):
@@ -54,3 +60,31 @@ def force_passes(shape: Shape) -> Passes:
         angular_forces=if_angular(angular.force_pass, l_max),
         radial_forces=radial.force_pass(shape.radial_terms, angular_descriptors),
     )
+
+
+@cache
+def in_turn(first: Any, second: Any) -> Any:
+    """One pass made of two."""
+
+    def fused(part: int, parts: int, nep: Weights, tile: Any, scratch: Scratch) -> None:
+        first(part, parts, nep, tile, scratch)
+        second(part, parts, nep, tile, scratch)
+
+    fused.__name__ = f"{first.__name__.partition('_to_')[0]}_to_{second.__name__}"
+    return device(fused)
+
+
+@cache
+def on_tile(force_pass: Any) -> Any:
+    """A pass in the form that `Backend.bind_passes` takes."""
+
+    def run(
+        index: int, lane: Any, worker: int, room: int, part: int, parts: int, at: Tiles
+    ) -> None:
+        if at.box.alarm[0] == CALM and at.lists.tile_kind[index] >= 0:
+            replica = np.int64(np.uint32(index) // np.uint32(at.per_replica))
+            tile = open_tile(replica, index, lane, worker, at.box, at.rows, at.lists, at.sums)
+            force_pass(part, parts, at.nep, tile, open_scratch(at.scratch, room, lane))
+
+    run.__name__ = force_pass.__name__
+    return device(run)

@@ -7,9 +7,9 @@ from functools import cache
 from typing import Any
 
 from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.kernels.arrays import BLOCK, Scratch, Weights
-from mdflow.engine.kernels.tiles import store_run
-from mdflow.engine.physics.elementary import dot, tanh
+from mdflow.engine.nep.physics.elementary import dot, tanh
+from mdflow.engine.nep.tiles.arrays import BLOCK, Scratch, Weights
+from mdflow.engine.nep.tiles.tile import store_run
 
 
 @traced

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from mdflow.engine.physics.elementary import dot, fit, horner
+from mdflow.engine.nep.physics.elementary import dot, fit, horner
 
 _CUTOFF = Polynomial([0, 1]) * fit(lambda y: np.sin(np.pi / 2 * np.sqrt(y)) ** 2 / y, 5, 0, 1)
 _STRIDE = 4

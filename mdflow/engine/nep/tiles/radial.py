@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.kernels.arrays import Scratch, Weights
-from mdflow.engine.kernels.tiles import (
+from mdflow.engine.nep.physics import radial
+from mdflow.engine.nep.tiles.arrays import Scratch, Weights
+from mdflow.engine.nep.tiles.tile import (
     Tile,
     gather_pair,
     kept_pair,
@@ -23,7 +24,6 @@ from mdflow.engine.kernels.tiles import (
     settle,
     store_run,
 )
-from mdflow.engine.physics import radial
 
 
 @traced

@@ -4,8 +4,9 @@ from typing import Any
 
 from mdflow.engine.jit import device, traced
 from mdflow.engine.jit.values import FLOAT32, INT32, convert
-from mdflow.engine.kernels.arrays import Scratch, Weights
-from mdflow.engine.kernels.tiles import (
+from mdflow.engine.nep.physics import zbl
+from mdflow.engine.nep.tiles.arrays import Scratch, Weights
+from mdflow.engine.nep.tiles.tile import (
     Tile,
     any_within,
     kept_pair,
@@ -14,7 +15,6 @@ from mdflow.engine.kernels.tiles import (
     send,
     settle,
 )
-from mdflow.engine.physics import zbl
 
 
 @traced
