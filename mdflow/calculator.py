@@ -1,5 +1,6 @@
 """A NEP as an ASE calculator."""
 
+import warnings
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,7 @@ from ase.stress import full_3x3_to_voigt_6_stress
 
 from mdflow.core.nep_file import read_nep
 from mdflow.core.system import System
-from mdflow.engine import ForceField, select_backend
+from mdflow.engine import Devices, ForceField
 
 
 class NepCalculator(Calculator):
@@ -34,16 +35,16 @@ class NepCalculator(Calculator):
     def __init__(self, path: str | PathLike[str], device: str = "auto") -> None:
         super().__init__()
         self._model = read_nep(Path(path))
-        self._device, self._backend = device, select_backend(device)
+        self._device, self._devices = device, Devices(device)
         self._field: ForceField | None = None
         self._field_is_for: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Threads and compiled kernels stay behind when a calculator is copied or pickled."""
-        return vars(self) | {"_backend": None, "_field": None}
+        return vars(self) | {"_devices": None, "_field": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _backend=select_backend(state["_device"]))
+        vars(self).update(state, _devices=Devices(state["_device"]))
 
     def calculate(
         self,
@@ -61,7 +62,10 @@ class NepCalculator(Calculator):
         if field is not None and identity == self._field_is_for:
             field.move([system])
         else:
-            field = ForceField(self._model, [system], self._backend)
+            backend = self._devices.backend_for(self._model, system.numbers)
+            if backend is not self._devices.preferred:
+                warnings.warn(backend.description, stacklevel=1)
+            field = ForceField(self._model, [system], backend)
         energies, forces, virials = field.evaluate()[0]
         self._field, self._field_is_for = field, identity
         energy = float(energies.sum())

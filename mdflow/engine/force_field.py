@@ -38,7 +38,7 @@ class ForceField:
         if not len(systems[0]):
             raise InputError("the structure has no atoms", "Give it at least one")
         numbers = np.array([system.numbers for system in systems])
-        self.model, self.backend = model, backend
+        self.model, self.backend, self.numbers = model, backend, numbers
         self.potential = potential_for(model, numbers, backend)
         self.replicas, self.count = size = numbers.shape
         self.atoms = Atoms(*(backend.zeros((*size, *s), float) for s in [(3,), (), (3,), (3, 3)]))

@@ -103,10 +103,10 @@ def run_folder(
     """Write GPUMD's outputs in the folder, which stays untouched if any input is refused."""
     system, model, script = _read_folder(folder)
     # Numba takes a while to import, and a mistake should be told at once.
-    from mdflow.engine import Simulation, select_backend
+    from mdflow.engine import Devices, Simulation
 
     with _only_run_in(folder), _stop_requests() as stop:
-        backend = select_backend(device, threads)
+        backend = Devices(device, threads, say).backend_for(model, system.numbers)
         say(backend.description)
         for note in script.notes:
             say(f"Note: {note}.")

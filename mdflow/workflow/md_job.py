@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 
 from mdflow import __version__
+from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import MdflowError
 from mdflow.core.extxyz import write_system
 from mdflow.core.nep_file import read_nep
 from mdflow.core.progress import Progress
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import BlowUp
-from mdflow.engine import Simulation, select_backend
+from mdflow.engine import Devices, Simulation
 from mdflow.workflow import properties, protocols
 from mdflow.workflow.cells import build_cell
 from mdflow.workflow.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
@@ -132,7 +133,10 @@ class _Worker:
             self.binary = find_binary()
             self.device = "gpumd", self.binary.description
         else:
-            self.backend = select_backend(self.job.device, threads)
+            symbols = {symbol for run in self.job.runs for symbol in run.conditions.recipe.counts}
+            numbers = np.array([ATOMIC_NUMBERS[symbol] for symbol in symbols])
+            devices = Devices(self.job.device, threads, self.say)
+            self.backend = devices.backend_for(self.model, numbers)
             self.device = self.backend.name, self.backend.description
         self.say(self.device[1])
         while folders := self.unfinished():

@@ -207,7 +207,7 @@ def test_the_other_vector_width_gives_the_same_answer(cpu, potential, tmp_path):
         "import sys, ase.io, mdflow, numpy\n"
         "calculator = mdflow.NepCalculator(sys.argv[1], 'cpu')\n"
         "calculator.calculate(ase.io.read('in.traj'))\n"
-        "numpy.savez('out.npz', lanes=calculator._backend.lanes, **calculator.results)"
+        "numpy.savez('out.npz', lanes=calculator._field.backend.lanes, **calculator.results)"
     )
     environment = os.environ | {"MDFLOW_VECTOR_WIDTH": str(24 - cpu.lanes)}
     command = [sys.executable, "-c", program, potential]

@@ -25,9 +25,13 @@ class Compiled(NamedTuple):
     spilled_bytes: int
 
 
+def tool_versions() -> tuple[Any, ...]:
+    return NUMBA_CUDA_VERSION, nvvm.NVVM().get_version(), nvjitlink.version()
+
+
 @cache
 def compile_kernel(function: Any, types: tuple[Any, ...], capability: Capability) -> Compiled:
-    tools = (NUMBA_CUDA_VERSION, nvvm.NVVM().get_version(), nvjitlink.version())
+    tools = tool_versions()
     name = f"{function.__module__}.{function.__qualname__}{types} for {capability} by {tools}"
     if stored := disk.load(name):
         facts, cubin = stored.split(b"\n", 1)

@@ -8,7 +8,7 @@ import numpy as np
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.errors import InputError
 from mdflow.core.nep_file import read_nep, write_nep
-from mdflow.engine import select_backend
+from mdflow.engine import Devices, select_backend
 from mdflow.gpumd.binary import find_binary
 from mdflow.training.dataset import LabelledFrame
 from mdflow.training.gpumd_trainer import train_with_gpumd
@@ -99,10 +99,14 @@ def _elements(frames: list[LabelledFrame], needed: list[str]) -> list[str]:
 def sweep(step: Step, threads: int) -> dict[str, Any]:
     """Time every candidate in one job, and pass on the one with the least force error."""
     spec = step.spec
-    backend = select_backend(spec["device"], threads)
     crystal = Crystal.from_sites(**spec["crystal"])
+    numbers = cube(crystal, TIMING_ATOMS["cpu"], np.random.default_rng(0)).numbers
+    models, devices = list(map(stored.load_model, spec["fits"])), Devices(spec["device"], threads)
+    backends = [devices.backend_for(model, numbers) for model in models]
+    # Speeds compare only on one device, so the CPU takes all if the GPU fails any.
+    backend = min(backends, key=lambda each: each is devices.preferred)
     cell = cube(crystal, TIMING_ATOMS[backend.name], np.random.default_rng(0))
-    speeds = md_speeds([stored.load_model(name) for name in spec["fits"]], cell, backend)
+    speeds = md_speeds(models, cell, backend)
     rows = [
         steps.result(name)["rounds"][-1] | {"keys": keys, "step": name, "atom_steps_per_s": speed}
         for keys, name, speed in zip(spec["candidates"], spec["fits"], speeds, strict=True)
