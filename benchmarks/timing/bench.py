@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdflow.bench.timing import short
 from mdflow.core.cores import allowed_threads
 from mdflow.engine import Backend, select_backend
 
@@ -32,11 +33,6 @@ class Bench(NamedTuple):
         rounds = 2 if self.quick else rounds
         times = np.array([[timer() for timer in timers.values()] for _ in range(rounds)])
         return dict(zip(timers, times.T, strict=True))
-
-
-def short(number: float) -> str:
-    mantissa, exponent = f"{number:.2e}".split("e")
-    return f"{mantissa}e{int(exponent)}"
 
 
 def speed(times: np.ndarray) -> str:

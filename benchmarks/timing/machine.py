@@ -7,9 +7,9 @@ from importlib import metadata
 import llvmlite.binding
 
 import mdflow
+from mdflow.bench.peer import find_gpumd
 from mdflow.core.cores import allowed_threads
 from mdflow.engine.jit.lanes import vector_width
-from timing import peers
 from timing.bench import table
 
 
@@ -25,7 +25,7 @@ def describe() -> None:
     vectors = next((name for name in ("avx512f", "avx2", "neon") if features.get(name)), "plain")
     processor = f"{llvmlite.binding.get_host_cpu_name()} with {vectors}, {vector_width()} lanes"
     gigabytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9
-    gpumd = peers.find_gpumd()
+    gpumd = find_gpumd()
     facts = {
         "Processor": f"{processor}; {allowed_threads()} cores; {gigabytes:.0f} GB",
         "Load before the run": f"{os.getloadavg()[0]:.2f}",

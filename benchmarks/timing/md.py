@@ -5,10 +5,10 @@ import tracemalloc
 
 import numpy as np
 
+from mdflow.bench.cases import Case, simulation_of
 from mdflow.engine import Backend, Simulation
 from timing import cases, peers
 from timing.bench import Bench, Timer, ratio, speed, table
-from timing.cases import Case
 
 _THIN_SKIN_A, _SETTLED_SKIN_A = 0.75, 1.5
 _BETWEEN_BUILDS = f"between list builds, with a skin of {_SETTLED_SKIN_A} Å."
@@ -34,7 +34,7 @@ def _by_threads(times: dict[str, np.ndarray], names: list[str]) -> dict[str, str
 
 def settled(case: Case, backend: Backend, steps: int) -> Simulation:
     """Heating thickens the skin, which thins only slowly. Let it find its width from below."""
-    simulation = cases.simulation_of(case, backend)
+    simulation = simulation_of(case, backend)
     simulation.advance(steps)
     simulation._field.neighbours.skin = _THIN_SKIN_A
     simulation._stepper._relist(0)
@@ -52,10 +52,9 @@ def report_models(bench: Bench) -> None:
             timers[name] = md_timer(simulation, steps)
         hot = case._replace(system=simulation.systems()[0])
         (folder := bench.scratch / f"calorine-{index}").mkdir()
-        (other := bench.scratch / f"gpumd-{index}").mkdir()
         rivals = {
             "calorine": peers.calorine_timer(hot, folder),
-            "GPUMD": peers.gpumd_timer(hot, other, 50 if bench.quick else 2000),
+            "GPUMD": peers.gpumd_timer(hot, 50 if bench.quick else 2000),
         }
         rivals = {name: timer for name, timer in rivals.items() if timer}
         times = bench.race(rivals | timers, rounds=4 if index else 8)
@@ -77,7 +76,7 @@ class _BetweenBuilds:
     """
 
     def __init__(self, case: Case, backend: Backend, steps: int, replicas: int = 1) -> None:
-        self._simulation = cases.simulation_of(case, backend, replicas)
+        self._simulation = simulation_of(case, backend, replicas)
         self._atom_steps = steps * replicas * len(case.system)
         self._timer, self._builds_s = md_timer(self._simulation, steps), []
         field = self._simulation._field

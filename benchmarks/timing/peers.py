@@ -9,11 +9,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from mdflow.core.errors import InputError
+from mdflow.bench.cases import Case
+from mdflow.bench.peer import find_gpumd, reported_speed
 from mdflow.core.nep_file import write_nep
-from mdflow.gpumd.binary import LOG, Binary, find_binary
 from timing.bench import Bench, Timer
-from timing.cases import Case, hnemd
 
 
 def calorine_timer(case: Case, folder: Path) -> Timer | None:
@@ -39,30 +38,9 @@ def calorine_timer(case: Case, folder: Path) -> Timer | None:
     return timer
 
 
-def find_gpumd() -> Binary | None:
-    try:
-        return find_binary()
-    except InputError:
-        return None
-
-
-def gpumd_timer(case: Case, folder: Path, steps: int) -> Timer | None:
-    """The same HNEMD run, at the speed that GPUMD reports: its start is left out."""
-    if not (binary := find_gpumd()):
-        return None
-    from mdflow.gpumd.inputs import write_inputs
-
-    stage = replace(hnemd(case, steps), new_velocities_K=None)
-    write_inputs(folder, case.system, case.model, stage, [steps])
-
-    def timer() -> float:
-        binary.run(folder)
-        found = re.search(r"Speed of this run = (\S+)", (folder / LOG).read_text(errors="replace"))
-        if not found:
-            sys.exit(f"{binary.description}, did not report its speed")
-        return 1 / float(found[1])
-
-    return timer
+def gpumd_timer(case: Case, steps: int) -> Timer | None:
+    binary = find_gpumd()
+    return (lambda: 1 / reported_speed(binary, case, steps)) if binary else None
 
 
 class Prototype(NamedTuple):

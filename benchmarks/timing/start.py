@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mdflow.bench.cases import simulation_of
 from mdflow.engine import select_backend
 from timing import cases, peers
 from timing.bench import Bench, short, table
@@ -48,4 +49,4 @@ def report(bench: Bench) -> None:
 
 if __name__ == "__main__":
     _, data, quick = sys.argv
-    cases.simulation_of(cases.j14(Path(data), quick == "1"), select_backend("cpu", 1)).advance(1)
+    simulation_of(cases.j14(Path(data), quick == "1"), select_backend("cpu", 1)).advance(1)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdflow.bench.cases import Case
 from mdflow.engine.cpu.backend import CpuBackend
 from mdflow.engine.cpu.native import Arguments, Call
 from mdflow.engine.jit import device, traced
@@ -70,7 +71,7 @@ class _Counting(_Watching):
         return super()._program(calls, *sizes)
 
 
-def _watch(case: cases.Case, backend: _Watching, settling: int, steps: int) -> float:
+def _watch(case: Case, backend: _Watching, settling: int, steps: int) -> float:
     simulation = md.settled(case, backend, settling)
     for total in backend.totals.values():
         total.fill(0)

@@ -16,6 +16,7 @@ max_jobs: 100                 # queued or running at once
 cores_per_job: 8              # the most that a CPU job asks for
 atoms_per_gpu_job: 200000     # replicas share a GPU up to this many atoms
 
-# Assumed speeds, which size the time requests. Each run's log.txt gives the real one.
+# Assumed speeds, which size the time requests. `mdflow bench`, run on a compute node with your
+# potential, prints the line to put here. Each run's log.txt also gives its speed.
 cpu_atom_steps_per_s: 2e5     # for one core
-gpu_atom_steps_per_s: 5e6
+gpu_atom_steps_per_s: 5e6     # for one GPU, summed over the replicas that share it

@@ -7,6 +7,7 @@ import typer
 
 from mdflow import __version__
 from mdflow.cli import (
+    bench,
     build,
     convert,
     doctor,
@@ -34,6 +35,7 @@ app.command()(run.run)
 app.command()(status.status)
 app.command()(report.report)
 app.command()(doctor.doctor)
+app.command()(bench.bench)
 app.command()(build.build)
 app.command()(md.md)
 app.command()(train.train)

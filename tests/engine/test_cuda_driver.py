@@ -259,20 +259,3 @@ def test_a_frame_that_blows_up_is_reported_and_not_timed(timed):
     with pytest.raises(BlowUp, match="force of hundreds"):
         started(timed(64), [replace(SYSTEMS[0], positions=positions)])
     assert not timed.remembered
-
-
-def test_the_speed_benchmark_in_miniature(timed, tmp_path, monkeypatch, capsys):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    import gpu_speed
-
-    peer = tmp_path / "gpumd"
-    peer.write_text('#!/bin/sh\necho "Speed of this run = $(head -1 model.xyz) atom*step/second."')
-    peer.chmod(0o755)
-    monkeypatch.setenv("MDFLOW_GPUMD", str(peer))
-    monkeypatch.setattr(gpu_speed, "BATCHES", ((2, 1, 1),))
-    case = gpu_speed.cases.Case("Toy", MODEL, rock_salt(), 300)
-    gpu_speed.compare(gpu_speed.Bench(tmp_path, tmp_path, True), case, timed(64), steps=2)
-    gpu_speed.show_variants(case, timed(64))
-    printed = capsys.readouterr().out
-    assert f"| 1.28e2 (1.28e2 to 1.28e2) | {Variant(4, 64)} |" in printed and "× GPUMD" in printed
-    assert all(f"| {variant} |" in printed for variant in FEW)

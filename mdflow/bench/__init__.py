@@ -1,0 +1,1 @@
+"""Check a device and time it: `mdflow bench`, and what the benchmark scripts share with it."""
