@@ -17,6 +17,8 @@ ANIONS = ("O", "F", "N", "S", "Cl", "Se", "Br", "Te", "I")
 _COVALENT_RADII_A = 0.75 * ZBL_RADII_A
 _BONDS_IN_RADII, _USUAL_BOND_IN_RADII = np.linspace(0.95, 2.15, 41), 1.25
 """Bond lengths over the sum of the two covalent radii."""
+_LEAST_BEND_EV = 1e-4
+"""Of an atom's energy between those lengths. Where a network saturates, rounding makes dips."""
 
 
 def cubic_crystal(
@@ -60,9 +62,10 @@ def stock_crystal(model: Model, elements: Sequence[str], cells: int, backend: Ba
     bonds_A, minima = radii_A * _BONDS_IN_RADII, []
     for lattice in lattices:
         samples = [lattice(bond_A, cells_to_hold(elements)) for bond_A in bonds_A]
-        energies = [each.energies.sum() for each in ForceField(model, samples, backend).evaluate()]
+        energies = [each.energies.mean() for each in ForceField(model, samples, backend).evaluate()]
         # Not the lowest energy: that may be a hole, far from the potential's training data.
-        dips = np.flatnonzero(np.diff(np.sign(np.diff(energies))) == 2) + 1
+        is_dip = np.diff(np.sign(np.diff(energies))) == 2
+        dips = np.flatnonzero(is_dip & (np.diff(energies, 2) > _LEAST_BEND_EV)) + 1
         minima += [(energies[dip], lattice, bonds_A[dip]) for dip in dips[:1]]
     usual = (0.0, lattices[0], radii_A * _USUAL_BOND_IN_RADII)
     _, lattice, bond_A = min(minima, key=itemgetter(0), default=usual)

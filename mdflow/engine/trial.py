@@ -36,7 +36,9 @@ _STAGE = Stage(
 )
 _PINCHES_A = (1.2, 1.7)
 """Distances for one pair of atoms, within the usual ranges of ZBL's repulsion."""
-_SWELLINGS = (1.0, 1.1, 1.2, 1.35, 1.5)
+_SIZES = (1.0, 1.1, 0.9, 1.2, 0.8, 1.35, 0.7, 1.5)
+_LEAST_FORCE_EV_A = 0.05
+"""The median, on each crystal. Under it, kernels that give nearly nothing would nearly pass."""
 _ROUNDING_SHARE = 0.25
 """Of a tolerance: the most by which the CPU may differ from itself on a fair trial."""
 _TWIN_STRAIN, _TWIN_SHIFT_A = 1e-8, 0.37
@@ -106,13 +108,19 @@ class _Reference(NamedTuple):
     rounding: dict[str, float]
     """The excesses of the CPU against itself."""
 
+    @property
+    def flaws(self) -> tuple[bool, float]:
+        """Whether the forces are too weak to tell, and then the worst rounding."""
+        forces = np.median(np.linalg.norm(self.answers["forces"], axis=-1), axis=-1)
+        return bool(forces.min() < _LEAST_FORCE_EV_A), max(self.rounding.values())
+
 
 class Trial:
     """Two disturbed crystals of these elements: their forces, and then a few HNEMD steps.
 
     Far from its training data a potential can magnify rounding beyond the tolerances, which is no
-    fault of a device. So the crystals are made gentler until the CPU agrees well with itself. If it
-    never does, a device need only come within four times the CPU's own rounding.
+    fault of a device. So other sizes are tried, until the forces are telling and the CPU agrees
+    with itself. If it never does, a device need only come within four times the CPU's rounding.
     """
 
     def __init__(self, model: Model, elements: Sequence[str]) -> None:
@@ -120,18 +128,18 @@ class Trial:
         crystal = stock_crystal(model, elements, cells_to_hold(elements), cpu)
         first, second = (disturbed(crystal, seed) for seed in range(2))
         choices = [[first, pinched(second, distance_A)] for distance_A in _PINCHES_A]
-        choices += [[_scaled(first, size), _scaled(second, size)] for size in _SWELLINGS]
+        choices += [[_scaled(first, size), _scaled(second, size)] for size in _SIZES]
         for systems in choices:
             with suppress(BlowUp):
                 references.append(self._reference_for(systems, cpu))
-                if _worst_rounding(references[-1]) < _ROUNDING_SHARE:
+                if references[-1].flaws < (False, _ROUNDING_SHARE):
                     break
         if not references:
             raise NoTrial(
                 f"the potential blows up on every trial crystal of {', '.join(elements)}, "
                 "even on the CPU, so no GPU can be checked with it"
             )
-        self.reference = min(references, key=_worst_rounding)
+        self.reference = min(references, key=lambda each: each.flaws)
 
     def _reference_for(self, systems: list[System], cpu: Backend) -> _Reference:
         twins = [_scaled(system, 1 + _TWIN_STRAIN, _TWIN_SHIFT_A) for system in systems]
@@ -147,10 +155,6 @@ class Trial:
         systems, expected, rounding = self.reference
         answers = (task(self._model, systems, backend) for task in _TASKS)
         return next(filter(None, (disagreement(each, expected, rounding) for each in answers)), "")
-
-
-def _worst_rounding(reference: _Reference) -> float:
-    return max(reference.rounding.values())
 
 
 def _scaled(system: System, size: float, shift_A: float = 0.0) -> System:

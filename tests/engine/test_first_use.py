@@ -158,6 +158,13 @@ def test_the_trial_has_forces_shear_and_a_pair_within_zbl_s_range(toy_trial, cpu
     assert abs(without.forces - answers["forces"][1]).max() > 1
 
 
+def test_a_crystal_beyond_the_potential_s_reach_is_shrunk_until_it_has_forces(monkeypatch):
+    far_apart = trial._scaled(rock_salt(), 2.2)
+    monkeypatch.setattr(trial, "stock_crystal", lambda *_: far_apart)
+    forces = trial.Trial(MODEL, MODEL.elements).reference.answers["forces"]
+    assert np.median(np.linalg.norm(forces, axis=-1)) > 0.05
+
+
 def test_a_potential_that_magnifies_rounding_does_not_blame_the_card(card, monkeypatch):
     # Two huge neurons cancel, which leaves float32 too few digits for the energy's tolerance.
     w0, b0, w1 = (layer.copy() for layer in (MODEL.w0, MODEL.b0, MODEL.w1))
