@@ -88,6 +88,8 @@ def test_the_emulator_notices_an_index_out_of_bounds():
 _ON_A_STUB = """
 import sys, emulator
 sys.modules["cupy"] = emulator.FakeCuPy()
+# The stub reads the host's own memory.
+emulator.regions.ADDRESSES.pointer = lambda array: array.ctypes.data
 from mdflow.engine import select_backend
 from mdflow.engine.cuda.card import _double
 backend = select_backend("cuda")
@@ -143,7 +145,7 @@ def test_parameters_are_what_numba_cuda_itself_would_pass():
     def on_device(array):
         layout = mock.Mock(strides_in_bytes=array.strides)
         facts = {"size": array.size, "dtype": array.dtype, "shape": array.shape}
-        held = mock.Mock(ptr=array.ctypes.data, _layout=layout, **facts)
+        held = mock.Mock(ptr=array.data.ptr, _layout=layout, **facts)
         return mock.Mock(**{"to_device.return_value": held})
 
     theirs, kernel = [], _Kernel.__new__(_Kernel)

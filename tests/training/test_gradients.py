@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from calorine.nep import get_descriptors
-from emulator import compile_for_gpu, emulated_backend
+from emulator import emulated_backend
 from models import toy_model
 from toy_data import CPU, as_atoms, cells, label
 
@@ -145,8 +145,8 @@ def test_the_cuda_kernels_compile_to_float32_machine_code():
     backend = emulated_backend()
     results_and_gradient(toy_model(), noisy_frames(toy_model()), backend)
     assert len(backend.card.bound) == 4
-    for function, types in backend.card.bound.items():
-        compiled = compile_for_gpu(function, types)
+    for kernel in backend.card.driver.kernels.values():
+        compiled = kernel.compiled
         assert "fma.rn.f32" in compiled.ptx and ".f64" not in compiled.ptx
         assert compiled.spilled_bytes == 0
 
