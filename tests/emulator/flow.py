@@ -1,4 +1,4 @@
-"""What follows from a kernel's branches: where paths rejoin, and which registers are short-lived."""
+"""What follows from a kernel's branches: where paths rejoin, and which registers live briefly."""
 
 from itertools import pairwise
 

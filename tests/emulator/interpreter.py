@@ -107,6 +107,8 @@ def _act_together(launch, warp, instruction, at, rows, lanes, active):
                 warp.lanes[depth] |= warp.parked
         lanes, active, warp.parked = lanes | warp.parked, active | warp.parked, 0
     absent = awaited_lanes(launch, warp, rows[instruction.d], active) & ~active
+    if launch.fault:
+        return 0
     if absent:
         if not warp.parked:
             warp.parked, warp.parked_at = active, at

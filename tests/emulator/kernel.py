@@ -15,7 +15,7 @@ from emulator.state import COUNTERS, LAUNCH, WARP, WARP_STATE
 from mdflow.engine.jit.stored import words_in
 
 _LAUNCH = np.zeros(1, LAUNCH)
-"""One for all cards, because stamps in the shadows are only of use with the clock that made them."""
+"""One for all cards, because the stamps in the shadows must come from one clock."""
 _TALLY = _LAUNCH.view(np.int64)[LAUNCH.fields[COUNTERS[0]][1] // 8 :][: len(COUNTERS)]
 _ADDRESS_WORD = 4
 _program = cache(Program)

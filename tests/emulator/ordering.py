@@ -99,7 +99,7 @@ def fence(launch, warp, active):
 
 @device
 def publish(launch, warp, history, thread):
-    """An atomic publishes what came before its thread's fence, and before fences that it awaited."""
+    """An atomic publishes what came before its thread's fence, or a fence that it awaited."""
     for other in range(launch.threads):
         time, awaited = launch.barrier_before_fence[thread], launch.barrier
         if other ^ thread < WARP:
