@@ -54,7 +54,7 @@ def fault_of(name, texts, launch):
         case state.SPLIT_BARRIER:
             kind, what = Divergence, f"waits while another warp is at the barrier #{detail}"
         case state.TRAPPED:
-            kind, what = Unsupported, "is a trap or part of a call, which cannot be followed"
+            kind, what = Unsupported, "is a trap, or a call or slow path that cannot be followed"
         case _:
             kind, what = KernelFault, "is in a loop that does not end"
     y, x = divmod(int(launch["block_index"]), int(launch["width"]))

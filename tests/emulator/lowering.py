@@ -53,6 +53,8 @@ class Lowering:
         self.unread = set(statement.modifiers) - set(self.types)
         is_float = self.kind[0] == "f"
         lower = getattr(self, f"_{self.name}", self.floating if is_float else self.integer)
+        if "cc" in self.unread or self.name in ("addc", "subc", "madc"):
+            lower = self._call  # Carries occur only in libdevice's reduction of huge angles.
         lower(*map(self.operand, statement.operands))
         if self.unread - _HINTS:
             raise NotImplementedError

@@ -41,7 +41,7 @@ def access(launch, warp, instruction, at, rows, active, regions, history):
     is_broadcast = instruction.op == op.LOAD and active & ~alike == 0 and active != 1 << leader
     is_broadcast = is_broadcast and addresses[leader] >> REGION_BITS != LOCAL
     pending = 1 << leader if is_broadcast else active
-    count_access(launch, instruction, pending)
+    count_access(launch, instruction, active, pending)
     scope = LANES if is_broadcast else ONE_THREAD
     while pending and not launch.fault:
         lane = highest_bit(pending) if launch.reverse else lowest_bit(pending)

@@ -10,8 +10,8 @@ _SECTOR_BITS, _BANKS = 5, 32
 
 
 @device
-def count_access(launch, instruction, active):
-    """A generic access counts as of the space that its first lane is in."""
+def count_access(launch, instruction, active, leaders):
+    """`leaders` have all the addresses. A generic access counts as of its first lane's space."""
     region = launch.addresses[lowest_bit(active)] >> REGION_BITS
     if region == LOCAL:
         launch.local_accesses += 1
@@ -19,7 +19,7 @@ def count_access(launch, instruction, active):
         launch.shared_accesses += 1
         _count_wavefronts(launch, instruction, active)
     else:
-        sectors = _list_distinct(launch, active, _SECTOR_BITS)
+        sectors = _list_distinct(launch, leaders, _SECTOR_BITS)
         if instruction.op == op.LOAD:
             launch.global_loads += 1
             launch.load_sectors += sectors

@@ -123,7 +123,7 @@ PLANTED = {
         SYNC_WARP,
         SYNC_BLOCK,
         Race,
-        "ld.global.*red.global",
+        "red.global.*ld.global",
     ),
     "the read-only cache": (
         "st.global.u32 [%own], 1; ld.global?.u32 %x, [%own];",
@@ -156,7 +156,7 @@ PLANTED = {
         "16",
         "8",
         Divergence,
-        "reads lane 16",
+        "thread 15 .*reads lane 31",
     ),
     "a barrier that half a warp skips": (
         f"setp.lt.u32 %p, %t, ?; @%p bra joined; {SYNC_BLOCK} {_JOINED}",

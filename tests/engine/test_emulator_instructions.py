@@ -164,7 +164,7 @@ def _functions(values, results):
     k = cuda.threadIdx.x
     x = values[k]
     results[0, k], results[1, k], results[2, k] = math.exp(x), math.log(abs(x)), math.tanh(x)
-    results[3, k], results[4, k] = math.cos(x), abs(x) ** x
+    results[3, k], results[4, k] = math.cos(x), math.sin(x)
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
@@ -172,5 +172,5 @@ def test_libdevice_s_functions(kind):
     card, x = EmulatedCard(), SINGLES[0].astype(kind)
     results = card.xp.empty((5, 32), kind)
     card.bind(_functions, (1, 1), 32, card.xp.asarray(x), results)()
-    expected = [np.exp(x), np.log(abs(x)), np.tanh(x), np.cos(x), abs(x) ** x]
+    expected = [np.exp(x), np.log(abs(x)), np.tanh(x), np.cos(x), np.sin(x)]
     np.testing.assert_allclose(card.to_host(results), expected, rtol=4 * np.finfo(kind).eps)
