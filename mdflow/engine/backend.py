@@ -16,6 +16,8 @@ class Backend(Protocol):
     """Which device this is, and why it was chosen."""
     xp: Any
     """NumPy, or CuPy."""
+    families: tuple[str, ...]
+    """Of the kernels that it can run, the best first."""
     lanes: int
     """Atoms in a tile."""
     total_copies: int

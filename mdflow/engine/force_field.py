@@ -47,7 +47,7 @@ class ForceField:
             inverse=backend.zeros((self.replicas, 3, 3), np.float64),
             axes=upload(backend, np.eye(3), np.float64),
             span=backend.zeros((3,), np.float64),
-            metric=backend.zeros((self.replicas, 3, 3), np.float32),
+            metric=backend.zeros((self.replicas, 3, 4), np.float32),
             alarm=backend.zeros((1,), np.int64),
         )
         self.scale = upload(backend, [COUNTS_PER_EV], np.float32)

@@ -1,5 +1,6 @@
 """Decide how a batch of systems is laid out in tiles and images."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from mdflow.core.system import System, cell_widths, complete_cell
 
 _PATCH_A = 8.0
 _PATCHES_IN_A_DISTRICT = 4
+_MORTON_CELL_A, _MORTON_BITS = 2.7, 10
 _SHRINK_ALLOWANCE = 1.02
 
 
@@ -31,18 +33,39 @@ class Slots(NamedTuple):
     """(R, tiles)."""
 
 
-def assign_slots(kinds: np.ndarray, positions: np.ndarray, lanes: int) -> Slots:
+Keys = tuple[np.ndarray, np.ndarray]
+"""Each atom's patch and district, as rows of sort keys of which the last counts most."""
+
+
+def by_district(positions: np.ndarray) -> Keys:
+    """A district's atoms fit a core's cache."""
+    patches = np.floor(positions / _PATCH_A).T
+    return patches, patches // _PATCHES_IN_A_DISTRICT
+
+
+def along_morton_curve(positions: np.ndarray) -> Keys:
+    """One district, in which a sphere of neighbours is a few runs of consecutive slots."""
+    cells = (positions / _MORTON_CELL_A).astype(int).T
+    bits = np.concatenate([cells >> bit & 1 for bit in range(_MORTON_BITS)])
+    return 2 ** np.arange(len(bits))[None] @ bits, np.zeros((1, len(positions)))
+
+
+def assign_slots(
+    kinds: np.ndarray,
+    positions: np.ndarray,
+    lanes: int,
+    keys_of: Callable[[np.ndarray], Keys] = by_district,
+) -> Slots:
     """Fill tiles with atoms of one kind that are close, and so share their neighbours.
 
-    Tiles go district by district, whose atoms fit a core's cache, and within one by kind.
+    Tiles go district by district, and within one by kind.
     """
     replicas, atoms = kinds.shape
     tiles_of_kind = [-(-np.bincount(row) // lanes) for row in kinds]
     tiles = max(int(counts.sum()) for counts in tiles_of_kind)
     slots = Slots(np.empty((replicas, atoms), int), np.full((replicas, tiles), -1))
     for replica, counts in enumerate(tiles_of_kind):
-        patches = np.floor((positions[replica] - positions[replica].min(axis=0)) / _PATCH_A).T
-        districts = patches // _PATCHES_IN_A_DISTRICT
+        patches, districts = keys_of(positions[replica] - positions[replica].min(axis=0))
         order = np.lexsort((*patches, *districts, kinds[replica]))
         padding = counts * lanes - np.bincount(kinds[replica])
         skipped = (np.cumsum(padding) - padding)[kinds[replica, order]]

@@ -34,7 +34,6 @@ class CpuBackend:
     name = "cpu"
     xp: Any = np
     families: tuple[str, ...] = (TILES,)
-    """The best first."""
     memory_bytes = float("inf")
 
     def __init__(self, threads: int | None = None, reason: str = "as asked") -> None:

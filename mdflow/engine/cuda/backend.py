@@ -8,7 +8,7 @@ import numpy as np
 from mdflow.engine.backend import Launch
 from mdflow.engine.cuda import tuner
 from mdflow.engine.cuda.card import Card, Kernel, Replay
-from mdflow.engine.cuda.threads import item_thread, lane_by_lane, pass_thread
+from mdflow.engine.cuda.threads import item_thread, lane_by_lane, pass_thread, warp_thread
 from mdflow.engine.cuda.variants import DEFAULTS
 from mdflow.engine.jit.lanes import WARP
 from mdflow.engine.variant import Variant
@@ -20,6 +20,7 @@ WAVE_TILES = 2048
 
 class CudaBackend:
     name = "cuda"
+    families = tuple(variant.family for variant in DEFAULTS)
     lanes = total_copies = WARP
 
     def __init__(
@@ -64,6 +65,13 @@ class CudaBackend:
             for first, count in waves
             for each, parts in passes
         ]
+
+    def bind_warps(
+        self, kernel: Any, replicas: int, threads: int, block: int, arrays: Any
+    ) -> Kernel:
+        """A kernel of (replica, thread, arrays) whose threads cooperate, in whole blocks."""
+        assert threads % block == 0
+        return self._bind(warp_thread(kernel), threads, replicas, block, arrays)
 
     def chain(self, launches: Sequence[Launch], as_graph: bool = True) -> Callable[[int], None]:
         return Replay(self.card, launches, as_graph)

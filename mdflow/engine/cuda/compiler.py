@@ -11,6 +11,7 @@ from mdflow.engine.cpu import cache as disk
 from mdflow.engine.cuda.toolkit import NUMBA_CUDA_VERSION, compiling_for, cuda, nvjitlink, nvvm
 
 Capability = tuple[int, int]
+MOST_REGISTERS = 255
 _PTX_CAPABILITY = (7, 5)
 """The kernels need nothing newer, so one PTX serves every later card."""
 
@@ -36,7 +37,13 @@ def compile_kernel(function: Any, types: tuple[Any, ...], capability: Capability
     if stored := disk.load(name):
         facts, cubin = stored.split(b"\n", 1)
         return Compiled(cubin, *json.loads(facts))
-    compiled = _assemble(_ptx(function, types, min(capability, _PTX_CAPABILITY)), capability)
+    ptx = _ptx(function, types, min(capability, _PTX_CAPABILITY))
+    compiled = _assemble(ptx, capability)
+    # A function may ask for fewer registers. It gets the fewest with which it does not spill.
+    for registers in range(getattr(function, "registers", MOST_REGISTERS), compiled.registers, 8):
+        if not (leaner := _assemble(ptx, capability, registers)).spilled_bytes:
+            compiled = leaner
+            break
     disk.save(name, json.dumps(compiled[1:]).encode() + b"\n" + compiled.cubin)
     return compiled
 
@@ -47,9 +54,10 @@ def _ptx(function: Any, types: tuple[Any, ...], capability: Capability) -> str:
         return str(cuda.compile_ptx(function, numba.void(*types), cc=capability)[0])
 
 
-def _assemble(ptx: str, capability: Capability) -> Compiled:
+def _assemble(ptx: str, capability: Capability, registers: int = 0) -> Compiled:
     # An answer from the driver's own cache would come without the report.
     options = ["-arch=sm_{}{}".format(*capability), "-no-cache", "-verbose", "-Xptxas=-v"]
+    options += [f"-maxrregcount={registers}"] if registers else []
     linker, source = nvjitlink.create(len(options), options), ptx.encode()
     try:
         nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "kernel")

@@ -46,3 +46,15 @@ def pass_thread(force_pass: Any) -> Any:
             force_pass(first + warp, lane, 0, warp, part, parts, arrays)
 
     return named_apart(run_pass)
+
+
+@cache
+def warp_thread(kernel: Any) -> Any:
+    """The grid's y is the replica."""
+
+    def run_warp(arrays: Any) -> None:
+        thread = np.int32(cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x)
+        kernel(np.int32(cuda.blockIdx.y), thread, arrays)
+
+    run_warp.registers = kernel.registers  # type: ignore[attr-defined]
+    return named_apart(run_warp)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from mdflow.engine.cuda.compiler import Compiled
 from mdflow.engine.jit.lanes import WARP
-from mdflow.engine.variant import ALL_FUSED, FUSIONS, Variant
+from mdflow.engine.variant import ALL_FUSED, FUSIONS, WARPS, Variant
 
 _BLOCKS = (64, 128, 256)
 _REGISTER_UNIT, _SCHEDULERS = 256, 4
 _LEAST_OCCUPANCY, _LEAST_SHARE_OF_BEST = 0.25, 0.9
 
 
-DEFAULTS = (Variant(),)
+DEFAULTS = (Variant(8, 64, family=WARPS), Variant())
 """One of each family, the best family first."""
 CANDIDATES = tuple(
     Variant(threads, block, fusion)

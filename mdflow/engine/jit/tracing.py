@@ -93,15 +93,21 @@ class _Fields:
 
     def __init__(self, kind: types.BaseNamedTuple | Stored, llvm: ir.Value) -> None:
         self._kind, self._llvm = kind, llvm
+        self._unpacked: dict[tuple[str, ir.Block], Any] = {}
 
     def __getattr__(self, name: str) -> Any:
+        # What was unpacked inside one branch does not exist in another.
+        if (key := (name, builder().block)) not in self._unpacked:
+            self._unpacked[key] = self._read(name)
+        return self._unpacked[key]
+
+    def _read(self, name: str) -> Any:
         if isinstance(self._kind, Stored):
             kind, llvm = self._kind.load(builder(), self._llvm, name)
         else:
             index = self._kind.fields.index(name)
             kind, llvm = self._kind[index], builder().extract_value(self._llvm, index)
-        setattr(self, name, _unpack(kind, llvm))
-        return getattr(self, name)
+        return _unpack(kind, llvm)
 
 
 def _unpack(kind: types.Type, llvm: ir.Value) -> Any:

@@ -70,6 +70,13 @@ class Value:
     def __neg__(self) -> Any:
         return -1 * self
 
+    def __invert__(self) -> "Value":
+        return Value(builder().not_(self.llvm))
+
+    def __floordiv__(self, divisor: int) -> "Value":
+        """Of an integer, which is taken to have no sign."""
+        return Value(builder().udiv(self.llvm, convert(divisor, self.element, self.width).llvm))
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any) -> Any:
         operation = _UFUNCS[ufunc]
         if any(isinstance(x, np.ndarray) for x in inputs):

@@ -40,7 +40,7 @@ class Box(NamedTuple):
     span: Array
     """(3,): the box's length in cells."""
     metric: Array
-    """(R, 3, 3) float32: from fixed-point differences to Å in the force frame."""
+    """(R, 3, 4) float32: from fixed-point differences to Å in the force frame, and padding."""
     alarm: Array
     """(1,) int64."""
 

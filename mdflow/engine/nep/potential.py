@@ -4,6 +4,7 @@ import hashlib
 import pickle
 from collections.abc import Mapping
 from dataclasses import astuple
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,11 @@ from mdflow.core.nep import NepModel
 from mdflow.engine.backend import Backend
 from mdflow.engine.nep.shape import cutoffs_of
 from mdflow.engine.nep.tiles.family import TileFamily
+from mdflow.engine.nep.warps.family import WarpFamily
 from mdflow.engine.potential import Family
-from mdflow.engine.variant import TILES
+from mdflow.engine.variant import TILES, WARPS
+
+_FAMILIES: dict[str, Any] = {TILES: TileFamily, WARPS: WarpFamily}
 
 
 class NepPotential:
@@ -24,7 +28,11 @@ class NepPotential:
         self.offsets = -(model.element_bias + model.bias)[self.kinds]
         cutoffs = cutoffs_of(model)
         self.cutoffs = np.stack([cutoffs.reach, cutoffs.close], axis=-1)
-        self.families: Mapping[str, Family] = {TILES: TileFamily(model, backend)}
+        self.families: Mapping[str, Family] = {
+            name: _FAMILIES[name](model, backend)
+            for name in backend.families
+            if _FAMILIES[name].fits(model, numbers.size, backend)
+        }
 
     @property
     def digest(self) -> str:

@@ -23,6 +23,10 @@ class TileFamily:
     def __init__(self, model: NepModel, backend: Backend) -> None:
         self._model, self._shape, self._backend = model, shape_of(model), backend
 
+    @staticmethod
+    def fits(model: NepModel, atoms: int, backend: Backend) -> bool:
+        return True
+
     @cached_property
     def _weights(self) -> Weights:
         return Weights(*(upload(self._backend, x, np.float32) for x in host_weights(self._model)))
