@@ -57,14 +57,15 @@ def _expand(
     quads.write(factors, harmonics(unit, sizes.l_max))
     basis = np.transpose(radial.basis_with_slopes(distance, inverse_cutoff, terms))
     c = quads.words_in_column(line, kind & KINDS_IN_A_LINE - 1)
-    g = []
+    g: list[Any] = []
     # Stores between the loads keep the compiler from holding every coefficient in a register.
-    for quad in range(after_functions):
-        values = [sum(next(c) * term for term in basis) for _ in range(min(2, functions - len(g)))]
-        quads.write(kept.at(quad, atom.lane), np.ravel(values))
-        g += [value for value, _ in values]
-    padding = [0] * (sizes.padded_functions - functions)
-    quads.write(factors.at(QUAD * quads_for(sizes.harmonics)), [*g, *padding])
+    for n in range(0, QUAD * quads_for(sizes.padded_functions), 2):
+        both = [sum(next(c) * term for term in basis) for _ in range(n, min(n + 2, functions))]
+        if both:
+            quads.write(kept.at(n // 2, atom.lane), np.ravel(both))
+        g += [value for value, _ in both] + [0] * (2 - len(both))
+        if n % QUAD:
+            quads.write(factors.at(QUAD * quads_for(sizes.harmonics) + n - 2), g[-QUAD:])
 
 
 class _Patch:
