@@ -11,10 +11,10 @@ from mdflow.engine.backend import assign
 from mdflow.engine.cpu import cache as disk
 from mdflow.engine.cuda.card import DriverError
 from mdflow.engine.cuda.compiler import Compiled
-from mdflow.engine.cuda.variants import CANDIDATES, DEFAULTS, prune
+from mdflow.engine.cuda.variants import CANDIDATES, DEFAULTS, prune_tiles, prune_warps
 from mdflow.engine.force_field import ForceField
 from mdflow.engine.kernels.arrays import CALM
-from mdflow.engine.variant import Variant
+from mdflow.engine.variant import TILES, Variant
 
 WORTH_TUNING = 1e9
 """Atom-steps. A shorter run is over before the variants could be compiled and timed."""
@@ -26,15 +26,19 @@ def known_variant(numbers: Any, family: str) -> Variant | None:
     return variant if variant._replace(graph=1) in CANDIDATES else None
 
 
+def _default_of(family: str) -> Variant:
+    return next(each for each in DEFAULTS if each.family == family)
+
+
 def best_variant(field: ForceField, family: str, atom_steps: float) -> Variant:
     """For this card, this model and about this many atoms."""
     backend: Any = field.backend
     card, model = backend.card, (field.potential.digest, family)
-    default = next(each for each in DEFAULTS if each.family == family)
     size_class = (field.replicas * field.count).bit_length() // 2
     name = repr(("variant", card.name, card.driver_version, model, size_class))
     if stored := disk.load(name):
         return Variant(*json.loads(stored))
+    field.use(default := _default_of(family))
     if atom_steps < WORTH_TUNING or not (seconds := time_variants(field)):
         return default
     fastest = min(seconds, key=seconds.__getitem__)
@@ -42,10 +46,10 @@ def best_variant(field: ForceField, family: str, atom_steps: float) -> Variant:
     return fastest
 
 
-def force_kernels(field: ForceField) -> dict[int, list[Compiled]]:
+def tile_kernels(field: ForceField) -> dict[int, list[Compiled]]:
     """For each fusion."""
     kernels = {}
-    for fusion, variant in {variant.fusion: variant for variant in CANDIDATES}.items():
+    for fusion, variant in {v.fusion: v for v in CANDIDATES if v.family == TILES}.items():
         field.use(variant)
         field.rebuild()
         launches: list[Any] = field.bound.forces
@@ -56,12 +60,14 @@ def force_kernels(field: ForceField) -> dict[int, list[Compiled]]:
 def time_variants(field: ForceField) -> dict[Variant, float]:
     """Seconds for one evaluation of the present frame; nothing if that frame is not sound.
 
-    A variant that differs from the default in a single bit is left out.
+    They are of the field's present family, and one that differs from that family's default in a
+    single bit is left out.
     """
     backend: Any = field.backend
-    if (expected := _answer(field, Variant())) is None:
+    default = _default_of(field.variant.family)
+    if (expected := _answer(field, default)) is None:
         return {}
-    seconds = {Variant(): _seconds(field)}
+    seconds = {default: _seconds(field)}
 
     def attempt(variant: Variant) -> None:
         try:
@@ -71,7 +77,9 @@ def time_variants(field: ForceField) -> dict[Variant, float]:
         except (DriverError, MemoryError):
             pass  # If the card is at fault, the run's own next launch says so.
 
-    for variant, fault in prune(force_kernels(field), backend.card.multiprocessor).items():
+    unit = backend.card.multiprocessor
+    faults = prune_tiles(tile_kernels(field), unit) if default.family == TILES else prune_warps()
+    for variant, fault in faults.items():
         if not fault and variant not in seconds:
             attempt(variant)
     attempt(min(seconds, key=seconds.__getitem__)._replace(graph=0))
