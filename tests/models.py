@@ -1,9 +1,11 @@
 """A small potential and crystal for tests that need no reference data."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from mdflow.core.elements import SYMBOLS
 from mdflow.core.nep import NepModel, Zbl
 from mdflow.core.system import System
 
@@ -67,3 +69,24 @@ def rock_salt(repeats=(2, 2, 2), rattle_A=0.0, seed=0):
     numbers[is_cation] = rng.permutation(np.resize([12, 28], is_cation.sum()))
     positions = sites * LATTICE_CONSTANT_A / 2 + rattle_A * rng.standard_normal(sites.shape)
     return System(numbers, positions, np.diag(sides * LATTICE_CONSTANT_A / 2))
+
+
+def without_angular_part(model):
+    w0, q_scaler = model.w0[..., :_FUNCTIONS], model.q_scaler[:_FUNCTIONS]
+    return replace(model, l_max=0, invariants=(), w0=w0, q_scaler=q_scaler)
+
+
+def many_elements(system):
+    """The toy model with nineteen elements that copy its three, and the system made of them."""
+    three, original = replace(toy_model(), zbl=None), np.arange(19) % 3
+    per_kind = ("radial_cutoffs", "angular_cutoffs", "w0", "b0", "w1", "element_bias")
+    many = replace(
+        three,
+        elements=tuple(SYMBOLS[21:40]),
+        c_radial=three.c_radial[:, :, original][..., original],
+        c_angular=three.c_angular[:, :, original][..., original],
+        **{name: getattr(three, name)[original] for name in per_kind},
+    )
+    rng = np.random.default_rng(0)
+    kinds = [rng.choice(np.flatnonzero(original == k)) for k in three.kinds_of(system.numbers)]
+    return many, replace(system, numbers=21 + np.array(kinds))

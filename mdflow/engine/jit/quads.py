@@ -91,7 +91,7 @@ def write_column(table: Memory, column: Any, values: Any) -> None:
         write(table.at(quad, column), values[QUAD * quad : QUAD * (quad + 1)])
 
 
-def add_two(memory: Memory, low: Value, high: Value) -> None:
+def add_two(memory: Memory, low: Any, high: Any) -> None:
     """Add to two int32 in one 64-bit atomic. A negative low sum borrows one from the high sum."""
     both = convert(high, INT64) * 2**32 + convert(low, INT64)
     place = builder().bitcast(memory.pointer, INT64.as_pointer())

@@ -72,7 +72,7 @@ def sum_shares(values: Any, lane: Value, lanes: int) -> list[Value]:
             keeps_last = (lane & lanes) > 0
             values = [
                 np.where(keeps_last, last, first)
-                + exchange(np.where(keeps_last, first, last), lanes)  # type: ignore[arg-type]
+                + exchange(np.where(keeps_last, first, last), lanes)
                 for first, last in zip(values[:half], values[half:], strict=True)
             ]
         else:

@@ -73,7 +73,7 @@ def force_kernel(sizes: Sizes) -> Any:
             with when(first + atom.lane < found):
                 pair = quads.read_column(pairs.at(first // WARP), atom.lane, sizes.pair_words)
                 functions, unit = pair[: 2 * sizes.angular_functions].reshape(-1, 2), pair[-6:-3]
-                distance, inverse, neighbour = *pair[-3:-1], reinterpret(pair[-1], INT32)
+                distance, inverse, neighbour = pair[-3], pair[-2], reinterpret(pair[-1], INT32)
                 force = _angular_force(sizes, table, functions, unit, inverse)
                 if sizes.has_zbl:
                     kind = neighbour & MOST_KINDS - 1

@@ -5,6 +5,8 @@ S counts slots and K kinds. A table of (quads, columns, 4) is read by `quads.rea
 
 from typing import NamedTuple
 
+import numpy as np
+
 from mdflow.engine.jit.lanes import WARP
 from mdflow.engine.jit.quads import QUAD, quads_for
 from mdflow.engine.kernels.arrays import Array, Sums
@@ -142,9 +144,9 @@ class Arrays(NamedTuple):
     rows: int
     kinds: int
     neurons: int
-    close_squared: float
+    close_squared: np.float32
     """The square of the longest close cutoff, in Å²."""
-    zbl_cutoff: float
+    zbl_cutoff: np.float32
     """The longest, in Å."""
     alarm: Array
     metric: Array

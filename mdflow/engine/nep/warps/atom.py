@@ -58,7 +58,7 @@ def kernel(threads: int, registers: int = 255) -> Callable[[Callable[[Atom, Any]
 
         def run(replica: Value, thread: Value, at: Any) -> None:
             # By a vote, since another warp may raise the alarm just as this one reads it.
-            with when(np.equal(warp.ballot(at.alarm[0] > CALM), 0)):  # type: ignore[arg-type]
+            with when(warp.count_bits(warp.ballot(at.alarm[0] > CALM)) < 1):
                 body(Atom(replica, thread, threads, at), at)
 
         run.__name__ = body.__name__

@@ -60,7 +60,8 @@ def _expand(
     g: list[Any] = []
     # Stores between the loads keep the compiler from holding every coefficient in a register.
     for n in range(0, QUAD * quads_for(sizes.padded_functions), 2):
-        both = [sum(next(c) * term for term in basis) for _ in range(n, min(n + 2, functions))]
+        some = range(n, min(n + 2, functions))
+        both: list[Any] = [sum(next(c) * term for term in basis) for _ in some]
         if both:
             quads.write(kept.at(n // 2, atom.lane), np.ravel(both))
         g += [value for value, _ in both] + [0] * (2 - len(both))
