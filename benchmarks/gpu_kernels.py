@@ -24,8 +24,7 @@ from mdflow.engine import ForceField, Simulation
 from mdflow.engine.cuda import tuner
 from mdflow.engine.cuda.backend import CudaBackend
 from mdflow.engine.cuda.compiler import Capability, Compiled, compile_kernel
-from mdflow.engine.cuda.variants import Multiprocessor, prune
-from mdflow.engine.variant import Variant
+from mdflow.engine.cuda.variants import DEFAULTS, Multiprocessor, prune_tiles, prune_warps
 
 MULTIPROCESSORS = {
     "7.5": Multiprocessor(1024, 16),
@@ -37,8 +36,9 @@ MULTIPROCESSORS = {
 PTX_KINDS = {
     "float32": r"(?!ld|st|mov)\w+\S*\.f32",
     "float64": r"(?!ld|st|mov)\w+\S*\.f64",
-    "loads": r"ld\.(?!param)",
-    "stores": r"st\.(?!param)",
+    "loads": r"ld\.(?!param|shared)",
+    "stores": r"st\.(?!param|shared)",
+    "shared": r"(ld|st)\.shared",
     "atomics": r"(atom|red)\.",
 }
 _INSTRUCTION_BYTES = 16
@@ -78,21 +78,21 @@ class ListingCard:
 
 
 def bind_everything(model: NepModel, card: Any) -> dict[int, list[Compiled]]:
-    """Bind every kernel of MD, and take no step. Returns the force kernels of each fusion."""
+    """Bind every kernel of MD, and take no step. Returns the tile kernels of each fusion."""
     numbers = np.full(2, SYMBOLS.index(model.elements[0]))
     system = System(numbers, 2 * np.eye(2, 3), 30 * np.eye(3))
     system = replace(system, groups=np.arange(2)[:, None])
-    backend = CudaBackend(card, variant=Variant())
+    backend = CudaBackend(card, variant=DEFAULTS[0])
     simulation = Simulation([system], model, Protocol((_PLAIN, _EVERYTHING)), [0], backend)
     while not simulation.finished:
         simulation.advance(1)
-    return tuner.force_kernels(ForceField(model, [system], backend))
+    return tuner.tile_kernels(ForceField(model, [system], backend))
 
 
 def compile_all(
     model: NepModel, capability: Capability
 ) -> tuple[dict[Any, Compiled], dict[int, list[Compiled]]]:
-    """Every kernel by its thread function, and the force kernels of each fusion."""
+    """Every kernel by its thread function, and the tile kernels of each fusion."""
     card = ListingCard(capability)
     return card.kernels, bind_everything(model, card)
 
@@ -131,15 +131,14 @@ def report(model: NepModel, capability: str) -> None:
             each.registers,
             each.spilled_bytes,
             each.stack_bytes,
-            f"{unit.occupancy(each.registers, Variant().block):.0%}",
             machine_instructions(each.cubin),
             *(ptx_instructions(each.ptx, kind) for kind in PTX_KINDS),
         ]
         for function, each in sorted(kernels.items(), key=lambda k: k[0].__name__, reverse=True)
     ]
-    headings = ["Kernel", "Registers", "Spills (B)", "Stack (B)", "Occupancy", "SASS"]
+    headings = ["Kernel", "Registers", "Spills (B)", "Stack (B)", "SASS"]
     _print_table([*headings, *PTX_KINDS], rows)
-    faults = prune(by_fusion, unit)
+    faults = prune_warps() | prune_tiles(by_fusion, unit)
     print(f"{list(faults.values()).count('')} of {len(faults)} variants would be timed.")
     for variant, fault in faults.items():
         if fault:

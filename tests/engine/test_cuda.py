@@ -25,12 +25,12 @@ from mdflow.engine import Simulation, evaluate, select_backend
 
 pytest.importorskip("numba_cuda")
 from emulator import emulated_backend
+from gpus import emulated_only, gpu_backend
 
-from mdflow.engine.cuda.backend import CudaBackend
-from mdflow.engine.variant import ALL_FUSED, PAIRS_FUSED, Variant
+from mdflow.engine.cuda.variants import DEFAULTS
+from mdflow.engine.variant import ALL_FUSED, PAIRS_FUSED, WARPS, Variant
 
-HAS_GPU = select_backend("auto").name == "cuda"
-emulated_only = pytest.mark.skipif(HAS_GPU, reason="needs the emulator, or a machine with no GPU")
+each_family = pytest.mark.parametrize("variant", DEFAULTS, ids=lambda variant: variant.family)
 MODEL = toy_model()
 SLABS = np.digitize(np.arange(64), [8, 16, 56])[:, None]
 SYSTEMS = [replace(rock_salt(2, seed=seed), groups=SLABS) for seed in range(2)]
@@ -58,19 +58,15 @@ EVERY_ENSEMBLE = Protocol(
 )
 
 
-def gpu_backend(reverse=False, variant=None):
-    if HAS_GPU:
-        return CudaBackend(select_backend("cuda").card, variant=variant)
-    return emulated_backend(reverse, variant)
-
-
+@each_family
 @pytest.mark.parametrize("case", CASES)
-def test_every_frame_matches_the_reference(reference_data, case):
-    check_reference_case(reference_data, case, gpu_backend())
+def test_every_frame_matches_the_reference(reference_data, case, variant):
+    check_reference_case(reference_data, case, gpu_backend(variant=variant))
 
 
-def test_dynamics_follow_the_cpu_and_repeat_in_any_thread_order(cpu):
-    backends = (gpu_backend(), gpu_backend(reverse=True), cpu)
+@each_family
+def test_dynamics_follow_the_cpu_and_repeat_in_any_thread_order(cpu, variant):
+    backends = (gpu_backend(False, variant), gpu_backend(True, variant), cpu)
     runs = [run(SYSTEMS, MODEL, EVERY_ENSEMBLE, backend) for backend in backends]
     for forward, backward, on_cpu in zip(*runs, strict=True):
         assert np.array_equal(numbers_of(forward), numbers_of(backward))
@@ -81,6 +77,8 @@ def test_dynamics_follow_the_cpu_and_repeat_in_any_thread_order(cpu):
 @pytest.mark.parametrize(
     "variant",
     [
+        Variant(4, 128, graph=0, family=WARPS),
+        Variant(16, 64, family=WARPS),
         Variant(2, 64, graph=0),
         Variant(16, 256),
         Variant(4, 64, PAIRS_FUSED),
@@ -90,9 +88,10 @@ def test_dynamics_follow_the_cpu_and_repeat_in_any_thread_order(cpu):
 )
 def test_each_variant_gives_the_default_s_dynamics_in_both_thread_orders(variant):
     protocol = Protocol((replace(STAGE, steps=26, new_velocities_K=900),))
+    (default,) = (each for each in DEFAULTS if each.family == variant.family)
     expected, forward, backward = (
-        run(SYSTEMS, MODEL, protocol, backend)[1]
-        for backend in (gpu_backend(), gpu_backend(False, variant), gpu_backend(True, variant))
+        run(SYSTEMS, MODEL, protocol, gpu_backend(*way))[1]
+        for way in ((False, default), (False, variant), (True, variant))
     )
     assert np.array_equal(numbers_of(forward), numbers_of(backward))
     # Fused passes are other machine code, which may round differently; the tuner then drops them.
@@ -101,9 +100,11 @@ def test_each_variant_gives_the_default_s_dynamics_in_both_thread_orders(variant
         assert abs(ours - theirs).max() <= share * abs(theirs).max()
 
 
-def test_a_snapshot_resumes_bit_for_bit():
+@each_family
+def test_a_snapshot_resumes_bit_for_bit(variant):
     first, second = (
-        Simulation(SYSTEMS, MODEL, EVERY_ENSEMBLE, [3, 4], gpu_backend()) for _ in range(2)
+        Simulation(SYSTEMS, MODEL, EVERY_ENSEMBLE, [3, 4], gpu_backend(), family)
+        for family in (variant.family, None)
     )
     while first.steps_done < EVERY_ENSEMBLE.steps - 10:
         first.advance(20)
@@ -114,13 +115,16 @@ def test_a_snapshot_resumes_bit_for_bit():
 def test_a_system_larger_than_one_wave(cpu, monkeypatch):
     monkeypatch.setattr("mdflow.engine.cuda.backend.WAVE_TILES", 5)
     system = rock_salt(4, rattle_A=0.1)
-    assert_same_answer(evaluate(MODEL, system, gpu_backend()), *evaluate(MODEL, system, cpu))
+    assert_same_answer(
+        evaluate(MODEL, system, gpu_backend(variant=Variant())), *evaluate(MODEL, system, cpu)
+    )
 
 
-def test_a_blow_up_is_caught():
+@each_family
+def test_a_blow_up_is_caught(variant):
     protocol = Protocol((Stage(200, 22.0, new_velocities_K=900),))
     with pytest.raises(BlowUp, match="atom"):
-        run(SYSTEMS, MODEL, protocol, gpu_backend())
+        run(SYSTEMS, MODEL, protocol, gpu_backend(variant=variant))
 
 
 @emulated_only

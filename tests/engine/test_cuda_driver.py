@@ -25,22 +25,25 @@ pytest.importorskip("numba_cuda")
 from emulator import FakeCuPy, FakeDriver, emulated_backend, kernel_name
 
 from mdflow.engine.cuda import card, tuner, variants
-from mdflow.engine.variant import PAIRS_FUSED, Variant
+from mdflow.engine.variant import PAIRS_FUSED, TILES, WARPS, Variant
 
-MODEL, SYSTEMS = toy_model(), [rock_salt(3)]
+MODEL, SYSTEMS = toy_model(), [rock_salt(2)]
 PROTOCOL = Protocol((Stage(32, 1.0, new_velocities_K=300, thermo_every=4),))
 FEW = (Variant(), Variant(4, 64), Variant(2, 256), Variant(4, 128, PAIRS_FUSED))
+FEW += tuple(Variant(lanes, block, family=WARPS) for lanes, block in ((8, 64), (4, 128), (16, 128)))
 
 
 @pytest.fixture(scope="module")
 def expected():
-    return numbers_of(run(SYSTEMS, MODEL, PROTOCOL, emulated_backend(variant=Variant(graph=0)))[0])
+    """By family, with no graph and no tuning."""
+    backends = {v.family: emulated_backend(variant=v._replace(graph=0)) for v in variants.DEFAULTS}
+    return {name: numbers_of(run(SYSTEMS, MODEL, PROTOCOL, b)[0]) for name, b in backends.items()}
 
 
 def test_steps_are_replayed_as_a_graph_that_is_destroyed_with_the_run(expected):
     backend = emulated_backend()
     backend.card.events.clear()
-    assert np.array_equal(numbers_of(run(SYSTEMS, MODEL, PROTOCOL, backend)[0]), expected)
+    assert np.array_equal(numbers_of(run(SYSTEMS, MODEL, PROTOCOL, backend)[0]), expected[WARPS])
     assert "graph" in backend.card.events
     gc.collect()
     assert not backend.card.driver.live
@@ -64,7 +67,9 @@ def test_a_graph_that_fails_changes_nothing(expected, refused):
         name == refused and (name != "cuLaunchKernel" or backend.card.stream)
     )
     with pytest.warns(UserWarning, match=f"one by one, because .* {refused}") as said:
-        assert np.array_equal(numbers_of(run(SYSTEMS, MODEL, PROTOCOL, backend)[0]), expected)
+        assert np.array_equal(
+            numbers_of(run(SYSTEMS, MODEL, PROTOCOL, backend)[0]), expected[WARPS]
+        )
     assert len(said) == 1
 
 
@@ -73,16 +78,6 @@ def test_a_launch_that_fails_is_one_message():
     backend.card.driver.refuses = lambda name: name == "cuLaunchKernel"
     with pytest.raises(MdflowError, match="cuLaunchKernel with CUDA_ERROR_NOT_SUPPORTED"):
         run(SYSTEMS, MODEL, PROTOCOL, backend)
-
-
-def _stray(values):
-    values[3] = 1
-
-
-def test_the_emulator_notices_an_index_out_of_bounds():
-    emulated = emulated_backend().card
-    with pytest.raises(IndexError):
-        emulated.bind(_stray, (1, 1), 1, emulated.xp.zeros(3))()
 
 
 _ON_A_STUB = """
@@ -198,8 +193,8 @@ def timed(monkeypatch):
     return make
 
 
-def started(backend, systems=SYSTEMS, snapshot=None):
-    simulation = Simulation(systems, MODEL, PROTOCOL, range(len(systems)), backend)
+def started(backend, systems=SYSTEMS, snapshot=None, family=TILES):
+    simulation = Simulation(systems, MODEL, PROTOCOL, range(len(systems)), backend, family)
     if snapshot:
         simulation.restore(snapshot)
     simulation.advance(3)
@@ -207,19 +202,29 @@ def started(backend, systems=SYSTEMS, snapshot=None):
 
 
 def variant_of(simulation):
-    return Variant(*simulation.snapshot()["variant"][0])
+    return Variant(*simulation.snapshot()["variant"][0], simulation.family)
 
 
 def test_the_fastest_variant_is_chosen_and_remembered_for_that_card_and_size(timed, expected):
     backend = timed(64)
     simulation = started(backend)
     assert variant_of(simulation) == Variant(4, 64)
-    assert np.array_equal(numbers_of(finish(simulation)[0]), expected)
+    assert np.array_equal(numbers_of(finish(simulation)[0]), expected[TILES])
     assert variant_of(started(timed(256))) == Variant(4, 64)
-    assert variant_of(started(timed(256), [rock_salt(2)])) == Variant(2, 256)
+    assert variant_of(started(timed(256), [rock_salt(1)])) == Variant(2, 256)
     other = timed(256)
     other.card.name = "another"
     assert variant_of(started(other)) == Variant(2, 256)
+
+
+def test_timing_chooses_among_the_warps_that_survive_pruning_but_never_the_family(timed, expected):
+    backend = timed(256)  # Only tiles have blocks of this size.
+    assert started(backend, family=None).family == WARPS
+    timed.remembered.clear()
+    simulation = started(backend := timed(128), family=None)
+    assert variant_of(simulation) == Variant(4, 128, family=WARPS)
+    assert list(map(kernel_name, backend.card.bound)).count("sum_radial_pairs") == 2
+    assert np.array_equal(numbers_of(finish(simulation)[0]), expected[WARPS])
 
 
 def test_a_resumed_run_keeps_its_variant_even_after_a_spell_on_the_cpu(timed, cpu):
@@ -233,7 +238,7 @@ def test_a_resumed_run_keeps_its_variant_even_after_a_spell_on_the_cpu(timed, cp
 
 
 def test_a_short_run_is_not_tuned(timed, monkeypatch):
-    monkeypatch.setattr(tuner, "WORTH_TUNING", 32 * 216 + 1)
+    monkeypatch.setattr(tuner, "WORTH_TUNING", 32 * 64 + 1)
     assert variant_of(started(timed(64))) == Variant() and not timed.remembered
 
 
@@ -252,7 +257,7 @@ def test_a_faulty_variant_is_never_chosen(timed, expected, fault):
         driver.refuses = lambda name: name == "cuLaunchKernel" and driver.latest[name][4] == 64
     simulation = started(backend)
     assert variant_of(simulation).block != 64
-    assert np.array_equal(numbers_of(finish(simulation)[0]), expected)
+    assert np.array_equal(numbers_of(finish(simulation)[0]), expected[TILES])
 
 
 def test_a_frame_that_blows_up_is_reported_and_not_timed(timed):

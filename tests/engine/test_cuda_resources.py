@@ -17,7 +17,7 @@ from emulator import FakeCuPy, FakeDriver
 from benchmarks import gpu_kernels
 from mdflow.engine.cuda import card, compiler
 from mdflow.engine.cuda.compiler import Compiled
-from mdflow.engine.cuda.variants import Multiprocessor, prune
+from mdflow.engine.cuda.variants import Multiprocessor, prune_tiles
 from mdflow.engine.variant import ALL_FUSED, APART, PAIRS_FUSED, Variant
 
 ATOMIC = (
@@ -48,7 +48,27 @@ def test_kernels_compile_with_no_spills_and_forces_with_no_float64(j14_model, ca
     assert max(each.registers for each in by_fusion[APART] + by_fusion[PAIRS_FUSED]) <= 128
     for name in ATOMIC:
         assert re.search(r"\b(atom|red)\.[\w.]*add\.[su](32|64)", by_name[name].ptx), name
-    assert not prune(by_fusion, Multiprocessor())[Variant()]
+    assert not prune_tiles(by_fusion, Multiprocessor())[Variant()]
+
+
+# Registers, global loads and atomics of the design that was timed on an H200, for sm_90.
+TIMED_DESIGN = {
+    "sum_radial_pairs": (43, 10, 0),
+    "sum_close_pairs": (96, 42, 0),
+    "run_network": (214, 107, 0),
+    "send_close_forces": (96, 19, 4),
+    "gather_radial_forces": (71, 18, 0),
+}
+
+
+def test_the_warp_kernels_are_within_a_fifth_of_the_design_that_was_timed(j14_model):
+    kernels, _ = gpu_kernels.compile_all(j14_model, (9, 0))
+    by_name = {gpu_kernels.name_of(function): each for function, each in kernels.items()}
+    for name, expected in TIMED_DESIGN.items():
+        each = by_name[name]
+        counts = [gpu_kernels.ptx_instructions(each.ptx, kind) for kind in ("loads", "atomics")]
+        assert [each.registers, *counts] == pytest.approx(expected, rel=0.2), name
+        assert ".f64" not in each.ptx and each.stack_bytes == 0, name
 
 
 def test_a_card_loads_the_machine_code_and_has_a_word_for_each_parameter(j14_model):
@@ -93,7 +113,7 @@ def test_variants_that_spill_or_fill_little_are_ruled_out():
         return [Compiled(b"", "", "", 0, registers, 0, spilled)]
 
     by_fusion = {APART: kernels(96), PAIRS_FUSED: kernels(32, 8), ALL_FUSED: kernels(200)}
-    faults = prune(by_fusion, Multiprocessor())
+    faults = prune_tiles(by_fusion, Multiprocessor())
     assert {v[1:3] for v, fault in faults.items() if not fault} == {(64, APART), (128, APART)}
     assert "another block size" in faults[Variant(8, 256)]
     assert "spills" in faults[Variant(fusion=PAIRS_FUSED)]
