@@ -34,7 +34,6 @@ part() {
 part "Opening the GPU" 60 "$python" -c \
     'from mdflow.engine import select_backend; print(select_backend("cuda").description)'
 if ((status == 0)); then
-    # Each potential has kernels of its own to compile, so those tests get the time that is left.
     part "CUDA tests" 230 "$python" -m pytest tests/engine/test_cuda.py -k "not reference"
     part "The trainer's kernels" 260 "$python" -m pytest tests/training/test_trainer_on_cuda.py
     for check in memcheck:300 racecheck:340 synccheck:370; do
@@ -47,7 +46,9 @@ if ((status == 0)); then
         fi
     done
     part "Speed" $((SECONDS + 115)) "$python" benchmarks/gpu_speed.py "$MDFLOW_REFERENCE_DATA"
-    part "Reference potentials" 590 "$python" -m pytest -v tests/engine/test_cuda.py -k reference
+    # Each model has kernels of its own to compile, so these tests get the time that is left.
+    mapfile -t files < <(grep -l gpu_backend tests/engine/test_cuda*.py)
+    part "Other models" 590 "$python" -m pytest -v "${files[@]}" -k "reference or not test_cuda.py"
 fi
 printf '%s\n' "=== Summary" "${summary[@]}"
 exit $status

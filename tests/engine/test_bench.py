@@ -190,7 +190,7 @@ def _with(**lists):
 
 def test_on_gpu_goes_on_after_a_failure_and_reports_it_last(tmp_path):
     # A stand-in for Python, which fails if it is given a file that is not there.
-    python = 'for each; do case $each in *.py) test -f "$each" || exit 1; esac; done'
+    python = 'for each; do case $each in */*.py) test -f "$each" || exit 1; esac; done'
     python += '; case "$*" in *"not reference"*) exit 1; esac'
     program(tmp_path / "compute-sanitizer", 'test "$2" != racecheck && shift 4 && "$@"')
     places = _with(PYTHON=[program(tmp_path / "py", python)], PATH=[tmp_path, os.environ["PATH"]])
