@@ -9,103 +9,101 @@ import numpy as np
 
 from emulator import opcodes as op
 from emulator import scalars
-from emulator.scalars import double, extend, fma, is_less, single, to_bits, to_float
-from emulator.state import ALL_LANES, LOW_WORD, SPARE_ROW
+from emulator.rows import (
+    at_most32,
+    at_most64,
+    fma32,
+    fma64,
+    overwrite,
+    read,
+    where,
+    write,
+)
+from emulator.scalars import extend, is_less, to_bits, to_float
+from emulator.state import ALL_LANES, LOW_WORD
 from mdflow.engine.jit.device import device
 
-
-@device
-def _outcome(x, y):
-    return op.LESS if x < y else op.EQUAL if x == y else op.GREATER if x > y else op.UNORDERED
+_TOP_BIT = -(2**63)
 
 
 @device
 def compute(launch, instruction, rows, active):
-    """The common operations run in every lane, since that vectorises; the active ones keep it."""
-    code, mode, lanes = instruction.op, instruction.mode, rows.shape[1]
-    mask, sign = instruction.mask, instruction.sign
-    a, b, c = rows[instruction.a], rows[instruction.b], rows[instruction.c]
-    out = rows[instruction.result if instruction.direct else SPARE_ROW]
+    """The common operations, on all lanes at once."""
+    code, mask, sign = instruction.op, instruction.mask, instruction.sign
+    a, b, c = instruction.a, instruction.b, instruction.c
     if code == op.ADD:
-        for lane in range(lanes):
-            out[lane] = a[lane] + b[lane]
+        result = read(rows, a) + read(rows, b)
     elif code == op.SUBTRACT:
-        for lane in range(lanes):
-            out[lane] = a[lane] - b[lane]
+        result = read(rows, a) - read(rows, b)
     elif code == op.EXTEND:
-        for lane in range(lanes):
-            out[lane] = ((a[lane] & mask) ^ sign) - sign
+        result = extend(instruction, read(rows, a))
     elif code == op.MULTIPLY_ADD:
-        for lane in range(lanes):
-            x, y = ((a[lane] & mask) ^ sign) - sign, ((b[lane] & mask) ^ sign) - sign
-            out[lane] = x * y + c[lane]
+        product = extend(instruction, read(rows, a)) * extend(instruction, read(rows, b))
+        result = product + read(rows, c)
     elif code == op.AND:
-        for lane in range(lanes):
-            out[lane] = a[lane] & b[lane]
+        result = read(rows, a) & read(rows, b)
     elif code == op.OR:
-        for lane in range(lanes):
-            out[lane] = a[lane] | b[lane]
+        result = read(rows, a) | read(rows, b)
     elif code == op.XOR:
-        for lane in range(lanes):
-            out[lane] = a[lane] ^ b[lane]
+        result = read(rows, a) ^ read(rows, b)
     elif code == op.SHIFT_LEFT:
-        for lane in range(lanes):
-            out[lane] = (a[lane] << (b[lane] & 63)) * (b[lane] & LOW_WORD < 64)
-    elif code == op.SHIFT_RIGHT and sign:
-        for lane in range(lanes):
-            out[lane] = (((a[lane] & mask) ^ sign) - sign) >> min(b[lane] & LOW_WORD, 63)
+        by = read(rows, b) & LOW_WORD
+        result = (read(rows, a) << (by & 63)) & _all_ones_if_negative(by - 64)
     elif code == op.SHIFT_RIGHT:
-        for lane in range(lanes):
-            shifted = scalars.shift_unsigned(a[lane] & mask, b[lane] & 63)
-            out[lane] = shifted * (b[lane] & LOW_WORD < 64)
+        value, by = extend(instruction, read(rows, a)), read(rows, b) & LOW_WORD
+        filling = _all_ones_if_negative(value & -(sign != 0))
+        result = ((value ^ filling) >> (by & 63)) & _all_ones_if_negative(by - 64) ^ filling
     elif code == op.SELECT:
-        for lane in range(lanes):
-            out[lane] = b[lane] ^ ((a[lane] ^ b[lane]) & -(c[lane] & 1))
+        chosen = _all_ones_if_negative(read(rows, c) << 63)
+        result = read(rows, b) ^ ((read(rows, a) ^ read(rows, b)) & chosen)
     elif code == op.COMPARE:
-        for lane in range(lanes):
-            left, right = np.uint64((a[lane] & mask) ^ sign), np.uint64((b[lane] & mask) ^ sign)
-            out[lane] = mode >> (np.int64(left >= right) + np.int64(left > right))
+        x = (read(rows, a) & mask) ^ (sign ^ _TOP_BIT)
+        y = (read(rows, b) & mask) ^ (sign ^ _TOP_BIT)
+        result = _verdict(instruction.mode, ~(x > y), ~(x < y))
     elif code == op.COMPARE32:
-        for lane in range(lanes):
-            out[lane] = mode & _outcome(single(a[lane]), single(b[lane])) != 0
+        x, y = read(rows, a), read(rows, b)
+        result = _verdict(instruction.mode, at_most32(x, y), at_most32(y, x))
+    elif code == op.COMPARE64:
+        x, y = read(rows, a), read(rows, b)
+        result = _verdict(instruction.mode, at_most64(x, y), at_most64(y, x))
     elif code == op.FMA32:
-        for lane in range(lanes):
-            total = fma(single(a[lane]), single(b[lane]), single(c[lane]))
-            out[lane] = scalars.bits_of_single(total)
+        result = fma32(read(rows, a), read(rows, b), read(rows, c))
     elif code == op.FMA64:
-        for lane in range(lanes):
-            out[lane] = scalars.bits_of_double(
-                fma(double(a[lane]), double(b[lane]), double(c[lane]))
-            )
+        result = fma64(read(rows, a), read(rows, b), read(rows, c))
     elif code == op.PARAMETER:
-        fill(out, extend(instruction, launch.parameters[instruction.offset]), ALL_LANES)
+        result = where(-1, extend(instruction, launch.parameters[instruction.offset]), 0)
     else:
-        _compute_lane_by_lane(instruction, a, b, c, rows[instruction.d], out, active)
-    if not instruction.direct:
-        keep(rows[instruction.result], out, active)
+        return _compute_lane_by_lane(instruction, rows, active)
+    if instruction.direct or active == ALL_LANES:
+        return overwrite(rows, instruction.result, result)
+    return write(rows, instruction.result, result, active)
 
 
 @device
-def keep(row, values, active):
-    for lane in range(len(row)):
-        row[lane] ^= (row[lane] ^ values[lane]) & -(active >> lane & 1)
+def _all_ones_if_negative(row):
+    return (row >> 63 ^ -1) + 1
 
 
 @device
-def fill(row, value, active):
-    for lane in range(len(row)):
-        row[lane] ^= (row[lane] ^ value) & -(active >> lane & 1)
+def _verdict(mode, at_most, at_least):
+    lanes = at_most & ~at_least if mode & op.LESS else 0
+    lanes |= at_most & at_least if mode & op.EQUAL else 0
+    lanes |= at_least & ~at_most if mode & op.GREATER else 0
+    lanes |= ~at_least & ~at_most if mode & op.UNORDERED else 0
+    return where(lanes, 1, 0)
 
 
 @device
-def _compute_lane_by_lane(instruction, a, b, c, d, out, active):
+def _compute_lane_by_lane(instruction, rows, active):
     while active:
         lane = scalars.lowest_bit(active)
         active &= active - 1
-        if instruction.op < op.FLOAT_COMPARE:
-            out[lane] = _integer(instruction, a[lane], b[lane], c[lane], d[lane])
+        a, b, c = rows[instruction.a, lane], rows[instruction.b, lane], rows[instruction.c, lane]
+        if instruction.op < op.FLOAT_TO_INTEGER:
+            result = _integer(instruction, a, b, c, rows[instruction.d, lane])
         else:
-            out[lane] = _floating(instruction, a[lane], b[lane], c[lane])
+            result = _floating(instruction, a, b, c)
+        rows[instruction.result, lane] = result
 
 
 @device
@@ -195,8 +193,6 @@ def _floating(instruction, a, b, c):
     """In float64, from which one more rounding gives float32's exact quotients and roots."""
     code, size, mode = instruction.op, instruction.bytes, instruction.mode
     x, y = to_float(a, size), to_float(b, size)
-    if code == op.FLOAT_COMPARE:
-        return np.int64(mode & _outcome(x, y) != 0)
     # For a conversion, b is the size of its other type.
     if code == op.FLOAT_TO_INTEGER:
         return _to_integer(instruction, to_float(a, b))

@@ -2,18 +2,10 @@
 
 from emulator import opcodes as op
 from emulator import state
-from emulator.arithmetic import keep
 from emulator.memory import fail
+from emulator.rows import lanes_where, read, write
 from emulator.state import SPARE_ROW, WARP
 from mdflow.engine.jit.device import device
-
-
-@device
-def lanes_where(predicates):
-    lanes = 0
-    for lane in range(len(predicates)):
-        lanes |= (predicates[lane] & 1) << lane
-    return lanes
 
 
 @device
@@ -50,12 +42,12 @@ def shuffle(launch, warp, instruction, rows, active):
             fail(launch, state.ABSENT_SOURCE, warp.first_thread + lane, source)
         rows[SPARE_ROW, lane] = rows[instruction.a, source]
         rows[instruction.values[0], lane] = in_range
-    keep(rows[instruction.result], rows[SPARE_ROW], active)
+    write(rows, instruction.result, read(rows, SPARE_ROW), active)
 
 
 @device
 def vote(instruction, rows, active):
-    in_favour = lanes_where(rows[instruction.a])
+    in_favour = lanes_where(rows, instruction.a)
     for lane in range(WARP):
         voters = rows[instruction.d, lane] & active
         result = in_favour & voters
@@ -66,4 +58,4 @@ def vote(instruction, rows, active):
         elif instruction.mode == op.UNIFORM:
             result = int(result == voters or result == 0)
         rows[SPARE_ROW, lane] = result
-    keep(rows[instruction.result], rows[SPARE_ROW], active)
+    write(rows, instruction.result, read(rows, SPARE_ROW), active)

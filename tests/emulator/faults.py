@@ -32,7 +32,7 @@ class Unsupported(KernelFault):
 def fault_of(name, texts, launch):
     """The exception for a launch that stopped."""
     at, thread, detail = (int(launch[f"fault_{key}"]) for key in ("at", "thread", "detail"))
-    place = _place(int(launch["addresses"][thread % state.WARP]))
+    place = _place(int(launch["fault_address"]))
     match launch["fault"]:
         case state.OUTSIDE:
             kind, what = StrayAccess, f"goes outside its array, to {place}"

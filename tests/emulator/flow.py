@@ -1,5 +1,6 @@
 """What follows from a kernel's branches: where paths rejoin, and which registers live briefly."""
 
+from collections import defaultdict
 from itertools import pairwise
 
 from emulator import opcodes as op
@@ -87,3 +88,19 @@ def short_lives(operations, blocks):
                     homes[name] = None
                 last_uses[name] = index
     return {name: index for name, index in last_uses.items() if homes[name]}
+
+
+def written_parameters(operations):
+    """Those from which the address of any store or atomic may be derived."""
+    setters = defaultdict(list)
+    for each in operations:
+        if each["op"] < op.LOAD or each["op"] == op.SHUFFLE:
+            setters[each["result"]].append(each)
+    pending = [each["a"] for each in operations if each["op"] in (op.STORE, op.ATOMIC)]
+    parameters = set()
+    while pending:
+        for each in setters.pop(pending.pop(), ()):
+            pending += map(each.get, "abc")
+            if each["op"] == op.PARAMETER:
+                parameters.add(each["offset"])
+    return parameters

@@ -11,10 +11,11 @@ import numba
 
 from emulator import opcodes as op
 from emulator import state
-from emulator.arithmetic import compute, fill
-from emulator.collectives import awaited_lanes, lanes_where, shuffle, vote
-from emulator.memory import access, fail
+from emulator.arithmetic import compute
+from emulator.collectives import awaited_lanes, shuffle, vote
+from emulator.memory import access, fail, watch
 from emulator.ordering import fence, synchronise_lanes, tick
+from emulator.rows import lanes_where, write
 from emulator.scalars import count_bits, lowest_bit
 from emulator.state import ALL_LANES, END, WARP
 from mdflow.engine.jit.device import OPTIONS, device
@@ -54,7 +55,7 @@ def _run_warp(launch, warp, code, rows, regions, history):
             instruction, active = code[at], lanes
             launch.warp_instructions += instruction.statements
             if instruction.guard:
-                active &= lanes_where(rows[instruction.guard]) ^ -instruction.negated
+                active &= lanes_where(rows, instruction.guard) ^ -instruction.negated
             following = at + 1
             if not active:
                 pass
@@ -95,7 +96,7 @@ def _act_alone(launch, warp, instruction, rows, active):
         fail(launch, state.TRAPPED, warp.first_thread + lowest_bit(active), 0)
     else:
         value = active if instruction.op == op.ACTIVE_MASK else launch.last_votes
-        fill(rows[instruction.result], value, active)
+        write(rows, instruction.result, value, active)
 
 
 @device
@@ -122,7 +123,7 @@ def _act_together(launch, warp, instruction, at, rows, lanes, active):
     elif instruction.op == op.WARP_BARRIER:
         synchronise_lanes(launch, warp, rows[instruction.d], active)
     else:
-        launch.votes += count_bits(lanes_where(rows[instruction.a]) & active)
+        launch.votes += count_bits(lanes_where(rows, instruction.a) & active)
         warp.barrier_at = at
     return lanes
 
@@ -166,9 +167,11 @@ def _pass_barrier(launch, warps):
     return at != END
 
 
-def _run_grid(launches, warps, code, registers, regions, history):
+def _run_grid(launches, warps, code, outputs, registers, regions, history):
     launch = launches[0]
     launch.launch_began = tick(launch)
+    for parameter in outputs:
+        watch(launch, regions, launch.parameters[parameter])
     for done in range(len(history)):
         launch.blocks_done = done
         launch.block_index = len(history) - 1 - done if launch.reverse else done
@@ -188,7 +191,9 @@ def _run_grid(launches, warps, code, registers, regions, history):
 
 
 # Numba's cache would notice edits to this file alone, but it also goes by the function's name.
-_COMPILED_FILES = "arithmetic collectives memory opcodes ordering regions scalars state traffic"
+_COMPILED_FILES = (
+    "arithmetic collectives memory opcodes ordering regions rows scalars state traffic"
+)
 _SOURCES = [Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED_FILES.split()]
 _run_grid.__qualname__ += hashlib.sha256(b"".join(_SOURCES)).hexdigest()[:16]
 run_grid = numba.njit(cache=True, **OPTIONS)(_run_grid)

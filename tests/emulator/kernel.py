@@ -101,7 +101,7 @@ class EmulatedKernel:
         launch["threads"], launch["reverse"] = threads, is_reversed
         launch["fault"] = launch["votes"] = _TALLY[:] = 0
         history = np.zeros((grid[0] * grid[1], threads + 1), np.int64)
-        run_grid(_LAUNCH, warps, program.code, registers, ADDRESSES.table, history)
+        run_grid(_LAUNCH, warps, program.code, program.outputs, registers, ADDRESSES.table, history)
         if launch["fault"]:
             raise fault_of(self.name, program.texts, launch)
         self.latest = Counts(1, **dict(zip(COUNTERS, _TALLY.tolist(), strict=True)))

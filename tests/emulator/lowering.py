@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from emulator import opcodes as op
-from emulator.ptx import literal
+from emulator.ptx import as_int64, literal
 from emulator.regions import LOCAL, SHARED, address_of
 from emulator.state import LOW_WORD
 
@@ -82,8 +82,8 @@ class Lowering:
         if result is None and code < op.LOAD:
             result = f"temporary {id(statement)} {len(self.operations)}"
         fields |= {"op": code, "result": result, "bytes": bits // 8}
-        fields |= {"mask": literal(str(2**bits - 1))}
-        fields |= {"sign": literal(str(2 ** (bits - 1))) if kind[0] == "s" else 0}
+        fields["mask"] = as_int64(2**bits - 1)
+        fields["sign"] = as_int64(2 ** (bits - 1)) if kind[0] == "s" else 0
         fields |= {"guard": statement.guard, "negated": statement.negated}
         self.operations.append(fields | dict(zip("abcd", sources, strict=False)))
         return result
@@ -192,7 +192,7 @@ class Lowering:
     def _setp(self, result, a, b, other=None):
         if other is not None or "|" in result or not (test := self.take(*_OUTCOMES)):
             raise NotImplementedError
-        code = {"f32": op.COMPARE32, "f64": op.FLOAT_COMPARE}.get(self.kind, op.COMPARE)
+        code = {"f32": op.COMPARE32, "f64": op.COMPARE64}.get(self.kind, op.COMPARE)
         self.emit(code, result, *self.flushed([a, b]), mode=_OUTCOMES[test])
 
     def _mov(self, result, source):

@@ -4,6 +4,7 @@ from emulator import opcodes as op
 from emulator import state
 from emulator.ordering import LANES, ONE_THREAD, publish, stamp_of, unordered_scope, with_scope
 from emulator.regions import GAP, LOCAL, ORIGIN, POISON, REGION_BITS, STAMPS
+from emulator.rows import overwrite, read, union, where, write
 from emulator.scalars import (
     extend,
     highest_bit,
@@ -16,6 +17,7 @@ from emulator.scalars import (
     to_bits,
     to_float,
 )
+from emulator.state import ADDRESS_ROW
 from emulator.traffic import count_access
 from mdflow.engine.jit.device import device
 
@@ -29,104 +31,143 @@ def fail(launch, fault, thread, detail):
 
 
 @device
-def access(launch, warp, instruction, at, rows, active, regions, history):
-    base, addresses = rows[instruction.a], launch.addresses
-    offset, address_mask, window = instruction.offset, instruction.address_mask, instruction.window
-    leader, alike = lowest_bit(active), 0
-    common = base[leader]
-    for lane in range(len(base)):
-        addresses[lane] = ((base[lane] + offset) & address_mask) + window
-        alike |= (base[lane] == common) << lane
-    # Many loads are of one address, which then needs checking only once.
-    is_broadcast = instruction.op == op.LOAD and active & ~alike == 0 and active != 1 << leader
-    is_broadcast = is_broadcast and addresses[leader] >> REGION_BITS != LOCAL
-    pending = 1 << leader if is_broadcast else active
-    count_access(launch, instruction, active, pending)
-    scope = LANES if is_broadcast else ONE_THREAD
-    while pending and not launch.fault:
-        lane = highest_bit(pending) if launch.reverse else lowest_bit(pending)
-        pending ^= 1 << lane
-        _access_lane(launch, warp, instruction, at, rows, lane, scope, regions, history)
-    if is_broadcast:
-        for element in range(instruction.elements):
-            row = rows[instruction.values[element]]
-            value = row[leader]
-            for lane in range(len(row)):
-                row[lane] ^= (row[lane] ^ value) & -(active >> lane & 1)
-    if instruction.op == op.ATOMIC:
-        warp.has_ticket = True
+def watch(launch, regions, address):
+    """Have this launch's reads leave stamps in the allocation there, if there is one."""
+    number = address >> REGION_BITS
+    if 0 < number < len(regions) and regions[number].watched:
+        poke64(regions[number].watched, launch.launch_began)
 
 
 @device
-def _access_lane(launch, warp, instruction, at, rows, lane, scope, regions, history):
-    address, thread = launch.addresses[lane], warp.first_thread + lane
-    number, size = address >> REGION_BITS, instruction.bytes * instruction.elements
-    region = regions[number if 0 <= number < len(regions) else 0]
-    offset = (address & ((1 << REGION_BITS) - 1)) - ORIGIN
-    if offset < region.low or offset + size > region.high:
-        return fail(launch, state.OUTSIDE, thread, 0)
-    if offset & (size - 1):
-        return fail(launch, state.MISALIGNED, thread, 0)
-    offset += thread * region.bytes_per_thread
-    host, granule_bits = region.host + offset, region.granule_bits
-    if not region.may_race:
-        stamp = stamp_of(launch, at, thread)
-        for word in range(offset >> granule_bits, (offset + size - 1 >> granule_bits) + 1):
-            _check(launch, warp, instruction, region, number, word, stamp, thread, scope, history)
-    if instruction.op == op.ATOMIC:
-        old = extend(instruction, peek(host, size))
-        poke(
-            host,
-            size,
-            _combine(instruction, old, rows[instruction.b, lane], rows[instruction.c, lane]),
-        )
-        rows[instruction.result, lane] = old
-        if launch.has_fenced:
-            publish(launch, warp, history, thread)
-        return None
-    for element in range(instruction.elements):
-        place, row = host + element * instruction.bytes, instruction.values[element]
-        if instruction.op == op.LOAD:
-            rows[row, lane] = extend(instruction, peek(place, instruction.bytes))
-        else:
-            poke(place, instruction.bytes, rows[row, lane])
+def access(launch, warp, instruction, at, rows, active, regions, history):
+    addresses = (read(rows, instruction.a) + instruction.offset) & instruction.address_mask
+    overwrite(rows, ADDRESS_ROW, addresses + instruction.window)
+    count_access(launch, instruction, rows, active)
+    while active and not launch.fault:
+        number = rows[ADDRESS_ROW, lowest_bit(active)] >> REGION_BITS
+        number = number if 0 <= number < len(regions) else 0
+        lanes = active & (read(rows, ADDRESS_ROW) >> REGION_BITS == number) if number else active
+        active &= ~lanes
+        _access_region(launch, warp, instruction, at, rows, lanes, regions, number, history)
+    if launch.fault:
+        launch.fault_address = rows[ADDRESS_ROW, launch.fault_thread - warp.first_thread]
+
+
+@device
+def _access_region(launch, warp, instruction, at, rows, lanes, regions, number, history):
+    region, size = regions[number], instruction.bytes * instruction.elements
+    origin, first = (number << REGION_BITS) + ORIGIN, lowest_bit(lanes)
+    offsets = read(rows, ADDRESS_ROW) - origin
+    outside = lanes & ((offsets < region.low) | (offsets > region.high - size))
+    if outside:
+        return fail(launch, state.OUTSIDE, warp.first_thread + lowest_bit(outside), 0)
+    if union(where(lanes, offsets, 0)) & (size - 1):
+        misaligned = lanes & (offsets & (size - 1) > 0)
+        return fail(launch, state.MISALIGNED, warp.first_thread + lowest_bit(misaligned), 0)
+    is_load = instruction.op == op.LOAD
+    is_shared_by_all = is_load and lanes != 1 << first and number != LOCAL
+    is_shared_by_all = is_shared_by_all and not lanes & ~(
+        offsets == rows[ADDRESS_ROW, first] - origin
+    )
+    if not is_load:
+        watch(launch, regions, origin)
+    is_watched = number <= LOCAL or peek64(region.watched) == launch.launch_began
+    if (is_watched or region.is_poisoned) and not region.may_race:
+        checked, scope = (1 << first, LANES) if is_shared_by_all else (lanes, ONE_THREAD)
+        _check_lanes(launch, warp, instruction, at, rows, checked, scope, region, number, history)
+    host = region.host - origin + warp.first_thread * region.bytes_per_thread
+    if is_shared_by_all:
+        for element in range(instruction.elements):
+            address = host + rows[ADDRESS_ROW, first] + element * instruction.bytes
+            value = extend(instruction, peek(address, instruction.bytes))
+            write(rows, instruction.values[element], value, lanes)
+    elif instruction.op == op.ATOMIC:
+        _combine_lanes(launch, warp, instruction, rows, lanes, host, history)
+    else:
+        _copy(instruction, rows, lanes, host, region.bytes_per_thread)
     return None
 
 
 @device
-def _check(launch, warp, instruction, region, number, word, stamp, thread, scope, history):
-    """Check an access to one word against the stamps in its shadow, and leave its own."""
-    shadow, code = region.shadow + 8 * STAMPS * word, instruction.op
+def _copy(instruction, rows, lanes, host, bytes_per_thread):
+    size, sign, is_load = instruction.bytes, instruction.sign, instruction.op == op.LOAD
+    for element in range(instruction.elements):
+        row, pending = instruction.values[element], lanes
+        while pending:
+            lane = lowest_bit(pending)
+            pending &= pending - 1
+            address = host + rows[ADDRESS_ROW, lane] + lane * bytes_per_thread + element * size
+            if is_load:
+                rows[row, lane] = (peek(address, size) ^ sign) - sign
+            else:
+                poke(address, size, rows[row, lane])
+
+
+@device
+def _combine_lanes(launch, warp, instruction, rows, lanes, host, history):
+    warp.has_ticket = True
+    while lanes:
+        lane = highest_bit(lanes) if launch.reverse else lowest_bit(lanes)
+        lanes ^= 1 << lane
+        address = host + rows[ADDRESS_ROW, lane]
+        old = extend(instruction, peek(address, instruction.bytes))
+        new = _combine(instruction, old, rows[instruction.b, lane], rows[instruction.c, lane])
+        poke(address, instruction.bytes, new)
+        rows[instruction.result, lane] = old
+        if launch.has_fenced:
+            publish(launch, warp, history, warp.first_thread + lane)
+
+
+@device
+def _check_lanes(launch, warp, instruction, at, rows, lanes, scope, region, number, history):
+    """Check each word that these lanes access against the stamps in its shadow, and stamp it."""
+    code, granule_bits, shadows = instruction.op, region.granule_bits, region.shadow
+    own = _READ if code == op.LOAD else _WRITE if code == op.STORE else _ATOMIC
+    needs_value = own == _READ or (own == _ATOMIC and instruction.mode != op.EXCHANGE)
+    needs_value = needs_value and (number <= LOCAL or region.is_poisoned != 0)
+    words = max(instruction.bytes * instruction.elements >> granule_bits, 1)
+    origin, bytes_per_thread = (number << REGION_BITS) + ORIGIN, region.bytes_per_thread
     # Shared and local memory are new in each block.
     began = launch.launch_began if number > LOCAL else launch.block_began
-    written, changed = peek64(shadow + _WRITE), peek64(shadow + _ATOMIC)
-    if written == GAP:
-        return fail(launch, state.OUTSIDE, thread, 0)
-    needs_value = code == op.LOAD or (code == op.ATOMIC and instruction.mode != op.EXCHANGE)
-    if needs_value and _is_unwritten(region, number, word, max(written, changed), began):
-        return fail(launch, state.UNWRITTEN, thread, 0)
-    own = _READ if code == op.LOAD else _WRITE if code == op.STORE else _ATOMIC
-    if code == op.LOAD and instruction.mode == op.NOT_COHERENT and max(written, changed) >= began:
-        return fail(launch, state.STALE, thread, max(written, changed))
-    for kind in range(_WRITE, _ATOMIC + 1, 8):
+    first_thread, stamp = warp.first_thread, stamp_of(launch, at, 0)
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        thread = first_thread + lane
+        word = rows[ADDRESS_ROW, lane] - origin + thread * bytes_per_thread >> granule_bits
+        for _ in range(words):
+            shadow, widest = shadows + 8 * STAMPS * word, scope
+            written = max(peek64(shadow + _WRITE), peek64(shadow + _ATOMIC))
+            if peek64(shadow + _WRITE) == GAP:
+                return fail(launch, state.OUTSIDE, thread, 0)
+            if needs_value and _is_unwritten(region, number, word, written, began):
+                return fail(launch, state.UNWRITTEN, thread, 0)
+            if max(written, peek64(shadow + _READ)) >= began:
+                if own == _READ and instruction.mode == op.NOT_COHERENT and written >= began:
+                    return fail(launch, state.STALE, thread, written)
+                widest = max(scope, _check_order(launch, warp, history, shadow, own, thread, began))
+                if launch.fault:
+                    return None
+            poke64(shadow + own, with_scope(stamp | thread, widest))
+            word += 1
+    return None
+
+
+@device
+def _check_order(launch, warp, history, shadow, own, thread, began):
+    """Returns the scope of the accesses of its `own` kind that this one is not ordered after."""
+    scope = ONE_THREAD
+    for kind in (_WRITE, _READ, _ATOMIC):
         earlier = peek64(shadow + kind)
         if earlier < began:
             continue
         apart = unordered_scope(launch, warp, history, earlier, thread)
-        if apart == ONE_THREAD:
-            continue
-        if kind != own or own == _WRITE:
-            return fail(launch, state.RACE, thread, earlier)
+        if apart != ONE_THREAD and (kind != own or own == _WRITE):
+            fail(launch, state.RACE, thread, earlier)
         # A ticket that is taken after a fence follows all those that were taken before it.
-        if own == _READ or not _is_ticket(launch, thread):
+        elif own == _READ or launch.fenced[thread] < launch.block_began:
             scope = max(scope, apart)
-    poke64(shadow + own, with_scope(stamp, scope))
-    return None
-
-
-@device
-def _is_ticket(launch, thread):
-    return launch.fenced[thread] > launch.block_began
+    return scope
 
 
 @device

@@ -1,13 +1,13 @@
 """The interpreter's operations. Each PTX instruction becomes one of them, or a few."""
 
-# Arithmetic that is frequent enough to have a vectorised loop of its own.
+# Arithmetic that is frequent enough to be done in vectors.
 EXTEND, ADD, SUBTRACT, MULTIPLY_ADD, AND, OR, XOR, SHIFT_LEFT, SHIFT_RIGHT = range(9)
-SELECT, COMPARE, COMPARE32, FMA32, FMA64, PARAMETER = range(9, 15)
+SELECT, COMPARE, COMPARE32, COMPARE64, FMA32, FMA64, PARAMETER = range(9, 16)
 # The rest of the integer arithmetic.
-MULTIPLY_HIGH, DIVIDE, REMAINDER, MINIMUM, MAXIMUM, COUNT_BITS, FIND_BIT = range(15, 22)
-REVERSE_BITS, EXTRACT_FIELD, INSERT_FIELD, PERMUTE, LOOK_UP = range(22, 27)
+MULTIPLY_HIGH, DIVIDE, REMAINDER, MINIMUM, MAXIMUM, COUNT_BITS, FIND_BIT = range(16, 23)
+REVERSE_BITS, EXTRACT_FIELD, INSERT_FIELD, PERMUTE, LOOK_UP = range(23, 28)
 # The rest of the floating-point arithmetic.
-FLOAT_COMPARE, FLOAT_TO_INTEGER, INTEGER_TO_FLOAT, FLOAT_TO_FLOAT, ROUND, FLUSH = range(27, 33)
+FLOAT_TO_INTEGER, INTEGER_TO_FLOAT, FLOAT_TO_FLOAT, ROUND, FLUSH = range(28, 33)
 DIRECTED_FMA, FLOAT_DIVIDE, FLOAT_MINIMUM, FLOAT_MAXIMUM = range(33, 37)
 SQRT, RSQRT, EXP2, LOG2, SIN, COS, TANH = range(37, 44)
 LOAD, STORE, ATOMIC = range(44, 47)

@@ -28,11 +28,15 @@ class Program:
         self.texts = []
         """The PTX instruction that each operation came from."""
         operations = self._lower(name)
+        self.outputs = np.array(sorted(flow.written_parameters(operations)), np.int64)
         blocks = flow.basic_blocks(operations)
         flow.mark_rejoins(operations, blocks)
         self._rows = {name: row for row, name in enumerate((*SPECIAL_REGISTERS, "spare row"))}
         self._row_count = SPARE_ROW + 1
         self.code = self._encode(operations, flow.short_lives(operations, blocks))
+        self._refuse_unknown_names(name, operations)
+
+    def _refuse_unknown_names(self, name, operations):
         written = {
             each for operation in operations for each in [*flow.reads_and_writes(operation)][1]
         }
@@ -94,7 +98,9 @@ class Program:
     def registers(self, warps):
         """With the constants in place. With no barrier, warps run in turn in the same ones."""
         copies = warps if op.BARRIER in self.code["op"] else 1
-        registers = np.zeros((copies, self._row_count, WARP), np.int64)
+        words = np.zeros((copies * self._row_count + 1) * WARP, np.int64)
+        start = -words.ctypes.data % 64 // 8  # Vectors are quickest within a cache line.
+        registers = words[start : start - WARP].reshape(copies, -1, WARP)
         for name, row in self._rows.items():
             if isinstance(name, int):
                 registers[:, row] = name

@@ -1,6 +1,7 @@
 """Parse the text of a PTX module into its kernel's statements and its variables."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,11 @@ class Module(NamedTuple):
     labels: dict[str, int]
 
 
+def as_int64(value):
+    return (value + 2**63) % 2**64 - 2**63
+
+
+@cache
 def literal(text):
     """The bits of a number, as a signed 64-bit integer. None if it is not one."""
     if re.fullmatch(r"0[fFdD][0-9a-fA-F]{8,}", text):
@@ -45,7 +51,7 @@ def literal(text):
         value = int(text.removesuffix("U"), 0)
     else:
         return None
-    return (value + 2**63) % 2**64 - 2**63
+    return as_int64(value)
 
 
 def parse(ptx):

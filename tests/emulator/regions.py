@@ -32,10 +32,12 @@ class Allocation:
         self.start, end = byte_bounds(array)
         self.granule_bits = min(array.itemsize, 4).bit_length() - 1
         self.shadow = np.zeros(((end - self.start >> self.granule_bits) + 1, STAMPS), np.int64)
+        self.watched = np.zeros(1, np.int64)
+        """When the latest launch began that may write here. Other launches' reads cannot race."""
         self.is_poisoned, self.views = is_poisoned, {}
 
     def region(self, low, high, bytes_per_thread=0):
-        places = (low, high, self.start, self.shadow.ctypes.data)
+        places = (low, high, self.start, self.shadow.ctypes.data, self.watched.ctypes.data)
         return (*places, self.granule_bits, bytes_per_thread, self.is_poisoned, False)
 
 

@@ -1,4 +1,4 @@
-"""What the compiled interpreter needs and Numba lacks: raw memory, bit counts and an exact fma."""
+"""What the compiled interpreter needs and Numba lacks: raw memory, and work on bits."""
 
 import numpy as np
 from llvmlite import ir
@@ -85,16 +85,6 @@ def high_product(typing, x, y):
     return int64(int64, int64), emit
 
 
-@intrinsic
-def fma(typing, x, y, z):
-    def emit(context, builder, signature, values):
-        kind = values[0].type
-        function = ir.FunctionType(kind, [kind] * 3)
-        return builder.call(builder.module.declare_intrinsic("llvm.fma", [kind], function), values)
-
-    return x(x, x, x), emit
-
-
 @device
 def extend(instruction, x):
     """A register's value, read as the instruction's integer type."""
@@ -108,30 +98,17 @@ def is_less(instruction, x, y):
 
 
 @device
-def single(bits):
-    return np.int32(bits).view(np.float32)
-
-
-@device
-def double(bits):
-    return np.int64(bits).view(np.float64)
-
-
-@device
 def bits_of_single(x):
     return np.int64(np.float32(x).view(np.uint32))
 
 
 @device
-def bits_of_double(x):
-    return np.float64(x).view(np.int64)
-
-
-@device
 def to_float(bits, size):
-    return np.float64(single(bits)) if size == 4 else double(bits)
+    if size == 4:
+        return np.float64(np.int32(bits).view(np.float32))
+    return np.int64(bits).view(np.float64)
 
 
 @device
 def to_bits(x, size):
-    return bits_of_single(x) if size == 4 else bits_of_double(x)
+    return bits_of_single(x) if size == 4 else np.float64(x).view(np.int64)

@@ -9,8 +9,8 @@ END = -1
 
 SPECIAL_REGISTERS = ("%tid.x", "%laneid", "%ctaid.x", "%ctaid.y", "%ntid.x", "%nctaid.x")
 SPECIAL_REGISTERS += ("%nctaid.y",)
-SPARE_ROW = len(SPECIAL_REGISTERS)
-"""A warp's registers are rows of 32 int64. The bits above a value's width hold anything."""
+"""A warp's first registers. Each is a row of 32 int64, with anything above a value's width."""
+SPARE_ROW = ADDRESS_ROW = len(SPECIAL_REGISTERS)
 
 COUNTERS = (
     "warp_instructions",
@@ -61,9 +61,8 @@ WARP_STATE = _record(
 LAUNCH = _record(
     "width height threads reverse block_index blocks_done "
     "now launch_began block_began barrier has_fenced votes last_votes "
-    "fault fault_at fault_thread fault_detail " + " ".join(COUNTERS),
+    "fault fault_at fault_thread fault_detail fault_address " + " ".join(COUNTERS),
     parameters=4096,
-    addresses=WARP,
     distinct=WARP,
     bank_depths=WARP,
     # For each thread: its latest fence, and the latest barriers before that.
@@ -72,4 +71,4 @@ LAUNCH = _record(
     sync_before_fence=MOST_THREADS,
 )
 
-REGION = _record("low high host shadow granule_bits bytes_per_thread is_poisoned may_race")
+REGION = _record("low high host shadow watched granule_bits bytes_per_thread is_poisoned may_race")
