@@ -267,7 +267,10 @@ class Lowering:
     def _membar(self):
         self.take("acq_rel")
         # A fence for the block alone publishes nothing to other blocks.
-        self.emit(op.EXTEND, None, 0) if self.take("cta") else self.emit(op.FENCE)
+        if self.take("cta"):
+            self.emit(op.EXTEND, None, 0)
+        else:
+            self.emit(op.FENCE)
 
     _fence = _membar
 

@@ -13,6 +13,7 @@ from emulator.state import INSTRUCTION, SPARE_ROW, SPECIAL_REGISTERS, WARP
 _FIXED = {"%tid.y": 0, "%tid.z": 0, "%ctaid.z": 0, "%ntid.y": 1, "%ntid.z": 1, "%nctaid.z": 1}
 _FIXED |= {"WARP_SZ": WARP}
 _REGISTER_FIELDS = ("guard", "result", "a", "b", "c", "d")
+_SPARE = "spare row"
 _GAP_BYTES = {"shared": 4096, "local": 64}
 
 
@@ -29,20 +30,21 @@ class Program:
         """The PTX instruction that each operation came from."""
         operations = self._lower(name)
         self.outputs = np.array(sorted(flow.written_parameters(operations)), np.int64)
+        """The parameters that may point to what the kernel writes."""
         blocks = flow.basic_blocks(operations)
         flow.mark_rejoins(operations, blocks)
-        self._rows = {name: row for row, name in enumerate((*SPECIAL_REGISTERS, "spare row"))}
+        self._rows = {name: row for row, name in enumerate((*SPECIAL_REGISTERS, _SPARE))}
         self._row_count = SPARE_ROW + 1
         self.code = self._encode(operations, flow.short_lives(operations, blocks))
         self._refuse_unknown_names(name, operations)
 
     def _refuse_unknown_names(self, name, operations):
-        written = {
-            each for operation in operations for each in [*flow.reads_and_writes(operation)][1]
-        }
-        for each in self._rows.keys() - written - set(SPECIAL_REGISTERS):
+        known = {*SPECIAL_REGISTERS, _SPARE}
+        for _, writes in map(flow.reads_and_writes, operations):
+            known.update(writes)
+        for each in self._rows.keys() - known:
             # NVVM reads numbered registers that it never set, where the value does not matter.
-            if isinstance(each, str) and each != "spare row" and not each[-1].isdigit():
+            if isinstance(each, str) and not each[-1].isdigit():
                 raise Unsupported(f"{name}: the emulator does not know `{each}`")
 
     def _lay_out(self, space):

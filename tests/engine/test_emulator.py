@@ -1,4 +1,4 @@
-"""The emulator finds each planted fault and passes its mended twin, and counts as a card would."""
+"""The emulator finds each planted fault and passes its mended twin."""
 
 from typing import Any, NamedTuple
 
@@ -16,34 +16,9 @@ from emulator import (
     Unsupported,
     UnwrittenRead,
 )
+from emulator.handwritten import FENCE, FULL, SYNC_BLOCK, SYNC_WARP, run
 
 from mdflow.engine.cuda.toolkit import cuda
-
-_MODULE = """
-.version 7.0
-.target sm_75
-.address_size 64
-.visible .entry planted(.param .u64 address)
-{
-  .reg .pred %p, %q; .reg .b32 %t, %b, %x, %y, %z, %w, %s, %mine; .reg .b64 %g, %own, %a;
-  .shared .align 16 .b8 tile[4096]; .local .align 4 .b8 stack[8];
-  ld.param.u64 %g, [address]; mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x; mov.u32 %s, tile;
-  mad.wide.u32 %own, %t, 4, %g; mad.lo.u32 %mine, %t, 4, %s;
-  BODY
-  ret;
-}
-"""
-"""%own and %mine are the thread's words in global and in shared memory."""
-FULL = "0xffffffff"
-SYNC_WARP, SYNC_BLOCK, FENCE = f"bar.warp.sync {FULL};", "bar.sync 0;", "membar.gl;"
-
-
-def run(body, threads=32, blocks=1, words=None, reverse=False):
-    """Returns the words of global memory afterwards, and the counts."""
-    card = EmulatedCard(reverse)
-    words = card.xp.zeros(1024, np.int32) if words is None else words
-    card.bind(_MODULE.replace("BODY", body), (blocks, 1), threads, words.data.ptr)()
-    return card.to_host(words), card.counts["planted"]
 
 
 def exchange(distance, space="shared"):
@@ -100,6 +75,14 @@ PLANTED = {
         "mad.wide.u32 %own, %b, 128, %own;",
         Race,
         "another block",
+    ),
+    "a write after another block's read": (
+        "ld.global.u32 %x, [%g]; setp.eq.u32 %p, %b, 1; @%p st.global.u32 [%g+?], 1;",
+        (1, 2),
+        "0",
+        "4",
+        Race,
+        "other block",
     ),
     "a sum without atomics": (
         "? ",
@@ -228,6 +211,7 @@ PLANTED = {
         Unsupported,
         "sad",
     ),
+    "an unknown register": ("mov.u32 %x, ?;", (32, 1), "%clock", "%laneid", Unsupported, "%clock"),
     "an unknown modifier": ("add?.s32 %x, %t, %t;", (32, 1), ".sat", "", Unsupported, "add.sat"),
 }
 
@@ -261,6 +245,16 @@ def test_the_last_block_may_read_what_the_others_fenced_before_their_tickets(rev
     for wrong in (SYNC_BLOCK, FENCE, f"membar.cta; {SYNC_BLOCK}"):
         with pytest.raises(Race, match="another block"):
             run(last_block_sums(wrong), 64, 3, reverse=reverse)
+
+
+def test_the_last_block_may_read_and_clear_a_total_of_atomics():
+    body = """
+    red.global.add.u32 [%g], 1; ? atom.global.inc.u32 %y, [%g+4], 2; setp.ne.u32 %p, %y, 2; @%p ret;
+    ld.volatile.global.u32 %x, [%g]; st.global.u32 [%g+8], %x; st.global.u32 [%g], 0;
+    """
+    assert run(body.replace("?", FENCE), 1, 3)[0][:3].tolist() == [0, 0, 3]
+    with pytest.raises(Race, match="other blocks"):
+        run(body.replace("?", ""), 1, 3)
 
 
 def test_lanes_that_reach_a_shuffle_by_two_paths_meet_there():
@@ -342,62 +336,3 @@ def test_a_cooperative_sum_from_numba_cuda_on_a_grid_of_two_axes(reverse):
     assert np.array_equal(card.to_host(totals), values.sum(axis=1))
     counts = card.counts["_sum_rows"]
     assert (counts.launches, counts.global_loads, counts.global_stores) == (2, 48, 12)
-
-
-@pytest.mark.parametrize(
-    ("stride", "offset", "load", "sectors"),
-    [
-        (0, 0, "u32 %x", 1),
-        (4, 0, "u32 %x", 4),
-        (4, 4, "u32 %x", 5),
-        (-4, 124, "u32 %x", 4),
-        (8, 0, "u32 %x", 8),
-        (64, 0, "u32 %x", 32),
-        (16, 0, "v4.u32 {%x, %y, %z, %w}", 16),
-    ],
-)
-def test_sectors(stride, offset, load, sectors):
-    body = f"mad.wide.s32 %a, %t, {stride}, %g; ld.global.{load}, [%a+{offset}];"
-    counts = run(body, blocks=3)[1]
-    assert (counts.global_loads, counts.load_sectors) == (3, 3 * sectors)
-
-
-def test_stores_atomics_and_instructions_are_counted_for_the_active_lanes():
-    body = "st.global.u32 [%own], 1; setp.lt.u32 %p, %t, 9; @%p red.global.add.u32 [%own+512], 1;"
-    counts = run(body, threads=40)[1]
-    assert (counts.global_stores, counts.store_sectors) == (2, 5)
-    assert (counts.global_atomics, counts.atomic_sectors, counts.sectors) == (9, 2, 7)
-    assert counts.warp_instructions == 2 * (6 + 3 + 1)
-
-
-def test_paths_rejoin_after_a_loop_of_uneven_length():
-    loop = "mov.u32 %x, 0; again: add.s32 %x, %x, 1; setp.le.u32 %p, %x, %t; @%p bra again;"
-    words, counts = run(f"{loop} activemask.b32 %y; add.s32 %x, %x, %y; st.global.u32 [%own], %x;")
-    assert np.array_equal(words[:32], np.arange(32))
-    assert counts.warp_instructions == 6 + 1 + 3 * 32 + 3 + 1
-
-
-@pytest.mark.parametrize(
-    ("words", "index", "wavefronts", "conflicts"),
-    [
-        (1, "mov.u32 %x, %t", 1, 0),
-        (1, "mov.u32 %x, 7", 1, 0),
-        (1, "mul.lo.u32 %x, %t, 2", 2, 1),
-        (1, "mul.lo.u32 %x, %t, 3", 1, 0),
-        (1, "mul.lo.u32 %x, %t, 32", 32, 31),
-        (1, "and.b32 %x, %t, 1; mul.lo.u32 %x, %x, 32", 2, 1),
-        (2, "mov.u32 %x, %t", 2, 0),
-        (2, "shr.u32 %x, %t, 1", 1, 0),
-        (2, "mul.lo.u32 %x, %t, 2", 4, 2),
-        (4, "mov.u32 %x, %t", 4, 0),
-        (4, "mov.u32 %x, 0", 2, 0),
-        (4, "mul.lo.u32 %x, %t, 2", 8, 4),
-        (4, "mul.lo.u32 %x, %t, 3", 4, 0),
-    ],
-)
-def test_bank_conflicts(words, index, wavefronts, conflicts):
-    fill = "".join(f"st.shared.u32 [%mine+{128 * row}], 0;" for row in range(32)) + SYNC_WARP
-    load = {1: "u32 %x", 2: "u64 %a", 4: "v4.u32 {%x, %y, %z, %w}"}[words]
-    counts = run(f"{fill} {index}; mad.lo.u32 %y, %x, {4 * words}, %s; ld.shared.{load}, [%y];")[1]
-    assert (counts.shared_accesses, counts.shared_wavefronts) == (33, 32 + wavefronts)
-    assert counts.bank_conflicts == conflicts
