@@ -27,7 +27,7 @@ def test_a_j14_step_keeps_to_its_budgets(reference_data):
 def test_the_counts_that_the_tuner_prunes_by_are_true():
     case = heated(cases.shipped_j14())
     for lanes, recorded in COUNTED.items():
-        assert force_traffic(case, lanes) == pytest.approx(recorded, rel=0.03)
+        assert list(force_traffic(case, lanes)) == pytest.approx(list(recorded), rel=0.03)
     faults = prune_warps()
     assert {variant.threads_per_atom for variant, fault in faults.items() if not fault} == {4, 8}
     assert not faults[DEFAULTS[0]]

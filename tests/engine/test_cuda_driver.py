@@ -178,6 +178,7 @@ def timed(monkeypatch):
         monkeypatch.setattr(module, "CANDIDATES", FEW)
     for name, value in (("WORTH_TUNING", 0), ("_ROUNDS", 1), ("_EVALUATIONS", 1)):
         monkeypatch.setattr(tuner, name, value)
+    monkeypatch.setattr(variants, "_LEAST_SHARE_OF_BEST", 0)  # It would rule out blocks of 256.
     monkeypatch.setattr(tuner, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(tuner, "disk", mock.Mock(load=remembered.get, save=remembered.__setitem__))
 

@@ -84,7 +84,7 @@ def test_a_card_loads_the_machine_code_and_has_a_word_for_each_parameter(j14_mod
 def test_the_table_counts_instructions(j14_model, capsys):
     gpu_kernels.report(j14_model, "9.0")
     row = re.search(r"\| `feed_forward` \|(.*)", capsys.readouterr().out)[1]
-    registers, _, _, _, sass, float32, float64, loads, stores, atomics = re.findall(r"\d+", row)
+    registers, _, _, sass, float32, float64, loads, stores, _, atomics = re.findall(r"\d+", row)
     assert int(sass) > int(float32) > 0 and int(loads) and int(stores) and int(registers) > 8
     assert float64 == atomics == "0"
 

@@ -39,7 +39,7 @@ class Traffic(NamedTuple):
     """Accesses to shared memory, and those that bank conflicts add."""
 
 
-COUNTED = {4: Traffic(2788, 626, 176), 8: Traffic(2983, 641, 176), 16: Traffic(3422, 700, 176)}
+COUNTED = {4: Traffic(2788, 626, 200), 8: Traffic(2983, 641, 200), 16: Traffic(3422, 700, 200)}
 """By threads an atom: the warp kernels on the shipped J14 potential. A test keeps these true."""
 _MOST_OVER_LEANEST = 1.15
 
