@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-TILES, WARPS = FAMILIES = ("tiles", "warps")
+TILES, WARPS, STREAMS = FAMILIES = ("tiles", "warps", "streams")
 """Families of kernels, which differ in their last bits. Snapshots hold a family's place here."""
 DEVICES = ("cpu", "cuda")
 """Snapshots hold a family for each, in this order."""

@@ -22,6 +22,7 @@ from mdflow.core.errors import InputError
 from mdflow.core.nep_file import write_nep
 from mdflow.core.system import System
 from mdflow.engine import ForceField, evaluate
+from mdflow.engine.cpu.backend import CpuBackend
 
 MODEL = toy_model()
 
@@ -135,6 +136,31 @@ def test_a_model_with_no_angular_part(cpu):
     radial = replace(MODEL, l_max=0, invariants=(), w0=w0[..., :5], q_scaler=MODEL.q_scaler[:5])
     expected = evaluate(replace(MODEL, w0=w0), sheared(), cpu)
     assert_same_answer(evaluate(radial, sheared(), cpu), *expected)
+
+
+@pytest.mark.parametrize("family", CpuBackend.families)
+def test_the_radial_forces_alone_raise_the_alarm(cpu, monkeypatch, family):
+    monkeypatch.setattr(cpu, "families", (family,))
+    radial = replace(
+        MODEL, l_max=0, invariants=(), zbl=None, w0=MODEL.w0[..., :5], q_scaler=MODEL.q_scaler[:5]
+    )
+    system = sheared((2, 2, 2))
+    forces = evaluate(radial, system, cpu).forces
+    huge = evaluate(replace(radial, w1=2**16 * radial.w1), system, cpu).forces
+    assert abs(huge).max() > 2**11  # Beyond an int32 at the usual scale.
+    assert huge / 2**16 == pytest.approx(forces, abs=1e-4)
+    system.positions[41] = system.positions[40]
+    with pytest.raises(InputError, match=r"atom 4[12] is not finite"):
+        evaluate(radial, system, cpu)
+
+
+@pytest.mark.parametrize("turns", [0, 1, 2])
+def test_a_cell_along_the_axes_in_any_order(cpu, potential, turns):
+    """Such a cell has a loop of its own, which must put each component in its place."""
+    system = rock_salt((2, 3, 4), rattle_A=0.15)
+    atoms = to_ase(replace(system, cell=np.roll(system.cell, turns, axis=0)))
+    turned = replace(system, cell=atoms.cell.array)
+    assert_matches_calorine(evaluate(MODEL, turned, cpu), atoms, potential)
 
 
 def test_a_batch_gives_each_system_its_own_answer(cpu):

@@ -6,6 +6,7 @@ from engine_checks import finish, numbers_of
 from models import rock_salt, toy_model
 
 from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
+from mdflow.core.system import System
 from mdflow.engine import ForceField, Simulation, evaluate
 from mdflow.engine.neighbour_list import NeighbourList
 
@@ -45,6 +46,28 @@ def test_numbers_do_not_depend_on_the_skin(cpu, monkeypatch):
         results.append(numbers_of(finish(simulation)[0]))
     assert skins.count(0.3) > 3 * skins.count(2.0) > 0
     assert np.array_equal(*results)
+
+
+@pytest.mark.parametrize(
+    ("first_A", "second_A", "stretch"), [(0.95, 0.0, 1), (0.9, 0.9, 1), (0.0, 0.0, 0.8)]
+)
+def test_a_pair_from_deep_in_the_skin_is_found_without_a_rebuild(cpu, first_A, second_A, stretch):
+    """Whether one atom, both, or the cell brings it 0.3 Å within the cutoff."""
+
+    def dimer(first, second, stretch):
+        positions = np.array([[first, 0, 0], [second, 0, 0]]) * stretch
+        return System(np.array([8, 28]), positions, np.eye(3) * 30 * stretch)
+
+    apart = (MODEL.radial_cutoffs.mean() - 0.3) / stretch + first_A + second_A
+    model = replace(MODEL, radial_cutoffs=np.full(3, MODEL.radial_cutoffs.mean()))
+    field = ForceField(model, [dimer(0, apart, 1)], cpu)
+    field.neighbours.skin = 2.0
+    assert not field.evaluate()[0].forces.any()
+    field.rebuild = None
+    field.move([near := dimer(first_A, apart - second_A, stretch)])
+    expected = evaluate(model, near, cpu).forces
+    assert abs(expected).max() > 1e-3
+    assert field.evaluate()[0].forces == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("periodic", [(True, True, True), (False, True, False)])

@@ -13,7 +13,7 @@ from mdflow.engine.cpu.loops import SCRATCH_SPACING, Items, item_loop, pass_call
 from mdflow.engine.cpu.native import Arguments, Call
 from mdflow.engine.cpu.team import Program, Task
 from mdflow.engine.jit.lanes import vector_width
-from mdflow.engine.variant import TILES, Variant
+from mdflow.engine.variant import STREAMS, TILES, Variant
 
 _ALIGNMENT = 64
 
@@ -33,7 +33,7 @@ _TILES = _Grain(8, 1)
 class CpuBackend:
     name = "cpu"
     xp: Any = np
-    families: tuple[str, ...] = (TILES,)
+    families: tuple[str, ...] = (STREAMS, TILES)
     memory_bytes = float("inf")
 
     def __init__(self, threads: int | None = None, reason: str = "as asked") -> None:

@@ -6,6 +6,7 @@ scalars, and these operations shrink to a plain load, store or atomic.
 """
 
 import os
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -32,6 +33,8 @@ WARP = 32
 """Atoms in a GPU tile."""
 CHOICES = 8
 """The numbers among which `pick` chooses."""
+QUARTERS = 4
+"""A flat table is indexed by quarters of a row, which x86 scales to an address at no cost."""
 _PERMUTE = {8: ("avx2", "llvm.x86.avx2.permps"), 16: ("avx512f", "llvm.x86.avx512.permvar.sf.512")}
 
 
@@ -58,6 +61,23 @@ def lanes_of(memory: Memory, lane: Value | None) -> Memory:
         item = ir.VectorType(memory.item, width)
         return Memory(builder().bitcast(memory.pointer, item.as_pointer()), item, axes)
     return Memory(builder().gep(memory.pointer, [lane.llvm]), memory.item, axes)
+
+
+def known_rows(matrix: Memory, columns: int) -> Memory:
+    """Tell the compiler how long a matrix's rows are, so that its addresses become constants."""
+    rows, across = matrix.axes
+    stride = builder().mul(across.stride, INT64(columns))
+    return Memory(matrix.pointer, matrix.item, (Axis(rows.length, stride), across))
+
+
+def side_by_side(first: Value, second: Value) -> Any:
+    """One vector of twice the lanes. Both halves of what is made from it round alike."""
+    return Value(_join([first.llvm, second.llvm]))
+
+
+def halves(value: Value) -> Any:
+    half = value.width // 2
+    return [Value(shuffle(value.llvm, value.llvm, range(k, k + half))) for k in (0, half)]
 
 
 def zeros_like(value: Value, count: int) -> list[Value]:
@@ -91,6 +111,32 @@ def pick(choices: Memory, index: Value) -> Value:
     return call(instruction, table.type, table, index.llvm)
 
 
+def pick_of_four(choices: Memory, index: Value) -> Any:
+    """`choices[index]`, or zero beyond those four. Shuffling bytes leaves the multipliers free."""
+    is_there: Any = np.equal(index & -4, 0)
+    if not _cpu_has("avx2"):
+        return np.where(is_there, choices[index & 3], 0.0)
+    emit, eight_floats = builder(), ir.VectorType(FLOAT32, 8)
+    as_bytes = ir.VectorType(ir.IntType(8), 32)
+    row = emit.load(emit.bitcast(choices.pointer, ir.VectorType(FLOAT32, 4).as_pointer()), align=4)
+    table = emit.bitcast(shuffle(row, row, range(8)), as_bytes)
+    places: Any = np.where(is_there, index * 0x04040404 + 0x03020100, -1)
+    places, parts = places.llvm, []
+    for first in range(0, index.width, 8):
+        part = emit.bitcast(shuffle(places, places, range(first, first + 8)), as_bytes)
+        picked = call("llvm.x86.avx2.pshuf.b", as_bytes, table, part)
+        parts.append(emit.bitcast(picked.llvm, eight_floats))
+    return Value(_join(parts))
+
+
+def prefetch(memory: Memory, lines: Any) -> None:
+    """Ask a CPU's second cache for the line this many after `memory`. It may be out of bounds."""
+    emit = builder()
+    first = emit.bitcast(memory.pointer, ir.IntType(8).as_pointer())
+    address = emit.gep(first, [convert(64 * lines, INT64).llvm])
+    call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
+
+
 def lowest(integers: Any) -> Value:
     return _reduce("smin", integers)
 
@@ -105,22 +151,32 @@ def _reduce(operation: str, integers: Value) -> Value:
     return call(f"llvm.vector.reduce.{operation}.{suffix(integers)}", INT32, integers.llvm)
 
 
+def row_step(table: Memory) -> int:
+    """From one row's index to the next's: 1, or QUARTERS in a table that has been made flat."""
+    return QUARTERS if len(table.axes) == 1 else 1
+
+
 def _row(table: Memory, index: Value, columns: int) -> ir.Value:
     """A pointer to a whole row of a table of int32, whose rows are known to be this long."""
-    rows = Memory(table.pointer, INT32, (Axis(table.axes[0].length, INT64(4 * columns)),))
+    step = row_step(table)
+    rows = Memory(table.pointer, INT32, (Axis(table.axes[0].length, INT64(4 * columns // step)),))
     unsigned = Value(builder().zext(index.llvm, INT64))
     return builder().bitcast(rows.at(unsigned).pointer, ir.VectorType(INT32, columns).as_pointer())
 
 
-def _each_lane(index: Memory) -> list[Value]:
-    """Read lane by lane, since moving them out of a vector would busy the vector units."""
+def _each_lane(index: Memory) -> Iterator[Value]:
+    """Read lane by lane, since moving them out of a vector would busy the vector units.
+
+    Each is read only when it is wanted, to spare registers.
+    """
     if not isinstance(index.item, ir.VectorType):
-        return [index[()]]
+        yield index[()]
+        return
     emit = builder()
     first = emit.bitcast(index.pointer, INT32.as_pointer())
-    places = [emit.gep(first, [INT32(lane)]) for lane in range(index.item.count)]
-    # LLVM would turn plain loads back into such moves.
-    return [Value(emit.load_atomic(place, "monotonic", 4)) for place in places]
+    for lane in range(index.item.count):
+        # LLVM would turn plain loads back into such moves.
+        yield Value(emit.load_atomic(emit.gep(first, [INT32(lane)]), "monotonic", 4))
 
 
 def _join(parts: list[ir.Value]) -> ir.Value:
@@ -144,7 +200,7 @@ def _transpose_quads(vectors: list[ir.Value]) -> list[ir.Value]:
     return [mix(ab, cd, picks) for ab, cd in halves for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
-def _columns(table: Memory, indices: list[Value]) -> np.ndarray:
+def _columns(table: Memory, indices: Iterable[Value]) -> np.ndarray:
     rows = [builder().load(_row(table, index, 4), align=16) for index in indices]
     if len(rows) == 1:
         return np.array([Value(rows[0]).lane(column) for column in range(4)])
@@ -169,8 +225,9 @@ def scatter_add_rows(table: Memory, index: Memory, values: Any) -> None:
     """
     rows, width = _each_lane(index), values[0].width
     if width == 1:
+        only = next(rows)
         for column, value in enumerate(values):
-            add_to(table.at(rows[0], column), value)
+            add_to(table.at(only, column), value)
         return
     emit = builder()
     vectors = [value.llvm for value in [*values, *zeros_like(values[0], 6 - len(values))]]
@@ -178,7 +235,7 @@ def scatter_add_rows(table: Memory, index: Memory, values: Any) -> None:
     for lane in range(width):
         quad = range(lane - lane % 4, lane - lane % 4 + 4)
         addend = shuffle(left[lane % 4], right[lane % 4], [*quad, *(width + k for k in quad)])
-        row = _row(table, rows[lane], 8)
+        row = _row(table, next(rows), 8)
         emit.store(emit.add(emit.load(row, align=32), addend), row, align=32)
 
 

@@ -11,12 +11,13 @@ import numpy as np
 from mdflow.core.nep import NepModel
 from mdflow.engine.backend import Backend
 from mdflow.engine.nep.shape import cutoffs_of
+from mdflow.engine.nep.streams.family import StreamFamily
 from mdflow.engine.nep.tiles.family import TileFamily
 from mdflow.engine.nep.warps.family import WarpFamily
 from mdflow.engine.potential import Family
-from mdflow.engine.variant import TILES, WARPS
+from mdflow.engine.variant import STREAMS, TILES, WARPS
 
-_FAMILIES: dict[str, Any] = {TILES: TileFamily, WARPS: WarpFamily}
+_FAMILIES: dict[str, Any] = {TILES: TileFamily, WARPS: WarpFamily, STREAMS: StreamFamily}
 
 
 class NepPotential:

@@ -17,6 +17,8 @@ from mdflow.engine.nep.tiles.tile import (
     longest,
     no_reaction,
     no_sums,
+    row_of,
+    run_of,
     send,
     settle,
     store_run,
@@ -28,30 +30,21 @@ _EACH_SUM = (0,) * _SUMS
 _NO_GROUP = 1000
 
 
-def _function_block(functions: int) -> int:
+def function_block(functions: int) -> int:
     """How many g_n are summed at once, each with its slope."""
     return -(-functions // -(-functions // (_SUMS // 2)))
 
 
 def padded_functions(functions: int) -> int:
-    return functions + -functions % _function_block(functions)
+    return functions + -functions % function_block(functions)
 
 
 def padded_harmonics(l_max: int) -> int:
     return _SUMS * max(1, -(-harmonic_count(l_max) // _SUMS))
 
 
-def _run_of(memory: Any, first: Any, count: int) -> Any:
-    return np.array([memory[first + k] for k in range(count)])
-
-
 @traced
-def _row(memory: Any, index: Any) -> Any:
-    return memory[index]
-
-
-@traced
-def _measure_close(nep: Any, tile: Any, scratch: Any, index: Any) -> None:
+def measure_close(nep: Any, tile: Any, scratch: Any, index: Any) -> None:
     """A lane with fewer pairs is padded, with a pair of kind −1 that is beyond the cutoff."""
     is_there = convert(index, INT32) < scratch.close_count[0]
     scratch.close[index] = np.where(is_there, scratch.close[index], tile.own_rows)
@@ -63,8 +56,8 @@ def _measure_close(nep: Any, tile: Any, scratch: Any, index: Any) -> None:
 
 
 @traced
-def _groups(scratch: Any, index: Any) -> Any:
-    """The first and last group of kinds. Each lane's pairs are in order of kind, so few meet."""
+def kinds_met(scratch: Any, index: Any) -> Any:
+    """The lowest kind and the highest. Each lane's pairs are in order of kind, so few meet."""
     kinds = scratch.close_kinds[index]
     return lanes.lowest(np.where(kinds < 0, _NO_GROUP, kinds)), lanes.highest(kinds)
 
@@ -81,13 +74,13 @@ def _in_group(scratch: Any, index: Any, group: Any) -> Any:
 def _add_term(sums: Any, coefficients: Any, basis: Any, k: Any, first: Any, lane: Any) -> Any:
     kinds, is_in_group = lane
     weights: Any = [lanes.pick(coefficients[k, first + n], kinds) for n in range(len(sums) // 2)]
-    terms = [np.where(is_in_group, term, 0.0) for term in _run_of(basis, 2 * k, 2)]
+    terms = [np.where(is_in_group, term, 0.0) for term in run_of(basis, 2 * k, 2)]
     return sums + np.outer(weights, terms).ravel()
 
 
 @cache
 def expansion_pass(terms: int, functions: int, l_max: int) -> Any:
-    block = _function_block(functions)
+    block = function_block(functions)
     each_sum = (0,) * (2 * block)
 
     @traced
@@ -99,27 +92,27 @@ def expansion_pass(terms: int, functions: int, l_max: int) -> Any:
 
     @device
     def expand_pairs(part: int, parts: int, nep: Weights, tile: Tile, scratch: Scratch) -> None:
-        basis, of_centre = _row(scratch.working, part), _row(nep.angular, tile.kind)
+        basis, of_centre = row_of(scratch.working, part), row_of(nep.angular, tile.kind)
         pairs = longest(scratch.close_count, 0)
         for index in range(part, pairs, parts):
-            _measure_close(nep, tile, scratch, index)
+            measure_close(nep, tile, scratch, index)
         for index in range(part, pairs, parts):
-            lowest, highest = _groups(scratch, index)
+            lowest, highest = kinds_met(scratch, index)
             expand(scratch, index, basis)
             for first in range(0, functions, block):
                 sums = no_sums(tile, each_sum)
                 for group in range(lowest // lanes.CHOICES, highest // lanes.CHOICES + 1):
-                    coefficients, lane = _row(of_centre, group), _in_group(scratch, index, group)
+                    coefficients, lane = row_of(of_centre, group), _in_group(scratch, index, group)
                     for k in range(terms):
                         sums = _add_term(sums, coefficients, basis, k, first, lane)
-                store_run(_row(scratch.functions, index), 2 * first, sums)
+                store_run(row_of(scratch.functions, index), 2 * first, sums)
 
     return expand_pairs
 
 
 @traced
 def _add_moments(sums: Any, scratch: Any, index: Any, n: Any, first: Any) -> Any:
-    return sums + scratch.functions[index, 2 * n] * _run_of(scratch.harmonics[index], first, _SUMS)
+    return sums + scratch.functions[index, 2 * n] * run_of(scratch.harmonics[index], first, _SUMS)
 
 
 @cache
@@ -140,7 +133,7 @@ def invariant_pass(functions: int, l_max: int, couplings: tuple[tuple[int, ...],
                 sums = no_sums(tile, _EACH_SUM)
                 for index in range(pairs):
                     sums = _add_moments(sums, scratch, index, n, first)
-                store_run(_row(scratch.moments, n), first, sums)
+                store_run(row_of(scratch.moments, n), first, sums)
         for n in range(part, functions, parts):
             keep_invariants(scratch, n)
 
@@ -170,14 +163,28 @@ def slope_pass(functions: int, l_max: int, couplings: tuple[tuple[int, ...], ...
 @traced
 def _add_weights(sums: Any, scratch: Any, index: Any, n: Any, first: Any) -> Any:
     """Each Y_lm is weighted by Σ_n g_n ∂U/∂A_nlm; its slope by r comes next to it."""
-    slopes = _run_of(scratch.moments[n], first, _SUMS // 2)
-    return sums + np.outer(slopes, _run_of(scratch.functions[index], 2 * n, 2)).ravel()
+    slopes = run_of(scratch.moments[n], first, _SUMS // 2)
+    return sums + np.outer(slopes, run_of(scratch.functions[index], 2 * n, 2)).ravel()
 
 
 @cache
-def force_pass(l_max: int) -> Any:
+def weighing(l_max: int) -> Any:
+    """A function that fills a pair's weights."""
     moments = harmonic_count(l_max)
 
+    @device
+    def weigh(tile: Tile, scratch: Scratch, index: int, weights: Any) -> None:
+        for first in range(0, moments, _SUMS // 2):
+            sums = no_sums(tile, _EACH_SUM)
+            for n in range(len(scratch.moments)):
+                sums = _add_weights(sums, scratch, index, n, first)
+            store_run(weights, 2 * first, sums)
+
+    return weigh
+
+
+@cache
+def force_pass(l_max: int, weigh: Any) -> Any:
     @traced
     def angular_force(scratch: Any, index: Any, weights: Any) -> Any:
         *unit, distance, inverse = scratch.close_geometry[index, :5]
@@ -188,13 +195,9 @@ def force_pass(l_max: int) -> Any:
     def send_angular_forces(
         part: int, parts: int, nep: Weights, tile: Tile, scratch: Scratch
     ) -> None:
-        reaction, weights = no_reaction(tile), _row(scratch.working, part)
+        reaction, weights = no_reaction(tile), row_of(scratch.working, part)
         for index in range(part, longest(scratch.close_count, 0), parts):
-            for first in range(0, moments, _SUMS // 2):
-                sums = no_sums(tile, _EACH_SUM)
-                for n in range(len(scratch.moments)):
-                    sums = _add_weights(sums, scratch, index, n, first)
-                store_run(weights, 2 * first, sums)
+            weigh(tile, scratch, index, weights)
             pair, force = angular_force(scratch, index, weights)
             reaction = send(tile, pair, force, reaction)
         settle(tile, reaction)

@@ -47,9 +47,12 @@ class TileFamily:
         scratch = self._new_scratch(near, variant.threads_per_atom)
         per_replica = tiles // len(near.box.cell)
         arrays = Tiles(per_replica, self._weights, near.box, near.rows, near.lists, sums, scratch)
+        return self._bind_passes(variant, near, arrays)
+
+    def _bind_passes(self, variant: Variant, near: NeighbourList, arrays: Tiles) -> Bound:
         passes = [(on_tile(each), parts) for each, parts in self._passes(variant)]
-        forces = backend.bind_passes(passes, tiles, variant.block, arrays)
-        return Bound([near.bind_ordering_by_first_frame()], forces, sums)
+        forces = self._backend.bind_passes(passes, len(near.lists.tile_kind), variant.block, arrays)
+        return Bound([near.bind_ordering_by_first_frame()], forces, arrays.sums)
 
     def _passes(self, variant: Variant) -> list[tuple[Any, int]]:
         """The passes, fused as the variant says, and the threads that each can give an atom."""

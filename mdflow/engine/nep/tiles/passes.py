@@ -57,7 +57,7 @@ def force_passes(shape: Shape) -> Passes:
         forward=network.feed_forward,
         backward=network.feed_backward,
         moment_slopes=if_angular(angular.slope_pass, functions, l_max, shape.couplings),
-        angular_forces=if_angular(angular.force_pass, l_max),
+        angular_forces=if_angular(angular.force_pass, l_max, angular.weighing(l_max)),
         radial_forces=radial.force_pass(shape.radial_terms, angular_descriptors),
     )
 

@@ -27,12 +27,12 @@ from mdflow.engine.nep.tiles.tile import (
 
 
 @traced
-def _inverse(x: Any) -> Any:
+def inverse_of(x: Any) -> Any:
     return 1 / x
 
 
 @traced
-def _end_pairs(scratch: Any, kind: Any, end: Any) -> None:
+def end_pairs(scratch: Any, kind: Any, end: Any) -> None:
     scratch.pair_ends[kind] = end
 
 
@@ -61,7 +61,7 @@ def measure_pairs(part: int, parts: int, nep: Weights, tile: Tile, scratch: Scra
             if is_within_reach:
                 _keep_pair(tile, entry, scratch, place, vector, squared)
                 place += 1
-        _end_pairs(scratch, kind, place)
+        end_pairs(scratch, kind, place)
 
 
 @traced
@@ -78,7 +78,7 @@ def basis_pass(terms: int) -> Any:
     @device
     def sum_radial_basis(part: int, parts: int, nep: Weights, tile: Tile, scratch: Scratch) -> None:
         for kind in range(part, len(tile.counts), parts):
-            inverse_cutoff = _inverse(nep.radial_cutoff[tile.kind, kind])
+            inverse_cutoff = inverse_of(nep.radial_cutoff[tile.kind, kind])
             sums = no_sums(tile, each_term)
             for place in kept_places(tile, scratch, kind):
                 sums = _add_basis(sums, kept_pair(scratch, place), inverse_cutoff)
@@ -121,7 +121,7 @@ def force_pass(terms: int, angular_descriptors: int) -> Any:
             series = no_sums(tile, each_term)
             for n in range(nep.radial_slope.shape[2]):
                 series = _add_slope(series, nep, tile, scratch, kind, n, angular_descriptors)
-            inverse_cutoff = _inverse(nep.radial_cutoff[tile.kind, kind])
+            inverse_cutoff = inverse_of(nep.radial_cutoff[tile.kind, kind])
             # Two short loops overlap their iterations far better than one long one.
             for place in kept_places(tile, scratch, kind):
                 _keep_strength(scratch, place, series, inverse_cutoff)

@@ -10,7 +10,7 @@ from mdflow.engine.kernels.arrays import ALARM_KINDS, FORCE_LIMIT, FORCE_OVERFLO
 from mdflow.engine.kernels.geometry import separation
 from mdflow.engine.nep.tiles.arrays import Scratch
 
-_FAR_A = 1e3
+FAR_A = 1e3
 
 
 class Tile(NamedTuple):
@@ -20,6 +20,7 @@ class Tile(NamedTuple):
     origin: Any
     metric: Any
     positions: Any
+    row_step: Any
     starts: Any
     counts: Any
     neighbours: Any
@@ -61,6 +62,7 @@ def open_tile(
         origin=lanes.gather_rows(rows.positions, own_rows)[:3],
         metric=box.metric[replica, :3, :3],
         positions=rows.positions,
+        row_step=convert(lanes.row_step(rows.positions), INT64),
         starts=lists.starts[index],
         counts=lanes.lanes_of(lists.counts[index], lane),
         neighbours=lanes.lanes_of(lists.neighbours, lane),
@@ -89,7 +91,7 @@ def gather_pair(tile: Any, rows: Any) -> tuple[Any, Any, Any]:
     vector = separation(position[:3] - tile.origin, tile.metric)
     return (
         vector,
-        np.where(np.equal(rows[()], tile.own_rows), _FAR_A**2, vector @ vector),
+        np.where(np.equal(rows[()], tile.own_rows), FAR_A**2, vector @ vector),
         position[3],
     )
 
@@ -118,6 +120,15 @@ def no_sums(tile: Any, like: Any) -> Any:
 
 
 @traced
+def row_of(memory: Any, index: Any) -> Any:
+    return memory[index]
+
+
+def run_of(memory: Any, first: Any, count: int) -> Any:
+    return np.array([memory[first + k] for k in range(count)])
+
+
+@traced
 def store_run(memory: Any, first: Any, values: Any) -> None:
     for k, value in enumerate(values):
         memory[first + k] = value
@@ -128,29 +139,29 @@ def no_reaction(tile: Any) -> Reaction:
     return Reaction(lanes.zeros_like(tile.own_rows, 3), convert(0, FLOAT32, tile.own_rows.width))
 
 
-def _counts(values: Any) -> Any:
+def in_counts(values: Any) -> Any:
     return elementwise(round_to_int32, values)
 
 
 @traced
 def _send_force(tile: Any, pair: Any, force: Any, reaction: Any) -> Reaction:
-    counts = _counts(force)
-    lanes.scatter_add_rows(tile.sums[0], pair.rows, [*counts, *_counts(pair.vector[0] * force)])
+    counts = in_counts(force)
+    lanes.scatter_add_rows(tile.sums[0], pair.rows, [*counts, *in_counts(pair.vector[0] * force)])
     load = reaction.load + (force @ force) * np.maximum(pair.vector @ pair.vector, 1.0)
     return Reaction(reaction.force - counts, load)
 
 
 @traced
-def _send_other_rows(tile: Any, pair: Any, force: Any) -> None:
+def send_other_rows(tile: Any, pair: Any, force: Any) -> None:
     rows = np.outer(pair.vector[1:], force).ravel()
-    lanes.scatter_add_rows(tile.sums[1], pair.rows, _counts(rows))
+    lanes.scatter_add_rows(tile.sums[1], pair.rows, in_counts(rows))
 
 
 @device
 def send(tile: Tile, pair: Pair, force: Any, reaction: Reaction) -> Reaction:
     """Give neighbour j the force f = −∂U_i/∂r_ij, in counts, and the virial r_ij ⊗ f."""
     if tile.whole_virial:
-        _send_other_rows(tile, pair, force)
+        send_other_rows(tile, pair, force)
     return _send_force(tile, pair, force, reaction)
 
 
@@ -166,4 +177,4 @@ def settle(tile: Tile, reaction: Reaction) -> None:
     """Give the tile's own atoms the opposite of what they sent."""
     culprit = _take_reaction(tile, reaction)
     if culprit >= 0:
-        tile.alarm[0] = FORCE_OVERFLOW + ALARM_KINDS * culprit
+        tile.alarm[0] = FORCE_OVERFLOW + ALARM_KINDS * (culprit // tile.row_step)

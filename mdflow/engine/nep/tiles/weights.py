@@ -10,7 +10,7 @@ from mdflow.engine.nep.tiles.angular import padded_functions
 from mdflow.engine.nep.tiles.arrays import BLOCK, Weights
 
 
-def _in_blocks(array: np.ndarray, size: int = BLOCK) -> np.ndarray:
+def in_blocks(array: np.ndarray, size: int = BLOCK) -> np.ndarray:
     """(kind, ..., outputs) becomes (kind, block, ..., size), padded with zeros."""
     padding = [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % size)]
     return np.moveaxis(np.pad(array, padding).reshape(*array.shape[:-1], -1, size), -2, 1)
@@ -30,13 +30,11 @@ def host_weights(model: NepModel) -> Weights:
         radial_cutoff=cutoffs.radial,
         angular_cutoff=cutoffs.angular,
         zbl=zbl.pair_parameters(model),
-        radial=_in_blocks(summed.reshape(kinds, -1, radial_functions)),
+        radial=in_blocks(summed.reshape(kinds, -1, radial_functions)),
         radial_slope=radial.slope_coefficients(c_radial),
-        angular=_in_blocks(
-            np.pad(angular, [(0, 0), (0, 0), (0, spare_functions), (0, 0)]), CHOICES
-        ),
-        hidden=_in_blocks(w0.swapaxes(1, 2)),
-        hidden_bias=_in_blocks(model.b0),
-        output=_in_blocks(model.w1),
-        backward=_in_blocks(w0),
+        angular=in_blocks(np.pad(angular, [(0, 0), (0, 0), (0, spare_functions), (0, 0)]), CHOICES),
+        hidden=in_blocks(w0.swapaxes(1, 2)),
+        hidden_bias=in_blocks(model.b0),
+        output=in_blocks(model.w1),
+        backward=in_blocks(w0),
     )

@@ -1,0 +1,64 @@
+"""The pass that sums the radial basis over each kind.
+
+One loop for it all would spill half of its sums. Three short ones keep theirs in registers.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mdflow.engine.jit import device, traced
+from mdflow.engine.nep.physics import doubled, radial
+from mdflow.engine.nep.tiles.arrays import Scratch, Weights
+from mdflow.engine.nep.tiles.radial import inverse_of
+from mdflow.engine.nep.tiles.tile import Tile, kept_places, no_sums, row_of, run_of
+
+
+@traced
+def _prepare(scratch: Any, place: Any, inverse_cutoff: Any, factors: Any, index: Any) -> None:
+    """Take the squared distance to the distance, and note the two numbers that the sums need."""
+    scratch.pair_distances[place] = distance = np.sqrt(scratch.pair_distances[place])
+    w = radial.depth(distance, inverse_cutoff)
+    factors[2 * index], factors[2 * index + 1] = doubled.argument(w), radial.cutoff_function(w * w)
+
+
+def _every_other_sum(terms: int, parity: int) -> Any:
+    each_sum = (0,) * len(range(parity, terms, 2))
+
+    @traced
+    def add_pair(sums: Any, factors: Any, index: Any) -> Any:
+        argument, cutoff_function = run_of(factors, 2 * index, 2)
+        return sums + doubled.basis(argument, terms, cutoff_function)[parity::2]
+
+    @traced
+    def keep(scratch: Any, kind: Any, sums: Any) -> None:
+        for k, total in zip(range(parity, terms, 2), sums, strict=True):
+            scratch.basis[kind * terms + k] = total
+
+    @device
+    def sum_terms(tile: Tile, scratch: Scratch, kind: int, factors: Any, pairs: int) -> None:
+        sums = no_sums(tile, each_sum)
+        for index in range(pairs):
+            sums = add_pair(sums, factors, index)
+        keep(scratch, kind, sums)
+
+    return sum_terms
+
+
+@cache
+def basis_pass(terms: int) -> Any:
+    sum_even, sum_odd = _every_other_sum(terms, 0), _every_other_sum(terms, 1)
+
+    @device
+    def sum_radial_basis(part: int, parts: int, nep: Weights, tile: Tile, scratch: Scratch) -> None:
+        factors = row_of(scratch.working, 0)
+        for kind in range(len(tile.counts)):
+            inverse_cutoff = inverse_of(nep.radial_cutoff[tile.kind, kind])
+            places = kept_places(tile, scratch, kind)
+            for place in places:
+                _prepare(scratch, place, inverse_cutoff, factors, place - places.start)
+            sum_even(tile, scratch, kind, factors, places.stop - places.start)
+            sum_odd(tile, scratch, kind, factors, places.stop - places.start)
+
+    return sum_radial_basis
