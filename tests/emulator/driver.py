@@ -40,7 +40,7 @@ class FakeDriver:
             compiled = compiler.compile_kernel(function, types, capability)
         else:
             # The cache on disk would not notice an edit to a test's own kernel.
-            ptx = compiler._ptx(function, types, compiler._PTX_CAPABILITY)
+            ptx = compiler.to_ptx(function, types, compiler._PTX_CAPABILITY)
             compiled = compiler._assemble(ptx, capability)
         if compiled.cubin not in self.kernels:
             self.kernels[compiled.cubin] = EmulatedKernel(function, types, compiled)

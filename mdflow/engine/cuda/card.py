@@ -13,8 +13,8 @@ import numpy as np
 
 from mdflow.core.errors import MdflowError
 from mdflow.engine.backend import Launch
-from mdflow.engine.cuda.arguments import WORD_BYTES, marshal
 from mdflow.engine.cuda.compiler import Compiled, compile_kernel
+from mdflow.engine.cuda.toolkit import WORD_BYTES, marshal
 from mdflow.engine.cuda.variants import Multiprocessor
 
 _DEFAULT_STREAM = 0

@@ -5,10 +5,8 @@ import re
 from functools import cache
 from typing import Any, NamedTuple
 
-import numba
-
 from mdflow.engine.cpu import cache as disk
-from mdflow.engine.cuda.toolkit import NUMBA_CUDA_VERSION, compiling_for, cuda, nvjitlink, nvvm
+from mdflow.engine.cuda.toolkit import NUMBA_CUDA_VERSION, nvjitlink, nvvm, to_ptx
 
 Capability = tuple[int, int]
 MOST_REGISTERS = 255
@@ -37,7 +35,7 @@ def compile_kernel(function: Any, types: tuple[Any, ...], capability: Capability
     if stored := disk.load(name):
         facts, cubin = stored.split(b"\n", 1)
         return Compiled(cubin, *json.loads(facts))
-    ptx = _ptx(function, types, min(capability, _PTX_CAPABILITY))
+    ptx = to_ptx(function, types, min(capability, _PTX_CAPABILITY))
     compiled = _assemble(ptx, capability)
     # A function may ask for fewer registers. It gets the fewest with which it does not spill.
     for registers in range(getattr(function, "registers", MOST_REGISTERS), compiled.registers, 8):
@@ -46,12 +44,6 @@ def compile_kernel(function: Any, types: tuple[Any, ...], capability: Capability
             break
     disk.save(name, json.dumps(compiled[1:]).encode() + b"\n" + compiled.cubin)
     return compiled
-
-
-@cache
-def _ptx(function: Any, types: tuple[Any, ...], capability: Capability) -> str:
-    with compiling_for(capability):
-        return str(cuda.compile_ptx(function, numba.void(*types), cc=capability)[0])
 
 
 def _assemble(ptx: str, capability: Capability, registers: int = 0) -> Compiled:
