@@ -45,6 +45,14 @@ class Backend(Protocol):
         `heavy` says that an item takes microseconds, not nanoseconds.
         """
 
+    def bind_totalling(
+        self, kernel: Any, then: Any, replicas: int, items: int, *arrays: Any
+    ) -> Launch:
+        """Likewise for a kernel that adds to totals; after it, `then` runs once for each replica.
+
+        Both take the same arrays. `kernel` may also be given items beyond the last, to fill a warp.
+        """
+
     def bind_tiles(self, kernel: Any, tiles: int, *arrays: Any) -> Launch:
         """Likewise for a kernel of (tile, lane, three arrays). A CPU's lane is None, for all."""
 

@@ -79,11 +79,14 @@ class Correlator:
     def step_after(self, origins: int) -> int:
         return (self._missed + self._wanted.lags - 1 + origins) * self._wanted.sample_every
 
-    def launches(self, step: int, sample: Launch) -> list[Launch]:
-        if step % self._wanted.sample_every:
-            return []
-        origins = self.origins(step)
-        return [sample, *self._correlate] if origins and origins % BATCH == 0 else [sample]
+    def is_due(self, step: int) -> bool:
+        """Whether this step gives a sample."""
+        return step % self._wanted.sample_every == 0
+
+    def launches(self, step: int) -> list[Launch]:
+        """What to run once this step's sample, if any, is in the ring."""
+        origins = self.origins(step) if self.is_due(step) else 0
+        return self._correlate if origins and origins % BATCH == 0 else []
 
     def sums(self, step: int) -> np.ndarray:
         """(R, classes, terms, lags), over every origin since `clear`."""

@@ -53,7 +53,10 @@ class ForceField:
         self.scale = upload(backend, [COUNTS_PER_EV], np.float32)
         self.whole_virial = upload(backend, np.ones(self.replicas), np.int32)
         self.launches: list[Launch] = []
-        """In order, these take `atoms.fractional` to the rest of `atoms`, or raise the alarm."""
+        """In order, these take `atoms.fractional` to the rest of `atoms`, or raise the alarm.
+
+        The first places the atoms and the last collects their sums, which MD does on its way.
+        """
         self.move(systems)
         periodic = np.array(systems[0].periodic, bool)
         first = map(backend.to_host, (self.atoms.fractional, self.box.cell))

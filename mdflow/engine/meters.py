@@ -5,6 +5,7 @@ Every array that they give has the replica as its first axis.
 """
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,17 @@ MOST_BLOCKS = 16
 
 
 class Meter:
+    probes: Mapping[str, Any] = MappingProxyType({})
+    """Its fields of `sampling.Probes`."""
+    places = 0
+    """In each replica, that those have."""
+
+    def due(self, step: int) -> int:
+        """The bits of its probes that sample this step."""
+        return 0
+
     def launches(self, step: int) -> list[Launch]:
-        """What to run once this step is closed."""
+        """What to run once this step's samples are taken."""
         return []
 
     def next_pause(self, step: int) -> int | None:
@@ -98,12 +108,12 @@ class ProfileMeter(Meter):
         self._bath_atoms = [stages.bath_atoms(stage, system) for system in systems]
         size, self._groups = self._labels.shape, int(self._labels.max()) + 1
         self._sums = self._backend.zeros(size, np.float64)
-        self._sample = self._backend.bind(sampling.sum_kinetic, *size, stepper.view, self._sums)
+        self.probes, self.places = {"kinetic": self._sums}, size[1]
         self._temperatures = _Rows(np.zeros((len(systems), 0, self._groups)))
         self._given = _Rows(np.zeros((len(systems), 0, 2)))
 
-    def launches(self, step: int) -> list[Launch]:
-        return [] if step % self._wanted.sample_every else [self._sample]
+    def due(self, step: int) -> int:
+        return 0 if step % self._wanted.sample_every else sampling.KINETIC
 
     def next_pause(self, step: int) -> int:
         return _next_multiple(step, self._wanted.sample_every * self._wanted.samples)
@@ -147,10 +157,13 @@ class VibrationMeter(Meter):
             backend, view, wanted, classes, [(0, 0), (1, 1), (2, 2)], begun
         )
         history = self._correlator.history
-        self._sample = backend.bind(sampling.sample_velocity, *history.members.shape, view, history)
+        self.probes, self.places = {"vibrations": history}, history.members.shape[1]
+
+    def due(self, step: int) -> int:
+        return sampling.VIBRATIONS * self._correlator.is_due(step)
 
     def launches(self, step: int) -> list[Launch]:
-        return self._correlator.launches(step, self._sample)
+        return self._correlator.launches(step)
 
     def readings(self, step: int) -> Arrays:
         origins = max(self._correlator.origins(step), 1)
@@ -177,11 +190,10 @@ class SpectrumMeter(Meter):
         classes = [[stages.chosen_atoms(wanted, system)] for system in systems]
         self._atoms = [len(atoms) for (atoms,) in classes]
         self._correlator = Correlator(backend, view, wanted, classes, self._TERMS, begun)
-        history, axis = self._correlator.history, int(wanted.axis)
-        size, members = history.members.shape, history.members
-        self._heat = backend.zeros(size, np.float64)
-        self._sample = backend.bind(sampling.sample_heat, *size, view, history, axis)
-        self._sum_heat = backend.bind(sampling.sum_heat, *size, view, members, axis, self._heat)
+        history = self._correlator.history
+        self._heat = backend.zeros(history.members.shape, np.float64)
+        self.probes = {"spectrum": history, "heat": self._heat, "axis": int(wanted.axis)}
+        self.places = history.members.shape[1]
         self._blocks: Arrays = {
             "correlation": np.zeros((len(systems), 0, 2 * wanted.lags - 1, 2)),
             "direct": np.zeros((len(systems), 0)),
@@ -189,9 +201,12 @@ class SpectrumMeter(Meter):
         }
         """The finished blocks, which are all as long."""
 
+    def due(self, step: int) -> int:
+        has_origins = step > self._correlator.step_after(0)
+        return sampling.HEAT * has_origins + sampling.SPECTRUM * self._correlator.is_due(step)
+
     def launches(self, step: int) -> list[Launch]:
-        direct = [self._sum_heat] if step > self._correlator.step_after(0) else []
-        return direct + self._correlator.launches(step, self._sample)
+        return self._correlator.launches(step)
 
     def next_pause(self, step: int) -> int:
         weights = self._blocks["weights"][0]

@@ -1,5 +1,7 @@
 """Keep what a stage asked for: rows of the device's log, and its meters' readings."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mdflow.core.protocol import Stage
@@ -26,13 +28,15 @@ class Samples:
         self.load(np.concatenate(self._thermo, axis=1), np.concatenate(self._heat, axis=1))
         return self._thermo[0], self._heat[0]
 
-    def take(self, log: np.ndarray, after: int, upto: int) -> None:
-        steps = np.arange(after + 1, upto + 1)
+    def take(self, read_log: Callable[[], np.ndarray], after: int, upto: int) -> None:
+        """The log is read from the device only if these steps hold a sample."""
+        steps, log = np.arange(after + 1, upto + 1), None
         for kept, every, columns in (
             (self._thermo, self.stage.thermo_every, slice(state.LOG_HEAT)),
             (self._heat, self.stage.heat_every, slice(state.LOG_HEAT, None)),
         ):
             if every and len(due := steps[steps % every == 0]):
+                log = read_log() if log is None else log
                 kept.append(log[:, due % state.LOG_ROWS, columns])
 
     def result(self, replica: int, system: System, freedom: int, offset_eV: float) -> StageResult:

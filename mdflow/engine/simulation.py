@@ -12,12 +12,14 @@ from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
 from mdflow.core.units import EV_PER_AMU_A2_FS2
 from mdflow.engine import stages
-from mdflow.engine.backend import Backend, Launch, assign, upload
+from mdflow.engine.backend import Backend, assign, upload
+from mdflow.engine.batching import shared_part
 from mdflow.engine.force_field import ForceField
 from mdflow.engine.kernels import arrays, state
 from mdflow.engine.memory import check_memory
 from mdflow.engine.meters import Meter, meters_for, under, within
 from mdflow.engine.potential import Model
+from mdflow.engine.sampler import Sampler
 from mdflow.engine.samples import Samples
 from mdflow.engine.stage_checks import check_stage
 from mdflow.engine.staged import Staged
@@ -30,7 +32,7 @@ _NO_VARIANT = (0, 0, 0, 0)
 
 
 class Simulation(Staged):
-    """A replica's numbers follow from its system and its seed.
+    """A replica's numbers follow from its system, its protocol and its seed.
 
     They do not depend on the thread count, on how calls to `advance` are split, or on the rest of
     the batch, unless that holds a cell so much thinner that it needs more periodic images.
@@ -40,19 +42,30 @@ class Simulation(Staged):
         self,
         systems: Sequence[System],
         model: Model,
-        protocol: Protocol,
+        protocol: Protocol | Sequence[Protocol],
         seeds: Sequence[int],
         backend: Backend,
         family: str | None = None,
     ) -> None:
-        """`family` names the kernels that an earlier part of the run used on this device."""
+        """`protocol` is for all replicas, or else one for each, with the same `shared_part`.
+
+        `family` names the kernels that an earlier part of the run used on this device.
+        """
         if len(seeds) != len(systems):
             raise ValueError("each replica needs its own seed")
-        for stage in protocol.stages:
-            for system in systems:
+        protocols = [protocol] * len(systems) if isinstance(protocol, Protocol) else list(protocol)
+        for system, own in zip(systems, protocols, strict=True):
+            for stage in own.stages:
                 check_stage(stage, system)
+        if any(shared_part(own) != shared_part(protocols[0]) for own in protocols):
+            raise ValueError(
+                "the protocols of a batch may differ only in temperatures, pressures and the "
+                "size of the driving force"
+            )
+        self._protocols, self._protocol = protocols, protocols[0]
+        for stage in self._protocol.stages:
             check_memory(stage, systems, backend.memory_bytes)
-        self._first_frames, self._protocol, self._backend = list(systems), protocol, backend
+        self._first_frames, self._backend = list(systems), backend
         self._seeds = [int(seed) for seed in seeds]
         self._masses = np.array([system.masses for system in systems]) * EV_PER_AMU_A2_FS2
         velocities = [
@@ -66,6 +79,7 @@ class Simulation(Staged):
         """One for each stage that has begun."""
         self._meters: dict[str, Meter] = {}
         """Of the present stage."""
+        self._sampler: Sampler | None = None
         self._has_forces = False
         self._variant: Sequence[int] = _NO_VARIANT
         self._families = {backend.name: family} if family else {}
@@ -84,28 +98,30 @@ class Simulation(Staged):
     def _steps_in_stage(self) -> int:
         return self._stepper.step
 
+    @property
+    def _own_stages(self) -> list[Stage]:
+        """The present stage as each replica has it. `_stage` serves for all that they share."""
+        return [protocol.stages[self.stage_index] for protocol in self._protocols]
+
     def advance(self, max_steps: int) -> None:
         """Take up to this many steps, but never past the end of a stage. May raise BlowUp."""
         if self.finished:
             return
         if self._stage_is_over:
             self._begin_next_stage()
-        stepper = self._stepper
+        stepper, sampler = self._stepper, self._sampler
+        assert sampler
         if not self._has_forces:
             self._check(self._configure(), has_moved=False)
         end = min(stepper.step + max_steps, self._stage.steps)
         while (before := stepper.step) < end:
             pauses = {m: step for m in self._meters.values() if (step := m.next_pause(before))}
-            alarm = stepper.run_block(min([end, *pauses.values()]) - before, self._measure)
-            log = self._backend.to_host(stepper.control.log)
-            self._samples[-1].take(log, before, stepper.step)
+            alarm = stepper.run_block(min([end, *pauses.values()]) - before, sampler.launches)
+            self._samples[-1].take(stepper.read_log, before, stepper.step)
             for meter, step in pauses.items():
                 if step == stepper.step:
                     meter.pause(step)
             self._check(alarm, has_moved=True)
-
-    def _measure(self, step: int) -> list[Launch]:
-        return [launch for meter in self._meters.values() for launch in meter.launches(step)]
 
     def _read_meters(self) -> None:
         for name, meter in self._meters.items():
@@ -115,10 +131,11 @@ class Simulation(Staged):
         """Give the present stage its baths and meters."""
         stage, systems, backend = self._stage, self._first_frames, self._backend
         # The old rings go before the new ones come.
-        self._meters, self._stepper.baths = {}, None
+        self._meters, self._sampler, self._stepper.baths = {}, None, None
         self._stepper.drop_chains()
         if stage.baths:
-            kT = [stages.bath_kT(stage) @ stages.bath_atoms(stage, system) for system in systems]
+            each = zip(self._own_stages, systems, strict=True)
+            kT = [stages.bath_kT(own) @ stages.bath_atoms(own, system) for own, system in each]
             self._stepper.baths = state.Baths(
                 kT=upload(backend, kT, np.float64),
                 given=backend.zeros(self._masses.shape, np.float64),
@@ -126,6 +143,7 @@ class Simulation(Staged):
             )
         self._stepper.stretch = stages.stretch(stage)
         self._meters = meters_for(stage, systems, self._stepper, saved)
+        self._sampler = Sampler(backend, self._stepper.view, self._meters.values())
 
     def _mobile(self) -> np.ndarray:
         return np.array([stages.mobile_atoms(self._stage, system) for system in self._first_frames])
@@ -139,11 +157,12 @@ class Simulation(Staged):
         self._samples.append(Samples(self._protocol.stages[len(self._samples)], len(self._seeds)))
         stage, stepper, mobile = self._stage, self._stepper, self._mobile()
         velocities = stepper.velocities() * mobile[..., None]
-        if stage.new_velocities_K is not None:
-            for replica, freedom in enumerate(self._freedom(stage)):
+        freedoms = self._freedom(stage)
+        for replica, own in enumerate(self._own_stages):
+            if (kelvin := own.new_velocities_K) is not None:
                 seed = [self._seeds[replica], self.stage_index, 1]
                 velocities[replica] = stages.draw_velocities(
-                    stage.new_velocities_K, self._masses[replica], mobile[replica], freedom, seed
+                    kelvin, self._masses[replica], mobile[replica], freedoms[replica], seed
                 )
         if stage.strain:
             cell, deformation = self._field.box.cell, stages.deformation(stage.strain)
@@ -162,14 +181,16 @@ class Simulation(Staged):
         settings = stages.settings_of(stage, self._first_frames[0].periodic)
         streams = [np.random.SeedSequence([seed, self.stage_index, 2]) for seed in self._seeds]
         hottest = (0.5 * masses * (stepper.velocities() ** 2).sum(axis=2)).max(axis=1)
-        thermal = _SOUND_ENERGY_KT * max(
-            settings.first_kT, settings.last_kT, *stages.bath_kT(stage)
-        )
+        each = map(stages.targets_of, self._own_stages)
+        targets = state.Targets(*map(np.array, zip(*each, strict=True)))
+        bath_kT = np.array([stages.bath_kT(own) for own in self._own_stages])
+        thermal = _SOUND_ENERGY_KT * np.maximum(targets.kT, bath_kT).max(axis=1)
         drifts = mobile.all(axis=1) & (settings.thermostat == state.LANGEVIN)
         control = stepper.control
         for target, values in (
             (self._field.box.axes, stages.force_axes(stage)),
             (stepper.motion.mobilities, mobile / masses),
+            *zip(control.targets, targets, strict=True),
             (control.key, [stream.generate_state(1, np.uint64)[0] for stream in streams]),
             (control.freedom, self._freedom(stage)),
             (control.mobile_share, 1 / np.maximum(mobile.sum(axis=1), 1)),
@@ -288,6 +309,8 @@ class Simulation(Staged):
         """
         if np.ptp(snapshot["step"]) or np.ptp(snapshot["stages_begun"]):
             raise ValueError("the replicas of a batch must be at the same step")
+        if "family" in snapshot and np.ptp(snapshot["family"], axis=0).any():
+            raise ValueError("the replicas of a batch must be on the same family of kernels")
         self._samples, self._meters, self._stepper.baths = [], {}, None
         for index, stage in enumerate(self._protocol.stages[: int(snapshot["stages_begun"][0])]):
             self._samples.append(Samples(stage, len(self._seeds)))

@@ -7,7 +7,7 @@ from mdflow.core.protocol import Correlation, Stage
 from mdflow.core.system import System, complete_cell
 from mdflow.core.units import BOLTZMANN, GPA_PER_EV_A3
 from mdflow.engine.kernels import state
-from mdflow.engine.kernels.state import FROM_VOIGT, VOIGT, Settings
+from mdflow.engine.kernels.state import FROM_VOIGT, VOIGT, Settings, Targets
 
 _METHODS = {
     "nose-hoover": state.NOSE_HOOVER,
@@ -76,29 +76,34 @@ def degrees_of_freedom(stage: Stage, system: System, count_drift: bool) -> int:
     return max(3 * int(mobile.sum()) - (3 if is_still else 0), 1)
 
 
-def settings_of(stage: Stage, periodic: tuple[bool, bool, bool]) -> Settings:
-    thermostat, barostat = stage.thermostat, stage.barostat
-    pressures, compliances = np.zeros(6), np.zeros(6)
-    if barostat:
+def targets_of(stage: Stage) -> Targets:
+    """One replica's rows."""
+    pressures = np.zeros(6)
+    if barostat := stage.barostat:
         used = max(len(barostat.pressures_GPa), 3)
         pressures[:used] = np.array(barostat.pressures_GPa) / GPA_PER_EV_A3
+    drive = np.array(stage.driving_force_per_A or (0, 0, 0), float)
+    return Targets(BOLTZMANN * np.array(temperatures(stage), float), pressures, drive)
+
+
+def settings_of(stage: Stage, periodic: tuple[bool, bool, bool]) -> Settings:
+    thermostat, barostat = stage.thermostat, stage.barostat
+    compliances = np.zeros(6)
+    if barostat:
+        used = max(len(barostat.pressures_GPa), 3)
         moduli = np.array(barostat.moduli_GPa) / GPA_PER_EV_A3
         compliances[:used] = stage.time_step_fs / (3 * barostat.coupling_fs * moduli)
         compliances *= [periodic[a] and periodic[b] for a, b in VOIGT]
         compliances[:3] *= np.equal(stretch(stage), 0)
-    first_K, last_K = temperatures(stage)
     return Settings(
         steps=int(stage.steps),
         time_step=float(stage.time_step_fs),
         thermostat=_METHODS[thermostat.method] if thermostat else state.NONE,
-        first_kT=float(BOLTZMANN * first_K),
-        last_kT=float(BOLTZMANN * last_K),
         coupling=float(stage.time_step_fs / thermostat.coupling_fs) if thermostat else 0.0,
         barostat=_METHODS[barostat.method] if barostat else state.NONE,
         isotropic=int(bool(barostat and len(barostat.pressures_GPa) == 1)),
-        pressures=tuple(pressures.tolist()),
         compliances=tuple(compliances.tolist()),
-        drive=tuple(map(float, stage.driving_force_per_A or (0, 0, 0))),
+        driven=int(is_driven(stage)),
         whole_virial_every=(int(stage.thermo_every), _other_rows_every(stage)),
         heat_every=steps_in_heat_sample(stage),
     )

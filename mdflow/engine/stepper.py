@@ -10,7 +10,7 @@ from mdflow.engine.force_field import ForceField
 from mdflow.engine.kernels import barostats, closing, state, verlet
 from mdflow.engine.kernels.arrays import CALM, STALE_LIST
 from mdflow.engine.kernels.sampling import View
-from mdflow.engine.kernels.state import Baths, Control, Motion, Settings
+from mdflow.engine.kernels.state import Baths, Control, Dynamics, Motion, Settings, Targets
 
 _STRIDE = 8
 """Steps that are chained together, where they start at a multiple of this."""
@@ -45,6 +45,8 @@ class Stepper:
         )
         self.control = Control(
             step=zeros(dtype=np.int64),
+            is_halted=zeros(dtype=np.int64),
+            targets=Targets(kT=zeros(2), pressures=zeros(6), drive=zeros(3)),
             key=zeros(dtype=np.uint64),
             freedom=zeros(),
             mobile_share=zeros(),
@@ -58,9 +60,9 @@ class Stepper:
             pressure=zeros(6),
             heat=zeros(9),
             totals=backend.zeros((backend.total_copies, replicas, _PADDED_TOTALS), np.int64),
+            gathered=zeros(state.TOTALS),
             log=zeros(state.LOG_ROWS, state.LOG_COLUMNS),
         )
-        self._totals = zeros(state.TOTALS)
         self.view = View(
             alarm=field.box.alarm,
             step=self.control.step,
@@ -71,6 +73,7 @@ class Stepper:
             virials=field.atoms.virials,
         )
         self.baths: Baths | None = None
+        self._no_baths = Baths(zeros(0), zeros(0), 0.0)
         self.stretch: tuple[float, ...] = ()
         """The engineering strain of x, y and z in each step."""
         self.step = 0
@@ -82,13 +85,15 @@ class Stepper:
         """Find the forces from which this stage goes on. Returns the alarm."""
         self._settings, self.step, self._chains = settings, step, {}
         assign(self.backend, self.control.step, step)
-        assign(self.backend, self.control.mean_drive, 0)
+        for cleared in (self.control.mean_drive, self.control.is_halted):
+            assign(self.backend, cleared, 0)
         self.control.earlier_cell[...] = self.field.box.cell
         # Just as the step that led here had it, or a resumed run would round differently.
         self._ask_for_virial(step)
         alarm = self.field.compute()
         self._bind()
-        _run(self._drive)
+        if settings.driven:  # The kernel that collects the forces also sums the drive.
+            _run(self._forces)
         self._ask_for_virial(step + 1)
         return alarm
 
@@ -97,29 +102,28 @@ class Stepper:
         assign(self.backend, self.field.whole_virial, is_due)
 
     def _bind(self) -> None:
-        field, control, settings, bind = self.field, self.control, self._settings, self.backend.bind
-        replicas, box, anchors = field.replicas, field.box, field.neighbours.anchors
-        each_atom = (replicas, field.count, field.atoms, box, self.motion, control, settings)
-        each_cell = (replicas, 1, box, anchors, control, settings)
-        self._before_forces = [bind(barostats.strain_cell, *each_cell)] if settings.barostat else []
+        """Besides the potential's own launches, a step at a fixed cell has three."""
+        field, control, settings, backend = self.field, self.control, self._settings, self.backend
+        anchors, rows = field.neighbours.anchors, field.neighbours.rows
+        md = Dynamics(field.atoms, field.box, self.motion, control, settings)
+        each_atom = (field.replicas, field.count, md)
+        each_cell = (field.replicas, 1, field.box, anchors, control, settings)
+        self._first_half = []
+        if settings.barostat:
+            self._first_half.append(backend.bind(barostats.strain_cell, *each_cell))
         if any(self.stretch):
-            self._before_forces.append(bind(barostats.stretch_cell, *each_cell, self.stretch))
-        self._before_forces.append(bind(verlet.first_half, *each_atom))
-        self._drive = []
-        if any(settings.drive):
-            average = bind(verlet.average_drive, replicas, 3, box, control)
-            self._drive = [bind(verlet.sum_drive, *each_atom), average]
-        if self.baths:
-            second_half = bind(verlet.second_half_in_baths, *each_atom, self.baths)
-        else:
-            second_half = bind(verlet.second_half, *each_atom)
-        totalled = (box, control, self._totals)
-        self._after_forces = [
-            *self._drive,
-            second_half,
-            bind(closing.gather_total, replicas, state.TOTALS, *totalled),
-            bind(closing.close_step, replicas, 1, *totalled, field.whole_virial, settings),
-        ]
+            self._first_half.append(backend.bind(barostats.stretch_cell, *each_cell, self.stretch))
+        self._first_half.append(backend.bind(verlet.first_half, *each_atom, anchors, rows))
+        self._place, *forces, collect = field.launches
+        if settings.driven:
+            collect = backend.bind_totalling(
+                verlet.collect_with_drive, verlet.average_drive, *each_atom, rows, field.bound.sums
+            )
+        self._forces = [*forces, collect]
+        baths = self.baths or self._no_baths
+        self._second_half = backend.bind_totalling(
+            verlet.second_half, closing.close_step, *each_atom, baths, field.whole_virial
+        )
 
     def run_block(self, most: int, measure: Callable[[int], list[Launch]]) -> tuple[int, int]:
         """Take at least one step and at most `most`, unless the alarm that it returns is set.
@@ -134,19 +138,17 @@ class Stepper:
         spans = _spans(self.step, self.step + steps)
         for pattern, repeats in groupby(tuple(tuple(measure(s)) for s in span) for span in spans):
             self._chain(pattern)(len(list(repeats)))
-        self._count_steps()
-        if (alarm := field.alarm())[0] == STALE_LIST:
+        if (alarm := self._await_steps(steps))[0] == STALE_LIST:
             self._relist(+2 if self._list_age < _SHORT_LIFE else 0)
-            _run([*field.launches, *self._after_forces, *measure(self.step + 1)])
-            self._count_steps()
-            return field.alarm()
+            _run([self._place, *self._forces, self._second_half, *measure(self.step + 1)])
+            return self._await_steps(1)
         if alarm[0] == CALM and self._list_age > _LONG_LIFE and field.neighbours.can_thin:
             self._relist(-1)
         return alarm
 
     def _chain(self, pattern: Pattern) -> Callable[[int], None]:
         if pattern not in self._chains:
-            step = [*self._before_forces, *self.field.launches, *self._after_forces]
+            step = [*self._first_half, *self._forces, self._second_half]
             launches = [launch for measuring in pattern for launch in (*step, *measuring)]
             self._chains[pattern] = self.backend.chain(launches, bool(self.field.variant.graph))
         return self._chains[pattern]
@@ -160,11 +162,19 @@ class Stepper:
         self.field.neighbours.change_skin(skin_steps)
         if self.field.rebuild():
             self.drop_chains()
+            self._bind()
 
-    def _count_steps(self) -> None:
-        step = int(self.backend.to_host(self.control.step)[0])
+    def _await_steps(self, launched: int) -> tuple[int, int]:
+        """Count the steps that were taken, and return the alarm. With none, all of them were."""
+        alarm, step = self.field.alarm(), self.step + launched
+        if alarm[0] != CALM:
+            step = int(self.backend.to_host(self.control.step)[0])
         self._list_age += step - self.step
         self.step = step
+        return alarm
+
+    def read_log(self) -> np.ndarray:
+        return self.backend.to_host(self.control.log)
 
     def velocities(self) -> np.ndarray:
         """(R, N, 3) in Å/fs, with the thermostat's pending changes applied."""

@@ -51,7 +51,7 @@ class Counts:
 def _wrapped(thread_function):
     """The kernel or pass that a thread function was made for, or else itself."""
     cells = [cell.cell_contents for cell in thread_function.__closure__ or ()]
-    return cells[0] if len(cells) == 1 and hasattr(cells[0], "__wrapped__") else thread_function
+    return cells[0] if cells and hasattr(cells[0], "__wrapped__") else thread_function
 
 
 def kernel_name(thread_function):

@@ -123,7 +123,7 @@ def test_a_plain_stage_binds_no_kernel_of_the_measurements():
     run(SYSTEMS, MODEL, PROTOCOL, backend)
     names = set(map(kernel_name, backend.card.bound))
     optional = {*vars(sampling), *vars(correlation), "correlate", "stretch_cell"}
-    assert "second_half" in names and not names & {*optional, "second_half_in_baths"}
+    assert "second_half" in names and not names & optional
 
 
 def test_parameters_are_what_numba_cuda_itself_would_pass():

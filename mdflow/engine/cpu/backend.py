@@ -1,6 +1,6 @@
 """Run kernels on the host's cores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
 from typing import Any, NamedTuple
@@ -66,6 +66,12 @@ class CpuBackend:
         call = Call(item_loop(kernel), Arguments(Items(items, arrays)))
         return self._program([call], replicas * items, _HEAVY if heavy else _LIGHT)
 
+    def bind_totalling(
+        self, kernel: Any, then: Any, replicas: int, items: int, *arrays: Any
+    ) -> Launch:
+        each_item = self.bind(kernel, replicas, items, *arrays)
+        return self.chain([each_item, self.bind(then, replicas, 1, *arrays)])
+
     def bind_tiles(self, kernel: Any, tiles: int, *arrays: Any) -> Launch:
         call = Call(tile_loop(kernel), Arguments(Items(tiles, arrays)))
         return self._program([call], tiles, _HEAVY)
@@ -82,7 +88,7 @@ class CpuBackend:
         calls = [Call(pass_call(each), arguments) for each, _ in passes]
         return [self._program(calls, tiles, _TILES._replace(chunk=1))]
 
-    def chain(self, launches: Sequence[Any], as_graph: bool = True) -> Callable[[int], None]:
+    def chain(self, launches: Sequence[Any], as_graph: bool = True) -> Program:
         return Program([task for program in launches for task in program.tasks], self._pool)
 
     def default_variant(self, field: Any) -> Variant:

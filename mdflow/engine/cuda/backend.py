@@ -8,7 +8,13 @@ import numpy as np
 from mdflow.engine.backend import Launch
 from mdflow.engine.cuda import tuner
 from mdflow.engine.cuda.card import Card, Kernel, Replay
-from mdflow.engine.cuda.threads import item_thread, lane_by_lane, pass_thread, warp_thread
+from mdflow.engine.cuda.threads import (
+    item_thread,
+    lane_by_lane,
+    pass_thread,
+    totalling_thread,
+    warp_thread,
+)
 from mdflow.engine.cuda.variants import DEFAULTS
 from mdflow.engine.jit.lanes import WARP
 from mdflow.engine.variant import Variant
@@ -21,7 +27,7 @@ WAVE_TILES = 2048
 class CudaBackend:
     name = "cuda"
     families = tuple(variant.family for variant in DEFAULTS)
-    lanes = total_copies = WARP
+    lanes, total_copies = WARP, 1
 
     def __init__(
         self, card: Card, reason: str = "as asked", variant: Variant | None = None
@@ -52,6 +58,12 @@ class CudaBackend:
         self, kernel: Any, replicas: int, items: int, *arrays: Any, heavy: bool = False
     ) -> Launch:
         return self._bind(item_thread(kernel), items, replicas, _ITEM_BLOCK, items, arrays)
+
+    def bind_totalling(
+        self, kernel: Any, then: Any, replicas: int, items: int, *arrays: Any
+    ) -> Launch:
+        thread, arrived = totalling_thread(kernel, then), self.zeros((1,), np.int32)
+        return self._bind(thread, items, replicas, _ITEM_BLOCK, arrived, arrays)
 
     def bind_tiles(self, kernel: Any, tiles: int, *arrays: Any) -> Launch:
         return self.bind(lane_by_lane(kernel), 1, tiles * WARP, *arrays)

@@ -10,17 +10,46 @@ from mdflow.engine.jit import device
 from mdflow.engine.jit.device import named_apart
 from mdflow.engine.jit.lanes import WARP
 
+_ALL_LANES = 0xFFFFFFFF
+
 
 @cache
 def item_thread(kernel: Any) -> Any:
-    """One thread an item; the grid's y is the replica. Each lane has its own copy of the totals."""
+    """One thread an item; the grid's y is the replica."""
 
     def run_item(items: int, arrays: Any) -> None:
         item = np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
         if item < items:
-            kernel(np.int64(cuda.blockIdx.y), item, item & (WARP - 1), *arrays)
+            kernel(np.int64(cuda.blockIdx.y), item, 0, *arrays)
 
     return named_apart(run_item)
+
+
+@cache
+def totalling_thread(kernel: Any, then: Any) -> Any:
+    """Likewise, but with every thread of the grid. The last warp to end runs `then`.
+
+    That saves a launch. It does so for every replica, and no sooner, since any may raise the alarm.
+    """
+
+    def run_totalling(arrived: Any, arrays: Any) -> None:
+        item = np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
+        kernel(np.int64(cuda.blockIdx.y), item, 0, *arrays)
+        lane, earlier = item & (WARP - 1), np.int32(0)
+        cuda.threadfence()
+        cuda.syncwarp(_ALL_LANES)
+        if lane == 0:
+            earlier = np.int32(cuda.atomic.add(arrived, 0, 1))
+        warps = cuda.gridDim.x * cuda.gridDim.y * (cuda.blockDim.x // WARP)
+        if cuda.any_sync(_ALL_LANES, lane == 0 and earlier == warps - 1):
+            cuda.threadfence()
+            cuda.syncwarp(_ALL_LANES)
+            if lane == 0:
+                arrived[0] = 0
+            for replica in range(lane, cuda.gridDim.y, WARP):
+                then(replica, 0, 0, *arrays)
+
+    return named_apart(run_totalling)
 
 
 @cache

@@ -13,7 +13,7 @@ from mdflow.engine.jit.flow import when
 from mdflow.engine.jit.lanes import WARP
 from mdflow.engine.jit.memory import Axis, Memory
 from mdflow.engine.jit.quads import reinterpret, widest, write
-from mdflow.engine.jit.values import FLOAT32, INT32, INT64, Value, builder, call
+from mdflow.engine.jit.values import FLOAT32, INT32, INT64, Value, builder, call, convert
 
 _EVERY_LANE = INT32(-1)
 _WORD_AND_FLAG = ir.LiteralStructType([INT32, ir.IntType(1)])
@@ -53,7 +53,10 @@ def lanes_below(lane: Value) -> Value:
 
 
 def exchange(value: Value, distance: int) -> Value:
-    """The 32-bit value of the lane whose number is this one's exclusive-or `distance`."""
+    """The value of the lane whose number is this one's exclusive-or `distance`."""
+    if value.element == INT64:  # A shuffle moves 32 bits.
+        low, high = (exchange(convert(half, INT32), distance) for half in (value, value // 2**32))
+        return convert(high, INT64) * 2**32 + Value(builder().zext(low.llvm, INT64))
     word, lanes = reinterpret(value, INT32).llvm, (INT32(distance), INT32(WARP - 1))
     answer = call("llvm.nvvm.shfl.sync.i32", _WORD_AND_FLAG, _EVERY_LANE, _BUTTERFLY, word, *lanes)
     return reinterpret(Value(builder().extract_value(answer.llvm, 0)), value.element)

@@ -24,7 +24,7 @@ MAX_STRAIN = 0.05
 def _strain(replica: Any, box: Any, control: Any, settings: Any, kT: Any, noise: Any) -> Any:
     """In Voigt order; and the size of the part that the pressure drives."""
     compliance = settings.compliances
-    excess = control.pressure[replica, :6] - settings.pressures
+    excess = control.pressure[replica, :6] - control.targets.pressures[replica, :6]
     determinant = invert(box.cell[replica, :3, :3])[1]
     variance = 2 * kT * compliance / np.maximum(determinant, -determinant)
     moves = [np.where(c > 0, 1.0, 0.0) for c in compliance[:3]]
@@ -66,7 +66,7 @@ def strain_cell(
     if box.alarm[0] != CALM or control.step[replica] == 0:
         return
     is_stochastic = settings.barostat == STOCHASTIC
-    kT = target_kT(settings, control.step[replica]) if is_stochastic else 0.0
+    kT = target_kT(replica, settings, control) if is_stochastic else 0.0
     stream = stream_of(control, replica, BAROSTAT_STREAM)
     stretches = (normal(stream, 0), normal(stream, 1), normal(stream, 2))
     shears = (normal(stream, 3), normal(stream, 4), normal(stream, 5))

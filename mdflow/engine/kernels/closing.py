@@ -6,19 +6,11 @@ import numpy as np
 
 from mdflow.engine.jit import device, traced
 from mdflow.engine.kernels import state
-from mdflow.engine.kernels.arrays import CALM, Array, Box
+from mdflow.engine.kernels.arrays import CALM, Array
 from mdflow.engine.kernels.geometry import invert
-from mdflow.engine.kernels.state import LOG_ROWS, VOIGT, Control, Settings
+from mdflow.engine.kernels.state import LOG_ROWS, VOIGT, Baths, Dynamics
 from mdflow.engine.kernels.thermostats import velocity_factor
-from mdflow.engine.kernels.verlet import take_total
-
-
-@device
-def gather_total(
-    replica: int, item: int, worker: int, box: Box, control: Control, totals: Array
-) -> None:
-    if box.alarm[0] == CALM:
-        totals[replica, item] = take_total(control, replica, item)
+from mdflow.engine.kernels.verlet import gather_measures
 
 
 @traced
@@ -56,17 +48,13 @@ def is_due(step: int, every: int) -> bool:
 
 @device
 def close_step(
-    replica: int,
-    item: int,
-    worker: int,
-    box: Box,
-    control: Control,
-    totals: Array,
-    whole_virial: Array,
-    settings: Settings,
+    replica: int, item: int, worker: int, md: Dynamics, baths: Baths, whole_virial: Array
 ) -> None:
-    if box.alarm[0] != CALM:
+    box, control, settings, totals = md.box, md.control, md.settings, md.control.gathered
+    control.is_halted[replica] = is_halted = box.alarm[0] != CALM
+    if is_halted:
         return
+    gather_measures(control, replica)
     flux, kinetic = _remove_drift(replica, control, totals)
     factor = velocity_factor(replica, kinetic, settings, control)
     step = control.step[replica] + 1

@@ -8,6 +8,9 @@ from mdflow.engine.jit import device, traced
 from mdflow.engine.kernels.arrays import CALM, Array
 from mdflow.engine.kernels.correlation import History, slot_at
 
+KINETIC, HEAT, SPECTRUM, VIBRATIONS = 1, 2, 4, 8
+"""Bits that say which probes are due."""
+
 
 class View(NamedTuple):
     """The arrays of the force field and the dynamics that measurements read."""
@@ -19,6 +22,21 @@ class View(NamedTuple):
     rescale: Array
     masses: Array
     virials: Array
+
+
+class Probes(NamedTuple):
+    """Where the samples go. The arrays of a meter that the stage lacks are empty."""
+
+    kinetic: Array
+    """(R, N): sums of m v²."""
+    heat: Array
+    """(R, places): sums of Σ_b W_ab v_b, for the spectrum's members."""
+    axis: int
+    """That is a."""
+    spectrum: History
+    """The channels are W_ax, W_ay, W_az, v_x, v_y and v_z."""
+    vibrations: History
+    """The channels are the components of √m v."""
 
 
 def _velocity(replica: Any, atom: Any, view: Any) -> Any:
@@ -33,25 +51,9 @@ def _twice_kinetic(replica: Any, atom: Any, view: Any) -> Any:
     return view.masses[replica, atom] * (velocity @ velocity)
 
 
-@device
-def sum_kinetic(replica: int, atom: int, worker: int, view: View, sums: Array) -> None:
-    """Add m v²."""
-    if view.alarm[0] == CALM:
-        sums[replica, atom] += _twice_kinetic(replica, atom, view)
-
-
 @traced
 def _heat(replica: Any, atom: Any, view: Any, axis: Any) -> Any:
     return view.virials[replica, atom, axis, :3] @ _velocity(replica, atom, view)
-
-
-@device
-def sum_heat(
-    replica: int, place: int, worker: int, view: View, members: Array, axis: int, sums: Array
-) -> None:
-    """Add Σ_b W_ab v_b."""
-    if view.alarm[0] == CALM and members[replica, place] >= 0:
-        sums[replica, place] += _heat(replica, members[replica, place], view, axis)
 
 
 @traced
@@ -78,18 +80,23 @@ def _remember(replica: int, place: int, view: View, history: History, values: An
 
 
 @device
-def sample_heat(
-    replica: int, place: int, worker: int, view: View, history: History, axis: int
-) -> None:
-    """The channels are W_ax, W_ay, W_az, v_x, v_y and v_z."""
-    atom = history.members[replica, place]
-    if view.alarm[0] == CALM and atom >= 0:
-        _remember(replica, place, view, history, _virial_and_velocity(replica, atom, view, axis))
+def _member(history: History, replica: int, place: int) -> int:
+    return history.members[replica, place] if place < history.members.shape[1] else -1
 
 
 @device
-def sample_velocity(replica: int, place: int, worker: int, view: View, history: History) -> None:
-    """The channels are the components of √m v."""
-    atom = history.members[replica, place]
-    if view.alarm[0] == CALM and atom >= 0:
-        _remember(replica, place, view, history, _weighted_velocity(replica, atom, view))
+def sample(replica: int, place: int, worker: int, view: View, probes: Probes, due: int) -> None:
+    """Each probe has its own atom in this place, or none."""
+    if view.alarm[0] != CALM:
+        return
+    if due & KINETIC and place < probes.kinetic.shape[1]:
+        probes.kinetic[replica, place] += _twice_kinetic(replica, place, view)
+    atom = _member(probes.spectrum, replica, place)
+    if due & HEAT and atom >= 0:
+        probes.heat[replica, place] += _heat(replica, atom, view, probes.axis)
+    if due & SPECTRUM and atom >= 0:
+        channels = _virial_and_velocity(replica, atom, view, probes.axis)
+        _remember(replica, place, view, probes.spectrum, channels)
+    atom = _member(probes.vibrations, replica, place)
+    if due & VIBRATIONS and atom >= 0:
+        _remember(replica, place, view, probes.vibrations, _weighted_velocity(replica, atom, view))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mdflow.engine.kernels.arrays import Array
+from mdflow.engine.kernels.arrays import Array, Atoms, Box
 
 NONE, NOSE_HOOVER, BERENDSEN, BUSSI, LANGEVIN, STOCHASTIC = range(6)
 CHAIN_LENGTH = 4
@@ -18,25 +18,33 @@ LOG_ROWS = 128
 
 
 class Settings(NamedTuple):
-    """A stage as plain numbers, in Å, fs and eV."""
+    """What a stage's replicas share, as plain numbers in Å, fs and eV."""
 
     steps: int
     time_step: float
     thermostat: int
-    first_kT: float
-    last_kT: float
     coupling: float
     """The time step over the thermostat's time constant."""
     barostat: int
     isotropic: int
-    pressures: tuple[float, ...]
     compliances: tuple[float, ...]
     """Strain in one step for each unit of excess pressure, in Voigt order."""
-    drive: tuple[float, ...]
+    driven: int
     whole_virial_every: tuple[int, int]
     """The whole virial is found at the multiples of either; 0 has none."""
     heat_every: int
     """Steps between clearings of `Control.heat`."""
+
+
+class Targets(NamedTuple):
+    """What each replica of a stage has to itself, (R, ...)."""
+
+    kT: Array
+    """(R, 2): the thermostat's, at the stage's start and end."""
+    pressures: Array
+    """(R, 6) in eV/Å³."""
+    drive: Array
+    """(R, 3) in 1/Å."""
 
 
 class Motion(NamedTuple):
@@ -61,6 +69,7 @@ class Baths(NamedTuple):
     given: Array
     """(R, N): the energy that each atom has had from its bath in this stage."""
     coupling: float
+    """The time step over their time constant; zero where there are no baths."""
 
 
 class Control(NamedTuple):
@@ -68,6 +77,9 @@ class Control(NamedTuple):
 
     step: Array
     """Steps done in this stage."""
+    is_halted: Array
+    """Whether the latest step met an alarm, and so was not closed."""
+    targets: Targets
     key: Array
     """Of this stage's random stream."""
     freedom: Array
@@ -92,5 +104,17 @@ class Control(NamedTuple):
     """(R, 9): Σ W_ab v_b, summed over the steps of the present average."""
     totals: Array
     """(copies, R, TOTALS) int64."""
+    gathered: Array
+    """(R, TOTALS): the latest totals, summed over their copies."""
     log: Array
     """(R, LOG_ROWS, LOG_COLUMNS): a ring of the latest steps."""
+
+
+class Dynamics(NamedTuple):
+    """What every kernel of a step is given."""
+
+    atoms: Atoms
+    box: Box
+    motion: Motion
+    control: Control
+    settings: Settings

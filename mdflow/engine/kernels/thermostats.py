@@ -21,8 +21,9 @@ _CHAIN_SUBSTEPS_PER_PERIOD = 400
 
 
 @device
-def target_kT(settings: Settings, step: int) -> float:
-    return settings.first_kT + (settings.last_kT - settings.first_kT) * (step / settings.steps)
+def target_kT(replica: int, settings: Settings, control: Control) -> float:
+    first, last = control.targets.kT[replica, 0], control.targets.kT[replica, 1]
+    return first + (last - first) * (control.step[replica] / settings.steps)
 
 
 @device
@@ -67,7 +68,7 @@ def _bussi(stream: Any, excess: float, freedom: float, coupling: float) -> float
 @device
 def velocity_factor(replica: int, kinetic: float, settings: Settings, control: Control) -> float:
     """What a global thermostat multiplies every velocity by."""
-    freedom, kT = control.freedom[replica], target_kT(settings, control.step[replica])
+    freedom, kT = control.freedom[replica], target_kT(replica, settings, control)
     if kinetic <= 0:
         return 1.0
     excess = 2 * kinetic / (freedom * kT)

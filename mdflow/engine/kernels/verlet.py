@@ -7,169 +7,116 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import INT64, convert
+from mdflow.engine.jit import device, traced
 from mdflow.engine.kernels import state
-from mdflow.engine.kernels.arrays import ALARM_KINDS, CALM, RUNAWAY_ATOM, Atoms, Box
-from mdflow.engine.kernels.state import (
-    LANGEVIN,
-    TOTAL_SCALE,
-    VOIGT,
-    Baths,
-    Control,
-    Motion,
-    Settings,
+from mdflow.engine.kernels.arrays import (
+    ALARM_KINDS,
+    CALM,
+    RUNAWAY_ATOM,
+    STALE_LIST,
+    Anchors,
+    Array,
+    Rows,
+    Sums,
 )
+from mdflow.engine.kernels.geometry import collect_atom, place_atom
+from mdflow.engine.kernels.state import LANGEVIN, VOIGT, Baths, Dynamics
 from mdflow.engine.kernels.thermostats import apply_langevin, target_kT
+from mdflow.engine.kernels.totals import in_counts, totalling
 
 MAX_STEP_A = 0.5
 """No atom of a sound run moves this far in one step."""
 
-
-def _add_totals(control: Any, worker: Any, replica: Any, first: int, values: Any) -> None:
-    totals = control.totals[worker, replica]
-    for place, value in enumerate(values, start=first):
-        lanes.add_to(totals.at(place), convert(value * TOTAL_SCALE, INT64))
+_no_drive, _add_drive, _gather_drive = totalling(state.DRIVE, state.POTENTIAL)
+_no_measures, _add_measures, gather_measures = totalling(state.POTENTIAL, state.TOTALS)
 
 
-@device
-def take_total(control: Control, replica: int, place: int) -> float:
-    """One total, summed over its copies and cleared."""
-    total = 0
-    for copy in range(len(control.totals)):
-        total += control.totals[copy, replica, place]
-        control.totals[copy, replica, place] = 0
-    return total / TOTAL_SCALE
+def _drive_on(replica: Any, atom: Any, md: Any) -> Any:
+    return md.control.targets.drive[replica, :3] @ md.atoms.virials[replica, atom, :3, :3]
+
+
+def _half_kick(replica: Any, atom: Any, md: Any) -> Any:
+    drive = _drive_on(replica, atom, md) - md.control.mean_drive[replica, :3]
+    force = md.atoms.forces[replica, atom, :3] + drive
+    return force * (0.5 * md.settings.time_step * md.motion.mobilities[replica, atom])
 
 
 @traced
-def _add_drive(
-    replica: Any, atom: Any, worker: Any, atoms: Any, control: Any, settings: Any
-) -> None:
-    drive = settings.drive @ atoms.virials[replica, atom, :3, :3]
-    _add_totals(control, worker, replica, state.DRIVE, drive)
-
-
-@device
-def sum_drive(
-    replica: int,
-    atom: int,
-    worker: int,
-    atoms: Atoms,
-    box: Box,
-    motion: Motion,
-    control: Control,
-    settings: Settings,
-) -> None:
-    if box.alarm[0] == CALM and motion.mobilities[replica, atom] > 0:
-        _add_drive(replica, atom, worker, atoms, control, settings)
-
-
-@device
-def average_drive(replica: int, axis: int, worker: int, box: Box, control: Control) -> None:
-    if box.alarm[0] == CALM:
-        total = take_total(control, replica, state.DRIVE + axis)
-        control.mean_drive[replica, axis] = total * control.mobile_share[replica]
-
-
-def _half_kick(
-    replica: Any, atom: Any, atoms: Any, motion: Any, control: Any, settings: Any
-) -> Any:
-    drive = settings.drive @ atoms.virials[replica, atom, :3, :3] - control.mean_drive[replica, :3]
-    force = atoms.forces[replica, atom, :3] + drive
-    return force * (0.5 * settings.time_step * motion.mobilities[replica, atom])
-
-
-@traced
-def _kick_and_drift(
-    replica: Any, atom: Any, atoms: Any, box: Any, motion: Any, control: Any, settings: Any
-) -> None:
+def _kick_and_drift(replica: Any, atom: Any, md: Any) -> None:
+    motion, control = md.motion, md.control
     velocity = motion.velocities[replica, atom, :3] - control.drift[replica, :3]
     velocity = velocity @ control.rescale[replica, :3, :3]
-    fractional = atoms.fractional[replica, atom, :3]
+    fractional = md.atoms.fractional[replica, atom, :3]
     motion.earlier_velocities[replica, atom, :3] = velocity
     motion.earlier_fractional[replica, atom, :3] = fractional
-    velocity = velocity + _half_kick(replica, atom, atoms, motion, control, settings)
+    velocity = velocity + _half_kick(replica, atom, md)
     motion.velocities[replica, atom, :3] = velocity
-    moved = (velocity * settings.time_step) @ box.inverse[replica, :3, :3]
-    atoms.fractional[replica, atom, :3] = fractional + moved
+    moved = (velocity * md.settings.time_step) @ md.box.inverse[replica, :3, :3]
+    md.atoms.fractional[replica, atom, :3] = fractional + moved
 
 
 @device
 def first_half(
-    replica: int,
-    atom: int,
-    worker: int,
-    atoms: Atoms,
-    box: Box,
-    motion: Motion,
-    control: Control,
-    settings: Settings,
+    replica: int, atom: int, worker: int, md: Dynamics, anchors: Anchors, rows: Rows
 ) -> None:
-    if box.alarm[0] == CALM:
-        _kick_and_drift(replica, atom, atoms, box, motion, control, settings)
+    """Move the atom, and place it for the forces.
+
+    Another atom of this same launch may have found the list stale. Every atom must move all the
+    same, so only `is_halted` tells that the list went stale in an earlier step.
+    """
+    if md.box.alarm[0] in (CALM, STALE_LIST) and not md.control.is_halted[replica]:
+        _kick_and_drift(replica, atom, md)
+        place_atom(replica, atom, worker, md.atoms, md.box, anchors, rows)
+
+
+@device
+def _goes_on(atom: int, md: Dynamics) -> bool:
+    """A kernel that adds to totals is also run by the lanes beyond the last atom."""
+    return atom < md.motion.masses.shape[1] and md.box.alarm[0] == CALM
 
 
 @traced
-def _kick(replica: Any, atom: Any, atoms: Any, motion: Any, control: Any, settings: Any) -> Any:
+def _drive_counts(replica: Any, atom: Any, md: Any) -> Any:
+    return in_counts(_drive_on(replica, atom, md))
+
+
+@device
+def collect_with_drive(
+    replica: int, atom: int, worker: int, md: Dynamics, rows: Rows, sums: Sums
+) -> None:
+    counts = _no_drive()
+    if _goes_on(atom, md):
+        collect_atom(replica, atom, worker, md.atoms, md.box, rows, sums)
+        if md.motion.mobilities[replica, atom] > 0:
+            counts = _drive_counts(replica, atom, md)
+    _add_drive(md.control, worker, replica, counts)
+
+
+@traced
+def _keep_mean_drive(replica: Any, control: Any) -> None:
+    total = control.gathered[replica, state.DRIVE : state.POTENTIAL]
+    control.mean_drive[replica, :3] = total * control.mobile_share[replica]
+
+
+@device
+def average_drive(
+    replica: int, item: int, worker: int, md: Dynamics, rows: Rows, sums: Sums
+) -> None:
+    if md.box.alarm[0] == CALM:
+        _gather_drive(md.control, replica)
+        _keep_mean_drive(replica, md.control)
+
+
+@traced
+def _kick(replica: Any, atom: Any, md: Any) -> Any:
     """Returns whether the atom's speed is sound; a NaN is not."""
-    velocity = motion.velocities[replica, atom, :3]
-    velocity = velocity + _half_kick(replica, atom, atoms, motion, control, settings)
+    motion, time_step = md.motion, md.settings.time_step
+    velocity = motion.velocities[replica, atom, :3] + _half_kick(replica, atom, md)
     motion.velocities[replica, atom, :3] = velocity
     squared = velocity @ velocity
-    is_slow = squared * settings.time_step * settings.time_step < MAX_STEP_A**2
-    return is_slow & (0.5 * motion.masses[replica, atom] * squared < control.energy_limit[replica])
-
-
-@traced
-def _measure(replica: Any, atom: Any, worker: Any, atoms: Any, motion: Any, control: Any) -> None:
-    velocity, virial = motion.velocities[replica, atom, :3], atoms.virials[replica, atom, :3, :3]
-    momentum = motion.masses[replica, atom] * velocity
-    for first, values in (
-        (state.POTENTIAL, [atoms.energies[replica, atom]]),
-        (state.MOMENTUM, momentum),
-        (state.KINETIC, [momentum[a] * velocity[b] for a, b in VOIGT]),
-        (state.VIRIAL, [virial[a, b] for a, b in VOIGT]),
-        (state.HEAT, np.ravel(virial * velocity)),
-    ):
-        _add_totals(control, worker, replica, first, values)
-
-
-@device
-def _kick_soundly(
-    replica: int,
-    atom: int,
-    atoms: Atoms,
-    box: Box,
-    motion: Motion,
-    control: Control,
-    settings: Settings,
-) -> bool:
-    """Returns whether the step goes on."""
-    if box.alarm[0] != CALM:
-        return False
-    if _kick(replica, atom, atoms, motion, control, settings):
-        return True
-    box.alarm[0] = RUNAWAY_ATOM + ALARM_KINDS * (replica * motion.masses.shape[1] + atom)
-    return False
-
-
-@device
-def second_half(
-    replica: int,
-    atom: int,
-    worker: int,
-    atoms: Atoms,
-    box: Box,
-    motion: Motion,
-    control: Control,
-    settings: Settings,
-) -> None:
-    if _kick_soundly(replica, atom, atoms, box, motion, control, settings):
-        if settings.thermostat == LANGEVIN:
-            kT = target_kT(settings, control.step[replica])
-            apply_langevin(replica, atom, kT, settings.coupling, motion, control)
-        _measure(replica, atom, worker, atoms, motion, control)
+    is_slow = squared * time_step * time_step < MAX_STEP_A**2
+    energy = 0.5 * motion.masses[replica, atom] * squared
+    return is_slow & (energy < md.control.energy_limit[replica])
 
 
 @traced
@@ -179,20 +126,37 @@ def _kinetic(replica: Any, atom: Any, motion: Any) -> Any:
 
 
 @device
-def second_half_in_baths(
-    replica: int,
-    atom: int,
-    worker: int,
-    atoms: Atoms,
-    box: Box,
-    motion: Motion,
-    control: Control,
-    settings: Settings,
-    baths: Baths,
+def _add_noise(replica: int, atom: int, md: Dynamics, baths: Baths) -> None:
+    motion, control, settings = md.motion, md.control, md.settings
+    if settings.thermostat == LANGEVIN:
+        kT = target_kT(replica, settings, control)
+        apply_langevin(replica, atom, kT, settings.coupling, motion, control)
+    elif baths.coupling > 0 and baths.kT[replica, atom] > 0:
+        before = _kinetic(replica, atom, motion)
+        apply_langevin(replica, atom, baths.kT[replica, atom], baths.coupling, motion, control)
+        baths.given[replica, atom] += _kinetic(replica, atom, motion) - before
+
+
+@traced
+def _measure(replica: Any, atom: Any, atoms: Any, motion: Any) -> Any:
+    """In the order of the totals, from POTENTIAL on."""
+    velocity, virial = motion.velocities[replica, atom, :3], atoms.virials[replica, atom, :3, :3]
+    momentum = motion.masses[replica, atom] * velocity
+    kinetic = [momentum[a] * velocity[b] for a, b in VOIGT]
+    stress, heat = [virial[a, b] for a, b in VOIGT], np.ravel(virial * velocity)
+    return in_counts([atoms.energies[replica, atom], *momentum, *kinetic, *stress, *heat])
+
+
+@device
+def second_half(
+    replica: int, atom: int, worker: int, md: Dynamics, baths: Baths, whole_virial: Array
 ) -> None:
-    if _kick_soundly(replica, atom, atoms, box, motion, control, settings):
-        if baths.kT[replica, atom] > 0:
-            before = _kinetic(replica, atom, motion)
-            apply_langevin(replica, atom, baths.kT[replica, atom], baths.coupling, motion, control)
-            baths.given[replica, atom] += _kinetic(replica, atom, motion) - before
-        _measure(replica, atom, worker, atoms, motion, control)
+    counts = _no_measures()
+    if _goes_on(atom, md):
+        if _kick(replica, atom, md):
+            _add_noise(replica, atom, md, baths)
+            counts = _measure(replica, atom, md.atoms, md.motion)
+        else:
+            culprit = replica * md.motion.masses.shape[1] + atom
+            md.box.alarm[0] = RUNAWAY_ATOM + ALARM_KINDS * culprit
+    _add_measures(md.control, worker, replica, counts)
