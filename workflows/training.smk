@@ -11,6 +11,10 @@ training = TrainingRules(controller)
 controller.trained_potential = lambda: training.potential(checkpoints.gate)
 
 
+def command(wildcards, resources):
+    return controller.command_for(resources)
+
+
 localrules:
     potential,
     gate,
@@ -35,7 +39,7 @@ for task in TASKS:
         log:
             f"training/{{step}}/{task}.log",
         params:
-            mdflow=controller.local_command if is_cheap else controller.command,
+            mdflow=controller.local_command if is_cheap else command,
         threads: training.threads
         resources:
             **training.resources,

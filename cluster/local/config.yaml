@@ -1,8 +1,9 @@
 # Run a study on this machine.
 snakefile: ../../workflows/Snakefile
 cores: all
-resources:
-  local_gpus: 1
+# Each GPU gets one job at a time. To run another number of GPU jobs at once:
+# resources:
+#   local_gpus: 1
 keep-going: true
 retries: 2
 scheduler: greedy

@@ -14,7 +14,7 @@
 max_hours: 24                 # for one job; a longer run goes on in further jobs
 max_jobs: 100                 # queued or running at once
 cores_per_job: 8              # the most that a CPU job asks for
-atoms_per_gpu_job: 200000     # replicas share a GPU up to this many atoms
+atoms_per_gpu_job: 200000     # runs share a GPU up to this many atoms
 
 # Assumed speeds, which size the time requests. `mdflow bench`, run on a compute node with your
 # potential, prints the line to put here. Each run's log.txt also gives its speed.

@@ -14,6 +14,7 @@ import numpy as np
 from mdflow.core.errors import InputError
 from mdflow.core.system import System
 from mdflow.core.textfile import atomic_path
+from mdflow.engine.variant import TILES
 from mdflow.workflow.storage import FORMAT_VERSION, check_version
 
 LATEST, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
@@ -30,6 +31,14 @@ class Checkpoint:
     """The engine's state for this replica; empty before the simulation's first step."""
     segments: list[dict[str, Any]]
     """The provenance of each job that has worked on the run."""
+
+    def family_on(self, device: str) -> str | None:
+        """The kernels that the run stays on, or None if it is new to this kind of device."""
+        # A segment that names no family is from when tiles were the only one.
+        if any("kernel_family" not in segment for segment in self.segments):
+            return TILES
+        named = [each["kernel_family"] for each in self.segments if each["device"] == device]
+        return next(filter(None, reversed(named)), None)
 
 
 def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:

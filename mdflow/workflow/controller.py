@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.workflow import cost, slurm
+from mdflow.workflow.cards import OFFERED
 from mdflow.workflow.jobs import Job, Work, make_jobs, read_job, unfinished_runs
 from mdflow.workflow.plan import make_plan
 from mdflow.workflow.points import Point
@@ -48,6 +49,10 @@ def _last_line(log: Path) -> str:
     return text.strip().rpartition("\n")[2].removeprefix("mdflow: ")
 
 
+def _jobs_with(work: Work, jobs: Iterable[Job]) -> list[Job]:
+    return [job for job in jobs if any(run.name in work for run in job.runs)]
+
+
 class JobView:
     """All that the Snakefile sees inside a SLURM job, where the study file is never read."""
 
@@ -72,6 +77,12 @@ class JobView:
         modules = " ".join(self.machine.site.modules)
         loading = f"set +u; module load {modules}; " if modules else ""
         return loading + self.machine.site.exports + self.local_command
+
+    def command_for(self, resources: Any) -> str:
+        """The same for a job with these resources, which may take one of this machine's GPUs."""
+        cards = self.machine.cards if resources.get("local_gpus") else ()
+        offer = f"export {OFFERED}={shlex.quote(','.join(cards))}; " if len(cards) > 1 else ""
+        return offer + self.command
 
     @property
     def md_resources(self) -> dict[str, Any]:
@@ -110,8 +121,10 @@ class Controller(JobView):
         self._scheduled = False
         self._sizing: dict[str, list[Point]] = defaultdict(list)
         """The points that size themselves, by the name of the runs that they share."""
-        self._rounds: dict[str, list[list[str]]] = {}
-        """For each of those names, the markers of each round of jobs so far."""
+        self._rounds: dict[str, list[list[Job]]] = {}
+        """For each of those names, each round of jobs so far. Points may share a job."""
+        self._sized: set[str] = set()
+        """Those that want no more rounds."""
         self._lock: IO[bytes] | None = None
         self._saved_steps: dict[str, int] = {}
         self._fruitless: Counter[str] = Counter()
@@ -129,28 +142,57 @@ class Controller(JobView):
         return [str(job.marker) for job in self.jobs.values()] + sized
 
     def round_markers(self, name: str, number: str) -> list[str]:
-        return self._rounds[name][int(number)]
+        return sorted(str(job.marker) for job in self._rounds[name][int(number)])
 
     def size(self, name: str, checkpoint: Any) -> list[str]:
         """Raises, for Snakemake to ask again, for as long as the point wants another round."""
         rounds = self._rounds[name]
         while True:
             checkpoint.get(point=name, round=len(rounds) - 1)
-            if not (work := self._unfinished(self._sizing[name])):
-                return rounds[-1]
+            if not (work := self._next_work(name)):
+                return self.round_markers(name, "-1")
+            if not self._repeats_round(name, work):
+                self._open_rounds({name: work} | self._ready_beside(name))
+                continue
+            # A network file system can show a job's result some time after its end.
+            if rounds.count(rounds[-1]) > _LATE_RESULT_ROUNDS:
+                label = self._sizing[name][0].label
+                raise MdflowError(f"{label}: a job has ended, but its result is unreadable")
+            time.sleep(_LATE_RESULT_S)
+            rounds.append(rounds[-1])
+
+    def _next_work(self, name: str) -> Work:
+        """For a point whose round has ended. Nothing if one of that round's runs has failed."""
+        work = {} if name in self._sized else self._unfinished(self._sizing[name])
+        done = [folder for job in self._rounds[name][-1] for folder in self._folders(job)]
+        if not work or any(folder.run.name in work and folder.has_failed() for folder in done):
+            self._sized.add(name)
+            return {}
+        return work
+
+    def _repeats_round(self, name: str, work: Work) -> bool:
+        done = [run for job in self._rounds[name][-1] for run in job.runs]
+        return all(run in done for _, run in work.values())
+
+    def _ready_beside(self, name: str) -> dict[str, Work]:
+        """The next work of the other points whose round has ended, which can share a GPU."""
+        ready = {
+            other: self._next_work(other)
+            for other, rounds in (self._rounds.items() if self.machine.gpu else ())
+            if other != name and all((self.out / job.marker).exists() for job in rounds[-1])
+        }
+        return {
+            other: work for other, work in ready.items() if not self._repeats_round(other, work)
+        }
+
+    def _open_rounds(self, works: dict[str, Work]) -> None:
+        jobs = self._make_jobs({run: pair for work in works.values() for run, pair in work.items()})
+        self._launch([job for job in jobs if job.name not in self.jobs])
+        for name, work in works.items():
             point, run = next(iter(work.values()))
             force, ps = run.conditions.driving_force_per_A, run.production_ps
             say(f"{point.label}: next, runs of {ps:g} ps{f' at Fe = {force:g}/Å' if force else ''}")
-            jobs = self._make_jobs(work)
-            if all(str(job.marker) in rounds[-1] for job in jobs):
-                # A network file system can show a job's result some time after its end.
-                if rounds.count(rounds[-1]) > _LATE_RESULT_ROUNDS:
-                    raise MdflowError(
-                        f"{point.label}: a job has ended, but its result is unreadable"
-                    )
-                time.sleep(_LATE_RESULT_S)
-            self._launch([job for job in jobs if job.name not in self.jobs])
-            rounds.append(sorted(str(job.marker) for job in jobs))
+            self._rounds[name].append(_jobs_with(work, jobs))
 
     def start(self) -> None:
         """Take the results folder, and find the work that is left."""
@@ -250,14 +292,13 @@ class Controller(JobView):
             if point.sizes_itself and not self.dry_run:
                 # A round must not wait for runs that decide nothing.
                 self._sizing[point.conditions.name].append(replace(point, companions=[]))
-        markers = {run.name: str(job.marker) for job in self.jobs.values() for run in job.runs}
         for path in (self.out / JOBS_FOLDER).iterdir() if self._sizing else ():
             if path.suffix in (".sized", ".reviewed"):
                 path.unlink()
         for name, points in self._sizing.items():
             # A job that was taken over may have finished since, and opened the next round.
             if work := self._unfinished(points):
-                self._rounds[name] = [sorted({markers[run] for run in work if run in markers})]
+                self._rounds[name] = [_jobs_with(work, self.jobs.values())]
 
     def _make_jobs(self, work: Work) -> list[Job]:
         checkpoint_s = self.study.checkpoint_minutes * 60
@@ -351,6 +392,13 @@ class Controller(JobView):
             folders = [folder for job in list(self.jobs.values()) for folder in self._folders(job)]
             if folders:
                 say(overall_progress(folders))
+
+    def check_for_failures(self) -> None:
+        """A job of several points ends well if one of them does, and so may every rule."""
+        jobs = [] if self.dry_run else self.jobs.values()
+        if any(folder.has_failed() for job in jobs for folder in self._folders(job)):
+            self.report_failure()
+            sys.exit(1)
 
     def report_failure(self) -> None:
         """Snakemake skips the table rule after a failure, so the table is written here."""

@@ -1,6 +1,5 @@
 """Deal the unfinished runs into jobs, each with a frozen description of its own."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -8,14 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import InputError
+from mdflow.workflow.dealing import Share, deal
 from mdflow.workflow.points import SAMPLE_STEPS, Point, Run, digest, with_conditions
 from mdflow.workflow.run_folder import RunFolder
 from mdflow.workflow.site import Machine
 from mdflow.workflow.storage import JOBS_FOLDER, read_json, write_json
-
-# What finding a minimum at 0 K and a sweep of annealing cost, in MD steps.
-_STATIC_STEPS = 1000
-_STEPS_PER_SWEEP = 40
 
 Work = dict[str, tuple[Point, Run]]
 
@@ -23,7 +19,7 @@ Work = dict[str, tuple[Point, Run]]
 @dataclass(frozen=True)
 class Job:
     runs: list[Run]
-    """Replicas of one point, all of one length."""
+    """Of one size. On a GPU they may be of several points, and of several lengths."""
     label: str
     device: str
     checkpoint_s: float
@@ -32,7 +28,8 @@ class Job:
     """Those still to do."""
     seconds: float
     resources: dict[str, Any]
-    may_be_too_strong: bool = False
+    on_trial: list[str]
+    """The names of the runs whose force may be too strong."""
 
     @cached_property
     def name(self) -> str:
@@ -56,7 +53,11 @@ def read_job(out: Path, name: str) -> Job:
     path = out / JOBS_FOLDER / f"{name}.json"
     if not (fields := read_json(path)):
         raise InputError("the job's description is missing", "Run the study again", path=path)
-    return Job([Run(**with_conditions(run)) for run in fields.pop("runs")], **fields)
+    runs = [Run(**with_conditions(run)) for run in fields.pop("runs")]
+    # When a job held one point, its description had one flag for all its runs.
+    is_on_trial = fields.pop("may_be_too_strong", False)
+    fields.setdefault("on_trial", [run.name for run in runs if is_on_trial])
+    return Job(runs, **fields)
 
 
 def unfinished_runs(out: Path, points: Iterable[Point]) -> Work:
@@ -74,45 +75,41 @@ def unfinished_runs(out: Path, points: Iterable[Point]) -> Work:
 def make_jobs(
     out: Path, work: Iterable[tuple[Point, Run]], machine: Machine, device: str, checkpoint_s: float
 ) -> list[Job]:
-    alike: dict[tuple[str, int, int], list[tuple[Point, Run]]] = defaultdict(list)
-    for point, run in work:
-        saved_step = RunFolder(out, run).progress()["saved_step"]
-        alike[run.conditions.key, run.steps, saved_step].append((point, run))
-    batches = []
-    for (_, steps, saved_step), pairs in alike.items():
-        point, runs = pairs[0][0], [run for _, run in pairs]
-        is_batched = machine.gpu and point.conditions.engine == "native"
-        fit = max(1, machine.site.atoms_per_gpu_job // runs[0].atoms) if is_batched else 1
-        count = -(-len(runs) // fit)
-        left = max(0, steps - saved_step) if steps else _STATIC_STEPS
-        if not saved_step:
-            left += _STEPS_PER_SWEEP * (point.conditions.recipe.annealing_sweeps or 0)
-        batches += [(point, runs[i::count], left) for i in range(count)]
+    shares = [Share(*pair, RunFolder(out, pair[1]).progress()["saved_step"]) for pair in work]
+    hands = deal(shares, machine)
     # GPUMD needs a GPU whether or not mdflow's own engine can use one.
     machines = {"native": machine, "gpumd": replace(machine, gpu=device != "cpu")}
     jobs = []
-    for point, runs, steps in batches:
-        atoms, used = runs[0].atoms * len(runs), machines[point.conditions.engine]
-        threads = used.threads_for(atoms, len(batches))
-        seconds = used.seconds_for(atoms * steps, threads)
+    for hand in hands:
+        runs, conditions = [share.run for share in hand], hand[0].run.conditions
+        atoms, used = runs[0].atoms * len(runs), machines[conditions.engine]
+        atom_steps = sum(share.atom_steps for share in hand)
+        threads = used.threads_for(atoms, len(hands))
+        seconds = used.seconds_for(atom_steps, threads)
         # Green–Kubo keeps the heat current ten times as often.
-        samples = len(runs) * runs[0].production_steps // SAMPLE_STEPS
-        samples *= 10 if point.conditions.method == "green-kubo" else 1
-        which = runs[0].name.rpartition("/")[2] + (f" and {len(runs) - 1} more" if runs[1:] else "")
+        samples = sum(run.production_steps for run in runs) // SAMPLE_STEPS
+        samples *= 10 if conditions.method == "green-kubo" else 1
         resources = used.md_resources(atoms, samples, seconds)
         # GPUMD loses its segment at a time limit, so several must fit in a job.
-        is_segmented = point.conditions.engine == "gpumd" and "runtime" in resources
+        is_segmented = conditions.engine == "gpumd" and "runtime" in resources
         jobs.append(
             Job(
                 runs,
-                f"{point.label}, {which}",
+                _label(hand),
                 device,
                 min(checkpoint_s, resources["runtime"] * 15) if is_segmented else checkpoint_s,
                 threads,
-                atoms * steps,
+                atom_steps,
                 seconds,
                 resources,
-                point.may_be_too_strong,
+                [share.run.name for share in hand if share.point.may_be_too_strong],
             )
         )
     return jobs
+
+
+def _label(hand: list[Share]) -> str:
+    first, points = hand[0], len({share.run.conditions.key for share in hand})
+    more = f" and {len(hand) - 1} more" if hand[1:] else ""
+    label = f"{first.point.label}, {first.run.name.rpartition('/')[2]}{more}"
+    return f"{label}, of {points} points" if points > 1 else label

@@ -95,6 +95,8 @@ def attach(workflow: Any) -> JobView:
         snakemake_hooks.adopt_surviving_jobs(controller)
         snakemake_hooks.keep_slurm_errors(controller)
         snakemake_hooks.end_at_once_on_sigterm()
+    else:
+        workflow.register_resource("local_gpus", machine.gpu_jobs_at_once)
     return controller
 
 
@@ -131,7 +133,8 @@ def _prepare(options: Any, path: Path, out: Path, overrides: dict[str, Any]) -> 
         machine, reason = slurm_machine(study.device, profile / SITE_FILE, dry_run)
     else:
         cores = options.cores if isinstance(options.cores, int) else visible_cores()
-        machine, reason = local_machine(study.device, min(cores, visible_cores()), dry_run)
+        cores, gpu_jobs = min(cores, visible_cores()), snakemake_hooks.gpu_jobs_asked_for(options)
+        machine, reason = local_machine(study.device, cores, dry_run, gpu_jobs)
     controller = Controller(out, machine, study, document, dry_run)
     say(reason)
     if dry_run and not out.is_dir():

@@ -6,6 +6,7 @@ from pathlib import Path
 from mdflow.core.errors import InputError
 from mdflow.core.shipped import shipped_folder
 from mdflow.workflow import slurm
+from mdflow.workflow.cards import visible_cards
 from mdflow.workflow.site import Machine, Site, read_site
 from mdflow.workflow.yamlfile import read_yaml
 
@@ -21,8 +22,13 @@ def find_profile(profile: str, study_folder: Path) -> Path:
     )
 
 
-def local_machine(device: str, cores: int, dry_run: bool) -> tuple[Machine, str]:
-    """The machine, and a sentence on which device was chosen and why."""
+def local_machine(
+    device: str, cores: int, dry_run: bool, gpu_jobs: int | None = None
+) -> tuple[Machine, str]:
+    """The machine, and a sentence on which device was chosen and why.
+
+    `gpu_jobs` may run at once; by default, one on each card.
+    """
     if device == "cpu" or (device == "cuda" and dry_run):
         gpu, reason = device == "cuda", f"Device: {device}, as the study says."
     elif device == "auto" and not find_spec("cupy"):
@@ -32,7 +38,11 @@ def local_machine(device: str, cores: int, dry_run: bool) -> tuple[Machine, str]
 
         backend = select_backend(device, 1)
         gpu, reason = backend.name == "cuda", backend.description
-    return Machine(Site(), False, gpu, cores, 0, 0), reason
+    cards = [] if device == "cpu" else visible_cards()
+    at_once = max(1, min(cores, gpu_jobs or len(cards)))
+    if len(cards) > 1:
+        reason = f"{reason.rstrip('.')}. GPUs here: {len(cards)}. GPU jobs at once: {at_once}."
+    return Machine(Site(), False, gpu, cores, 0, 0, cards, at_once), reason
 
 
 def slurm_machine(device: str, site_file: Path, dry_run: bool) -> tuple[Machine, str]:

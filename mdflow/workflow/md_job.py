@@ -1,4 +1,4 @@
-"""The MD job: take some replicas of one point from wherever they are to their end."""
+"""The MD job: take some runs from wherever they are to their end."""
 
 import math
 import os
@@ -6,7 +6,8 @@ import platform
 import signal
 import time
 import traceback
-from contextlib import ExitStack, suppress
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -22,7 +23,8 @@ from mdflow.core.nep_file import read_nep
 from mdflow.core.progress import Progress
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import BlowUp
-from mdflow.engine import Devices, Simulation
+from mdflow.engine import Devices, ForceField, Simulation
+from mdflow.engine.batching import box_alone, families_for, shared_part
 from mdflow.workflow import properties, protocols
 from mdflow.workflow.cells import build_cell
 from mdflow.workflow.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
@@ -31,6 +33,8 @@ from mdflow.workflow.outcome import record_properties, record_transport
 from mdflow.workflow.points import SAMPLE_STEPS, potential_path
 from mdflow.workflow.run_folder import RunFolder
 from mdflow.workflow.storage import describe_disk_error, try_lock
+
+Batch = dict[RunFolder, Checkpoint]
 
 
 class Interrupted(MdflowError):
@@ -55,9 +59,10 @@ def run_md_job(out: Path, job: Job, threads: int) -> None:
                 for folder in worker.folders:
                     folder.write_log(traceback.format_exc())
             raise MdflowError(_describe(error)) from None
-    failures = [folder.failure() for folder in worker.folders]
-    if causes := [each["cause"] for each in failures if each and not each.get("too_strong")]:
-        raise MdflowError(causes[0])
+    failed = [folder for folder in worker.folders if folder.has_failed()]
+    # Snakemake runs nothing that waits for a failed job, such as a sound point's next round.
+    if _points(failed) == _points(worker.folders):
+        raise MdflowError(failed[0].failure()["cause"])
     (out / job.marker).touch()
 
 
@@ -67,17 +72,26 @@ def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, MdflowError) else f"{type(error).__name__}: {error}"
 
 
-def _likeness(state: Checkpoint) -> tuple[int, list[tuple[str, tuple[int, ...]]]]:
-    return state.step, sorted((name, array.shape) for name, array in state.snapshot.items())
+def _points(folders: list[RunFolder]) -> set[str]:
+    return {folder.run.conditions.key for folder in folders}
+
+
+def _longest(batch: Batch) -> int:
+    return max(folder.run.steps for folder in batch)
 
 
 class _Worker:
     def __init__(self, out: Path, job: Job) -> None:
         self.out, self.job, self.conditions = out, job, job.runs[0].conditions
+        """For what all the runs share: the potential, engine, method and unsampled steps."""
         self.folders = [RunFolder(out, run) for run in job.runs]
         self.potential = out / potential_path(self.conditions.potential_sha256)
         self._failed: list[RunFolder] = []
         self._stop_asked = self._has_nothing_to_save = False
+
+    @property
+    def _is_native(self) -> bool:
+        return self.conditions.engine == "native"
 
     def ask_to_stop(self, *_: Any) -> None:
         self._stop_asked = True
@@ -88,15 +102,20 @@ class _Worker:
         if self._stop_asked:
             raise Interrupted("stopped by a signal, before any MD")
 
-    def say(self, message: str) -> None:
-        for folder in self.folders:
+    def say(self, message: str, folders: Iterable[RunFolder] | None = None) -> None:
+        """To the terminal, and to the logs of these runs; by default, of all."""
+        for folder in self.folders if folders is None else folders:
             folder.write_log(message)
         # The terminal may have gone with a killed controller.
         with suppress(OSError):
             os.write(1, f"{self.job.label}: {message}\n".encode())
 
     def fail(self, folders: list[RunFolder], cause: str, too_strong: bool = False) -> None:
-        self.say(f"{'this force is too strong' if too_strong else 'failed'}. {cause}")
+        verdict = "this force is too strong" if too_strong else "failed"
+        is_one_of_many = len(folders) == 1 < len(self.folders)
+        self.say(
+            f"{f'{folders[0].run.name}: ' if is_one_of_many else ''}{verdict}. {cause}", folders
+        )
         self._failed += folders
         for folder in folders:
             folder.set_failure(cause, too_strong=too_strong)
@@ -140,34 +159,99 @@ class _Worker:
             self.device = self.backend.name, self.backend.description
         self.say(self.device[1])
         while folders := self.unfinished():
-            states = {folder: self._load(folder) for folder in folders}
-            # Only replicas that are at the same step, with the same arrays, can share a batch.
-            first = min(map(_likeness, states.values()))
-            batch = {folder: state for folder, state in states.items() if _likeness(state) == first}
-            if self.job.runs[0].steps:
-                self._simulate(batch, first[0])
-            else:
-                self._minimise(folders[0], states[folders[0]])
+            if states := self._load_all(folders):
+                self._take_on(self._next_batch(states))
+
+    @contextmanager
+    def _failing_alone(self, folder: RunFolder) -> Iterator[None]:
+        """What is wrong with one run does not stop the others."""
+        try:
+            yield
+        except Interrupted:
+            raise
+        except MdflowError as error:
+            self.fail([folder], str(error))
+
+    def _load_all(self, folders: Iterable[RunFolder]) -> Batch:
+        states = {}
+        for folder in folders:
+            with self._failing_alone(folder):
+                states[folder] = self._load(folder)
+        return states
+
+    def _next_batch(self, states: Batch) -> Batch:
+        """The run that is furthest behind, with all that can step beside it."""
+        first = min(states, key=lambda folder: states[folder].step)
+        if len(states) == 1 or not first.run.steps:
+            return {first: states[first]}
+        likeness = {folder: self._likeness(folder, state) for folder, state in states.items()}
+        batch = {f: state for f, state in states.items() if likeness[f] == likeness[first]}
+        # Together they may have more elements than a family of kernels can hold.
+        while self._families(batch.values()) != self._families([states[first]]):
+            batch.popitem()
+        return batch
+
+    def _likeness(self, folder: RunFolder, state: Checkpoint) -> Hashable:
+        """Equal for runs that give the same numbers together as alone."""
+        return (
+            state.step,
+            frozenset((name, array.shape) for name, array in state.snapshot.items()),
+            shared_part(self._protocol(folder, state, 0)),
+            self._box(state),
+            self._families([state]),
+            state.segments[-1]["kernel_family"],
+            tuple(state.snapshot.get("family", ())),
+        )
+
+    def _box(self, state: Checkpoint) -> tuple[float, ...]:
+        if state.snapshot:
+            return tuple(state.snapshot["span"])
+        return box_alone(state.start, self.model, self.backend)
+
+    def _families(self, states: Iterable[Checkpoint]) -> frozenset[str]:
+        return families_for([state.start for state in states], self.model, self.backend)
+
+    def _take_on(self, batch: Batch) -> None:
+        """If a batch meets an error, its runs go through the same phase one by one."""
+        if len(batch) == 1:
+            ((folder, state),) = batch.items()
+            with self._failing_alone(folder):
+                if folder.run.steps:
+                    self._simulate(batch, state.step)
+                else:
+                    self._minimise(folder, state)
+            return
+        try:
+            self._simulate(batch, next(iter(batch.values())).step)
+        except Interrupted:
+            raise
+        except (MdflowError, MemoryError) as error:
+            self.say(f"going on one run at a time, after this: {_describe(error)}", batch)
+            for folder, state in self._load_all(f for f in self.unfinished() if f in batch).items():
+                self._take_on({folder: state})
 
     def _minimise(self, folder: RunFolder, state: Checkpoint) -> None:
         """At 0 K there is no checkpoint to write, so a signal ends the job at once."""
         self._has_nothing_to_save = True
         try:
             self._stop_if_asked()
+            field = ForceField(self.model, [state.start], self.backend)
+            state.segments[-1]["kernel_family"] = field.variant.family
             record_properties(folder, state, None, self.model, self.backend)
         finally:
             self._has_nothing_to_save = False
 
     def _load(self, folder: RunFolder) -> Checkpoint:
-        state = read_checkpoint(folder.path, self.say)
+        state = read_checkpoint(folder.path, lambda message: self.say(message, [folder]))
         if state is None:
             built = build_cell(self.out, folder.run, self._stop_if_asked)
-            state = Checkpoint(0, protocols.with_groups(self.conditions, built), {}, [])
+            state = Checkpoint(0, protocols.with_groups(folder.run.conditions, built), {}, [])
         segment = {
             "first_step": state.step,
             "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             "device": self.device[0],
             "device_description": self.device[1],
+            "kernel_family": state.family_on(self.device[0]) if self._is_native else None,
             "platform": platform.platform(),
             "slurm_job": os.environ.get("SLURM_JOB_ID"),
             "versions": {"mdflow": __version__, "python": platform.python_version()}
@@ -183,41 +267,44 @@ class _Worker:
             return self.conditions.method
         return "production" if step > run.unsampled_steps else "equilibration"
 
-    def _protocol(self, state: Checkpoint, relaxing: bool) -> Protocol:
-        if relaxing:
-            return protocols.relaxation(self.conditions, state.start)
-        if not self.conditions.measures_kappa:
-            return protocols.experiment(self.conditions, state.start)
-        run = self.job.runs[0]
-        reached = math.ceil((state.step - run.unsampled_steps) / SAMPLE_STEPS) * SAMPLE_STEPS
-        steps = max(run.production_steps, reached)
-        return protocols.transport(self.conditions, steps, state.start.groups is not None)
+    def _protocol(self, folder: RunFolder, state: Checkpoint, production_steps: int) -> Protocol:
+        conditions = folder.run.conditions
+        if state.step < conditions.relaxation_steps:
+            return protocols.relaxation(conditions, state.start)
+        if not conditions.measures_kappa:
+            return protocols.experiment(conditions, state.start)
+        reached = math.ceil((state.step - folder.run.unsampled_steps) / SAMPLE_STEPS) * SAMPLE_STEPS
+        steps = max(production_steps, reached)
+        return protocols.transport(conditions, steps, state.start.groups is not None)
 
-    def _simulation(self, batch: dict[RunFolder, Checkpoint], relaxing: bool) -> Any:
-        """The native engine, or GPUMD behind the same interface."""
-        states = list(batch.values())
+    def _simulation(self, batch: Batch, relaxing: bool) -> Any:
+        """The native engine, or GPUMD behind the same interface. It ends with the shortest run."""
+        states, steps = list(batch.values()), min(f.run.production_steps for f in batch)
         seeds = [folder.run.seeds["relaxation" if relaxing else "production"] for folder in batch]
-        self.protocol = self._protocol(states[0], relaxing)
-        given = [state.start for state in states], self.model, self.protocol, seeds
-        if self.conditions.engine == "native":
-            return Simulation(*given, self.backend)
+        self.protocols = [self._protocol(folder, state, steps) for folder, state in batch.items()]
+        given = [state.start for state in states], self.model
+        if self._is_native:
+            family = states[0].segments[-1]["kernel_family"]
+            return Simulation(*given, self.protocols, seeds, self.backend, family)
         from mdflow.gpumd.simulation import GpumdSimulation
 
         return GpumdSimulation(
             *given,
+            self.protocols[0],
+            seeds,
             binary=self.binary,
             folder=next(iter(batch)).path / "gpumd",
             should_stop=lambda: self._stop_asked,
             segment_s=self.job.checkpoint_s,
         )
 
-    def _simulate(self, batch: dict[RunFolder, Checkpoint], step: int) -> None:
+    def _simulate(self, batch: Batch, step: int) -> None:
         """Finish the relaxation, or else the measurement."""
         relaxing, states = step < self.conditions.relaxation_steps, list(batch.values())
         simulation = self._simulation(batch, relaxing)
         if names := states[0].snapshot:
             simulation.restore({n: np.stack([s.snapshot[n] for s in states]) for n in names})
-            self.say(f"going on from the checkpoint at step {step} of {self.job.runs[0].steps}")
+            self.say(f"going on from the checkpoint at step {step} of {_longest(batch)}", batch)
         first_step = step - simulation.steps_done
         try:
             self._advance(simulation, batch, step, relaxing)
@@ -226,7 +313,7 @@ class _Worker:
             frame = folder.path / "last_good_frame.xyz"
             write_system(frame, blow_up.last_good_frame)
             result = simulation.results()[blow_up.replica]
-            in_last_stage = not relaxing and len(result.stages) == len(self.protocol.stages)
+            in_last_stage = not relaxing and len(result.stages) == len(self.protocols[0].stages)
             if in_last_stage and properties.may_break(self.conditions.method):
                 result = replace(result, final=blow_up.last_good_frame)
                 record_properties(folder, batch[folder], result, self.model, self.backend)
@@ -236,23 +323,21 @@ class _Worker:
                 [folder],
                 f"In {phase}, {str(blow_up).rstrip('.')}. "
                 f"The last good frame is {frame.relative_to(self.out)}.",
-                too_strong=self.job.may_be_too_strong and not relaxing,
+                too_strong=folder.run.name in self.job.on_trial and not relaxing,
             )
 
-    def _advance(
-        self, simulation: Simulation, batch: dict[RunFolder, Checkpoint], step: int, relaxing: bool
-    ) -> None:
-        run, first_step = self.job.runs[0], step - simulation.steps_done
+    def _advance(self, simulation: Simulation, batch: Batch, step: int, relaxing: bool) -> None:
+        atoms, first_step = self.job.runs[0].atoms * len(batch), step - simulation.steps_done
         saved_step, saved_at = step, time.monotonic()
         # GPUMD comes back once a segment, and each is worth keeping.
-        checkpoint_s = self.job.checkpoint_s if self.conditions.engine == "native" else 0.0
+        checkpoint_s = self.job.checkpoint_s if self._is_native else 0.0
 
         def report(message: str) -> None:
-            self.say(message)
+            self.say(message, batch)
             for folder in batch:
                 folder.set_progress(step, saved_step, progress.steps_per_s)
 
-        progress = Progress(max(run.steps, step), run.atoms * len(batch), report, every_s=15)
+        progress = Progress(max(_longest(batch), step), atoms, report, every_s=15)
         while True:
             if not (simulation.finished or self._stop_asked):
                 simulation.advance(progress.next_steps())
@@ -272,14 +357,16 @@ class _Worker:
                 self.say(f"stopped by a signal, with a checkpoint at step {step}")
                 raise Interrupted(f"stopped by a signal at step {step}")
 
-    def _save(
-        self, simulation: Simulation, batch: dict[RunFolder, Checkpoint], step: int, relaxing: bool
-    ) -> None:
+    def _save(self, simulation: Simulation, batch: Batch, step: int, relaxing: bool) -> None:
         snapshot, results = simulation.snapshot(), simulation.results()
+        if len(batch) > 1 and tuple(snapshot["span"][0]) != self._box(next(iter(batch.values()))):
+            raise MdflowError("one cell has shrunk, and the others would round differently with it")
         for index, (folder, state) in enumerate(batch.items()):
             # GPUMD tells its version only by running.
             if gpumd_version := getattr(simulation, "version", None):
                 state.segments[-1]["versions"]["GPUMD"] = gpumd_version
+            if self._is_native:
+                state.segments[-1]["kernel_family"] = simulation.family
             if relaxing and simulation.finished:
                 state = replace(state, start=protocols.at_mean_cell(results[index]), snapshot={})
             else:
@@ -287,7 +374,7 @@ class _Worker:
             write_checkpoint(folder.path, replace(state, step=step))
             if self.conditions.measures_kappa and step > folder.run.unsampled_steps:
                 record_transport(
-                    folder, state, self.protocol.stages[-1], results[index], self.model
+                    folder, state, self.protocols[index].stages[-1], results[index], self.model
                 )
             elif simulation.finished and not relaxing:
                 record_properties(folder, state, results[index], self.model, self.backend)

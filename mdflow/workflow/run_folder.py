@@ -43,6 +43,10 @@ class RunFolder:
         """`cause`, and `log` relative to the results; nothing unless the run has failed."""
         return read_json(self.path / "failure.json")
 
+    def has_failed(self) -> bool:
+        """A force that was on trial and proved too strong is an answer, and not a failure."""
+        return bool(failure := self.failure()) and not failure.get("too_strong")
+
     def set_failure(self, cause: str, log: Path | None = None, too_strong: bool = False) -> None:
         """`too_strong` tells the search for a driving force to pass over this one."""
         where = str((log or self.log).relative_to(self.out))

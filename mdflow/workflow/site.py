@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -70,6 +71,10 @@ class Machine:
     cpu_minutes: int
     """The longest that one job may ask for."""
     gpu_minutes: int
+    cards: Sequence[str] = ()
+    """The GPUs that local jobs share out, as CUDA_VISIBLE_DEVICES names them."""
+    gpu_jobs_at_once: int = 1
+    """Locally. How many SLURM will run at once is not known."""
 
     def threads_for(self, atoms: int, jobs: int) -> int:
         """A local machine's cores are shared out; small cells cannot keep many busy."""

@@ -24,6 +24,12 @@ def drop_chatter() -> None:
     logger.addFilter(lambda record: not str(record.msg).startswith(_CHATTER))
 
 
+def gpu_jobs_asked_for(options: Any) -> int | None:
+    """The resource `local_gpus`, if the profile or the command line sets it."""
+    asked = (options.resources or {}).get("local_gpus")
+    return None if asked is None else int(asked.value)
+
+
 def hide_study_from_jobs(workflow: Any) -> None:
     """Snakemake would load the study file again in each job, while the user may be editing it."""
     workflow.config_settings.configfiles = []

@@ -2,9 +2,15 @@
 
 from pathlib import Path
 
+from mdflow.workflow.cards import own_card
+
 
 def run_task(name: str, arguments: list[str], threads: int) -> None:
-    out = Path.cwd()
+    with own_card(out := Path.cwd()):
+        _run_task(out, name, arguments, threads)
+
+
+def _run_task(out: Path, name: str, arguments: list[str], threads: int) -> None:
     if name == "md":
         from mdflow.workflow.jobs import read_job
         from mdflow.workflow.md_job import run_md_job

@@ -134,12 +134,18 @@ def test_replicas_that_fit_share_a_job_with_the_same_numbers(folder, tmp_path):
     assert samples(together) == samples(run_here(shared.parent, replicas=3, production_ps=0.6))
 
 
+def overwrite_a_velocity(data):
+    """An archive also has bytes that nothing reads."""
+    place = data.find(b"engine/velocities") + 500
+    return data[:place] + b"xx" + data[place + 2 :]
+
+
 @pytest.mark.parametrize(
     ("damaged", "step"), [(["checkpoint.npz"], 100), (["checkpoint.npz", "checkpoint.p*"], 0)]
 )
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: data[: len(data) // 2], lambda data: b"", lambda d: d[:5000] + b"xx" + d[5002:]],
+    [lambda data: data[: len(data) // 2], lambda data: b"", overwrite_a_velocity],
 )
 def test_a_damaged_checkpoint_falls_back(folder, finished, damaged, step, damage):
     (run,) = folder.glob("results/runs/*/*")
