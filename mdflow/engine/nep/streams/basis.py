@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, traced
+from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.nep.physics import doubled, radial
 from mdflow.engine.nep.tiles.arrays import Scratch, Weights
 from mdflow.engine.nep.tiles.radial import inverse_of
@@ -17,10 +17,13 @@ from mdflow.engine.nep.tiles.tile import Tile, kept_places, no_sums, row_of, run
 
 @traced
 def _prepare(scratch: Any, place: Any, inverse_cutoff: Any, factors: Any, index: Any) -> None:
-    """Take the squared distance to the distance, and note the two numbers that the sums need."""
-    scratch.pair_distances[place] = distance = np.sqrt(scratch.pair_distances[place])
+    """Take the root of two entries' squared distances, and note what their sums need."""
+    distance = np.sqrt(lanes.side_by_side(*run_of(scratch.pair_distances, place, 2)))
     w = radial.depth(distance, inverse_cutoff)
-    factors[2 * index], factors[2 * index + 1] = doubled.argument(w), radial.cutoff_function(w * w)
+    found = map(lanes.halves, (distance, doubled.argument(w), radial.cutoff_function(w * w)))
+    for k, (distance, argument, cutoff_function) in enumerate(zip(*found, strict=True)):
+        scratch.pair_distances[place + k] = distance
+        factors[2 * (index + k)], factors[2 * (index + k) + 1] = argument, cutoff_function
 
 
 def _every_other_sum(terms: int, parity: int) -> Any:
@@ -56,7 +59,7 @@ def basis_pass(terms: int) -> Any:
         for kind in range(len(tile.counts)):
             inverse_cutoff = inverse_of(nep.radial_cutoff[tile.kind, kind])
             places = kept_places(tile, scratch, kind)
-            for place in places:
+            for place in range(places.start, places.stop, 2):
                 _prepare(scratch, place, inverse_cutoff, factors, place - places.start)
             sum_even(tile, scratch, kind, factors, places.stop - places.start)
             sum_odd(tile, scratch, kind, factors, places.stop - places.start)
