@@ -8,7 +8,7 @@ import numpy as np
 from mdflow.engine.backend import upload
 from mdflow.engine.jit.lanes import QUARTERS
 from mdflow.engine.neighbour_list import NeighbourList
-from mdflow.engine.nep.streams import basis, expansion, horizon, pairs, radial_forces
+from mdflow.engine.nep.streams import basis, expansion, horizon, moments, pairs, radial_forces
 from mdflow.engine.nep.streams.arrays import Horizon, Streams
 from mdflow.engine.nep.streams.weighing import weighing
 from mdflow.engine.nep.streams.weights import stream_weights
@@ -51,6 +51,7 @@ class StreamFamily(TileFamily):
             return passes
         return passes._replace(
             expansion=expansion.expansion_pass(shape.angular_terms, functions, l_max),
+            invariants=moments.invariant_pass(functions, l_max, shape.couplings),
             angular_forces=angular.force_pass(l_max, weighing(functions, l_max)),
         )
 
