@@ -36,16 +36,15 @@ def expansion_pass(terms: int, functions: int, l_max: int) -> Any:
         scratch.harmonics[index, : harmonic_count(l_max)] = harmonics(unit, l_max)
 
     @traced
-    def contract(found: Any, coefficients: Any, choice: Any, basis: Any) -> None:
+    def contract(found: Any, coefficients: Any, choice: Any, basis: Any, first: Any) -> None:
         table = lanes.known_rows(coefficients, WINDOW)
-        for first in range(0, functions, block):
-            ns = range(first, min(first + block, functions))
-            sums: Any = np.zeros((len(ns), 2), object)
-            for k in range(terms):
-                term = run_of(basis, 2 * k, 2)
-                for row, n in zip(sums, ns, strict=True):
-                    row += lanes.pick_of_four(table[n * terms + k], choice) * term
-            found[2 * first : 2 * ns.stop] = sums.ravel()
+        sums: Any = np.zeros((block, 2), object)
+        for k in range(terms):
+            term = run_of(basis, 2 * k, 2)
+            for n, row in enumerate(sums):
+                row += lanes.pick_of_four(table[first * terms + (n * terms + k)], choice) * term
+        for k, total in enumerate(sums.ravel()):
+            found[2 * first + k] = total
 
     @traced
     def merge(scratch: Any, index: Any, spare: Any) -> None:
@@ -67,7 +66,8 @@ def expansion_pass(terms: int, functions: int, l_max: int) -> Any:
             while window <= highest:
                 choice = _choice(scratch, index, window)
                 found = row_of(scratch.functions, target)
-                contract(found, row_of(of_centre, window), choice, basis)
+                for first in range(0, functions, block):
+                    contract(found, row_of(of_centre, window), choice, basis, first)
                 if target != index:
                     merge(scratch, index, target)
                 window, target = window + WINDOW, pairs

@@ -39,13 +39,13 @@ class StreamFamily(TileFamily):
         return Bound([near.bind_ordering_by_first_frame(), survey], forces, arrays.sums)
 
     def _own_passes(self) -> Passes:
-        shape, radial_functions = self._shape, len(self._model.c_radial)
+        shape = self._shape
         terms, functions, l_max = shape.radial_terms, shape.angular_functions, shape.l_max
         angular_descriptors = functions * (l_max + len(shape.couplings))
         passes = force_passes(shape)._replace(
             pairs=pairs.measure_pairs,
             radial_basis=basis.basis_pass(terms),
-            radial_forces=radial_forces.force_pass(terms, radial_functions, angular_descriptors),
+            radial_forces=radial_forces.force_pass(terms, angular_descriptors),
         )
         if not l_max:
             return passes

@@ -7,6 +7,7 @@ import numpy as np
 
 from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.nep.physics import doubled, radial
+from mdflow.engine.nep.streams.weights import series_block
 from mdflow.engine.nep.tiles.arrays import Scratch, Weights
 from mdflow.engine.nep.tiles.radial import inverse_of
 from mdflow.engine.nep.tiles.tile import (
@@ -16,12 +17,13 @@ from mdflow.engine.nep.tiles.tile import (
     kept_pair,
     kept_places,
     no_reaction,
+    no_sums,
     row_of,
+    run_of,
     send_other_rows,
     settle,
+    store_run,
 )
-
-_MOST_SUMS = 10
 
 
 @traced
@@ -38,22 +40,26 @@ def _send(tile: Any, pair: Any, force: Any, reaction: Any) -> Reaction:
 
 
 @cache
-def force_pass(terms: int, functions: int, angular_descriptors: int) -> Any:
+def force_pass(terms: int, angular_descriptors: int) -> Any:
     length = terms + radial.SLOPE_EXTRA_TERMS
-    blocks = -(-length // _MOST_SUMS)
+    size = series_block(length)
+    each_sum = (0,) * size
 
     @traced
-    def fold(nep: Any, tile: Any, scratch: Any, kind: Any, series: Any) -> None:
+    def add_function(
+        sums: Any, nep: Any, tile: Any, scratch: Any, kind: Any, n: Any, first: Any
+    ) -> Any:
+        slope = tile.scale * scratch.descriptors[angular_descriptors + n]
+        return sums + slope * run_of(nep.radial_slope[tile.kind, kind, n], first, size)
+
+    @device
+    def fold(nep: Weights, tile: Tile, scratch: Scratch, kind: int, series: Any) -> None:
         """The series of −∂U/∂r, in counts, divided by the depth w."""
-        coefficients = lanes.known_rows(nep.radial_slope[tile.kind, kind], length)
-        for block in np.array_split(range(length), blocks):
-            first, end = int(block[0]), int(block[-1]) + 1
-            sums: Any = 0
-            for n in range(functions):
-                sums = (
-                    sums + scratch.descriptors[angular_descriptors + n] * coefficients[n, first:end]
-                )
-            series[first:end] = tile.scale * sums
+        for first in range(0, length, size):
+            sums = no_sums(tile, each_sum)
+            for n in range(nep.radial_slope.shape[2]):
+                sums = add_function(sums, nep, tile, scratch, kind, n, first)
+            store_run(series, first, sums)
 
     @traced
     def weigh(scratch: Any, place: Any, series: Any, inverse_cutoff: Any, reaction: Any) -> Any:

@@ -4,11 +4,17 @@ import numpy as np
 
 from mdflow.core.nep import NepModel
 from mdflow.engine.nep.physics import doubled, radial
+from mdflow.engine.nep.tiles.angular import padded_functions
 from mdflow.engine.nep.tiles.arrays import Weights
 from mdflow.engine.nep.tiles.weights import host_weights, in_blocks
 
 WINDOW = 4
 """Consecutive kinds among which a lane picks at once."""
+
+
+def series_block(terms: int) -> int:
+    """How many terms of a radial series are summed at once: even shares of at most twelve."""
+    return -(-terms // -(-terms // 12))
 
 
 def stream_weights(model: NepModel) -> Weights:
@@ -20,11 +26,15 @@ def stream_weights(model: NepModel) -> Weights:
     weights, kinds = host_weights(model), len(model.elements)
     c_radial, c_angular = (c.transpose(2, 3, 0, 1) for c in (model.c_radial, model.c_angular))
     summed = _doubled(radial.product_coefficients(c_radial)).swapaxes(2, 3)
-    angular = radial.chebyshev_coefficients(c_angular).reshape(kinds, kinds, -1)
-    padded = np.pad(angular, [(0, 0), (0, WINDOW - 1), (0, 0)])
+    slopes = _doubled(weights.radial_slope) * (2 / weights.radial_cutoff[..., None, None])
+    spare_terms = -slopes.shape[-1] % series_block(slopes.shape[-1])
+    spare_functions = padded_functions(c_angular.shape[2]) - c_angular.shape[2]
+    padding = [(0, 0), (0, WINDOW - 1), (0, spare_functions), (0, 0)]
+    padded = np.pad(radial.chebyshev_coefficients(c_angular), padding)
+    padded = padded.reshape(*padded.shape[:2], -1)
     return weights._replace(
         radial=in_blocks(summed.reshape(kinds, -1, summed.shape[-1])),
-        radial_slope=_doubled(weights.radial_slope) * (2 / weights.radial_cutoff[..., None, None]),
+        radial_slope=np.pad(slopes, [(0, 0)] * 3 + [(0, spare_terms)]),
         angular=np.lib.stride_tricks.sliding_window_view(padded, WINDOW, axis=1),
     )
 
