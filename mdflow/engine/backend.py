@@ -37,6 +37,11 @@ class Backend(Protocol):
     def scratch_tiles(self, tiles: int) -> int:
         """How many of these tiles are worked on at once."""
 
+    def fuse(self, first: Any, second: Any) -> Any:
+        """For `bind`: two kernels of the same three arrays, in one launch. On each item, the second
+        may need only what the first did for that item.
+        """
+
     def bind(
         self, kernel: Any, replicas: int, items: int, *arrays: Any, heavy: bool = False
     ) -> Launch:

@@ -113,11 +113,13 @@ class Stepper:
             self._first_half.append(backend.bind(barostats.strain_cell, *each_cell))
         if any(self.stretch):
             self._first_half.append(backend.bind(barostats.stretch_cell, *each_cell, self.stretch))
-        self._first_half.append(backend.bind(verlet.first_half, *each_atom, anchors, rows))
+        move = backend.fuse(verlet.first_half, verlet.place)
+        self._first_half.append(backend.bind(move, *each_atom, anchors, rows))
         self._place, *forces, collect = field.launches
         if settings.driven:
+            summing = backend.fuse(verlet.collect, verlet.sum_drive)
             collect = backend.bind_totalling(
-                verlet.collect_with_drive, verlet.average_drive, *each_atom, rows, field.bound.sums
+                summing, verlet.average_drive, *each_atom, rows, field.bound.sums
             )
         self._forces = [*forces, collect]
         baths = self.baths or self._no_baths

@@ -24,7 +24,7 @@ ATOMIC = (
     "send_angular_forces",
     "send_radial_forces",
     "second_half",
-    "collect_with_drive",
+    "collect_and_sum_drive",
 )
 
 

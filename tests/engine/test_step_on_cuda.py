@@ -45,8 +45,8 @@ def test_a_step_has_fewer_than_ten_launches_and_few_atomics_for_its_totals():
     simulation.advance(16)
     assert counts["correlate"].launches == 4
     assert sum(each.launches for each in counts.values()) / 16 == 9.5
-    atomics = counts["collect_with_drive"].global_atomics + counts["second_half"].global_atomics
-    assert atomics / 16 / len(CRYSTAL) < 2
+    atomics = counts["collect_and_sum_drive"].global_atomics + counts["second_half"].global_atomics
+    assert 0 < atomics / 16 / len(CRYSTAL) < 2
 
 
 @emulated_only
@@ -87,7 +87,7 @@ def test_a_stale_list_costs_no_atom_its_kick_and_needs_no_new_binding(reverse, m
     assert len(outcomes) > 2 and not any(outcomes)
     assert captures and len(captures) == len(set(captures))
     # A short-lived list keeps the blocks short, so that few steps are launched in vain.
-    assert driver.counts["first_half"].launches - 32 < 8 * len(outcomes)
+    assert 0 < driver.counts["first_half_and_place"].launches - 32 < 8 * len(outcomes)
     assert np.array_equal([*map(numbers_of, found)], [*map(numbers_of, expected)])
 
 

@@ -60,11 +60,17 @@ class CpuBackend:
     def _threads_for(self, items: int, grain: _Grain) -> int:
         return min(self.threads, -(-items // grain.worth_a_thread))
 
+    def fuse(self, first: Any, second: Any) -> Any:
+        # Each takes a whole chunk in turn, since a core overlaps the items of a short loop better.
+        return first, second
+
     def bind(
         self, kernel: Any, replicas: int, items: int, *arrays: Any, heavy: bool = False
     ) -> Launch:
-        call = Call(item_loop(kernel), Arguments(Items(items, arrays)))
-        return self._program([call], replicas * items, _HEAVY if heavy else _LIGHT)
+        arguments = Arguments(Items(items, arrays))
+        kernels = kernel if isinstance(kernel, tuple) else (kernel,)
+        calls = [Call(item_loop(each), arguments) for each in kernels]
+        return self._program(calls, replicas * items, _HEAVY if heavy else _LIGHT)
 
     def bind_totalling(
         self, kernel: Any, then: Any, replicas: int, items: int, *arrays: Any

@@ -9,6 +9,7 @@ from mdflow.engine.backend import Launch
 from mdflow.engine.cuda import tuner
 from mdflow.engine.cuda.card import Card, Kernel, Replay
 from mdflow.engine.cuda.threads import (
+    in_turn,
     item_thread,
     lane_by_lane,
     pass_thread,
@@ -53,6 +54,9 @@ class CudaBackend:
         self, function: Any, threads: int, copies: int, block: int, *arguments: Any
     ) -> Kernel:
         return self.card.bind(function, (-(-threads // block), copies), block, *arguments)
+
+    def fuse(self, first: Any, second: Any) -> Any:
+        return in_turn(first, second)
 
     def bind(
         self, kernel: Any, replicas: int, items: int, *arrays: Any, heavy: bool = False

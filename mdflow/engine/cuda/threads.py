@@ -53,6 +53,16 @@ def totalling_thread(kernel: Any, then: Any) -> Any:
 
 
 @cache
+def in_turn(first: Any, second: Any) -> Any:
+    def both(replica: int, item: int, worker: int, a: Any, b: Any, c: Any) -> None:
+        first(replica, item, worker, a, b, c)
+        second(replica, item, worker, a, b, c)
+
+    both.__name__ = f"{first.__name__}_and_{second.__name__}"
+    return device(both)
+
+
+@cache
 def lane_by_lane(kernel: Any) -> Any:
     """Turn a kernel of (tile, lane, three arrays) into one of items."""
 

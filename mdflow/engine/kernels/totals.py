@@ -1,37 +1,34 @@
 """Sums over a replica's atoms. They are kept as integers, so they do not depend on the order."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mdflow.engine.jit import device, traced
 from mdflow.engine.jit.totals import add_to_totals
-from mdflow.engine.jit.values import FLOAT64, INT64, Value, convert
+from mdflow.engine.jit.values import FLOAT64, INT64, convert
 from mdflow.engine.kernels.state import TOTAL_SCALE, Control
 
 
-def in_counts(values: Iterable[Any]) -> list[Value]:
-    return [convert(value * TOTAL_SCALE, INT64) for value in values]
-
-
 class Totalling(NamedTuple):
-    no_share: Any
-    """() → the counts of an atom that takes no part."""
     add: Any
-    """(control, worker, replica, counts). On a GPU, every lane of the warp must call it."""
+    """(replica, atom, worker, md, has_share). On a GPU, every lane of the warp must call it."""
     gather: Any
     """(control, replica): move the totals to `control.gathered`, and clear them."""
 
 
-def totalling(first: int, end: int) -> Totalling:
-    """The functions for this range of a replica's totals."""
+def totalling(first: int, end: int, share_of: Callable[[Any, Any, Any], Any]) -> Totalling:
+    """For this range of a replica's totals. `share_of` gives them for (replica, atom, md)."""
 
     @traced
-    def no_share() -> Any:
-        return in_counts([0] * (end - first))
+    def add(replica: Any, atom: Any, worker: Any, md: Any, has_share: Any) -> None:
+        def counts() -> Any:
+            return [convert(value * TOTAL_SCALE, INT64) for value in share_of(replica, atom, md)]
+
+        add_to_totals(md.control.totals[worker, replica], range(first, end), has_share, counts)
 
     @traced
-    def add(control: Any, worker: Any, replica: Any, counts: Any) -> None:
-        add_to_totals(control.totals[worker, replica], first, counts)
+    def no_counts() -> Any:
+        return [convert(0, INT64)] * (end - first)
 
     @traced
     def with_copy(counts: Any, control: Any, copy: Any, replica: Any) -> Any:
@@ -48,11 +45,11 @@ def totalling(first: int, end: int) -> Totalling:
 
     @device
     def gather(control: Control, replica: int) -> None:
-        counts = no_share()
+        counts = no_counts()
         for copy in range(len(control.totals)):
             counts = with_copy(counts, control, copy, replica)
         keep(control, replica, counts)
         for copy in range(len(control.totals)):
             clear(control, copy, replica)
 
-    return Totalling(no_share, add, gather)
+    return Totalling(add, gather)

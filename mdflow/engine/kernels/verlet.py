@@ -22,13 +22,10 @@ from mdflow.engine.kernels.arrays import (
 from mdflow.engine.kernels.geometry import collect_atom, place_atom
 from mdflow.engine.kernels.state import LANGEVIN, VOIGT, Baths, Dynamics
 from mdflow.engine.kernels.thermostats import apply_langevin, target_kT
-from mdflow.engine.kernels.totals import in_counts, totalling
+from mdflow.engine.kernels.totals import totalling
 
 MAX_STEP_A = 0.5
 """No atom of a sound run moves this far in one step."""
-
-_no_drive, _add_drive, _gather_drive = totalling(state.DRIVE, state.POTENTIAL)
-_no_measures, _add_measures, gather_measures = totalling(state.POTENTIAL, state.TOTALS)
 
 
 def _drive_on(replica: Any, atom: Any, md: Any) -> Any:
@@ -59,14 +56,17 @@ def _kick_and_drift(replica: Any, atom: Any, md: Any) -> None:
 def first_half(
     replica: int, atom: int, worker: int, md: Dynamics, anchors: Anchors, rows: Rows
 ) -> None:
-    """Move the atom, and place it for the forces.
+    """`place` shares its launch, so another atom may already have found the list stale.
 
-    Another atom of this same launch may have found the list stale. Every atom must move all the
-    same, so only `is_halted` tells that the list went stale in an earlier step.
+    Every atom must move all the same. Only `is_halted` tells of a list that went stale earlier.
     """
     if md.box.alarm[0] in (CALM, STALE_LIST) and not md.control.is_halted[replica]:
         _kick_and_drift(replica, atom, md)
-        place_atom(replica, atom, worker, md.atoms, md.box, anchors, rows)
+
+
+@device
+def place(replica: int, atom: int, worker: int, md: Dynamics, anchors: Anchors, rows: Rows) -> None:
+    place_atom(replica, atom, worker, md.atoms, md.box, anchors, rows)
 
 
 @device
@@ -75,21 +75,19 @@ def _goes_on(atom: int, md: Dynamics) -> bool:
     return atom < md.motion.masses.shape[1] and md.box.alarm[0] == CALM
 
 
-@traced
-def _drive_counts(replica: Any, atom: Any, md: Any) -> Any:
-    return in_counts(_drive_on(replica, atom, md))
+@device
+def collect(replica: int, atom: int, worker: int, md: Dynamics, rows: Rows, sums: Sums) -> None:
+    if _goes_on(atom, md):
+        collect_atom(replica, atom, worker, md.atoms, md.box, rows, sums)
+
+
+_add_drive, _gather_drive = totalling(state.DRIVE, state.POTENTIAL, _drive_on)
 
 
 @device
-def collect_with_drive(
-    replica: int, atom: int, worker: int, md: Dynamics, rows: Rows, sums: Sums
-) -> None:
-    counts = _no_drive()
-    if _goes_on(atom, md):
-        collect_atom(replica, atom, worker, md.atoms, md.box, rows, sums)
-        if md.motion.mobilities[replica, atom] > 0:
-            counts = _drive_counts(replica, atom, md)
-    _add_drive(md.control, worker, replica, counts)
+def sum_drive(replica: int, atom: int, worker: int, md: Dynamics, rows: Rows, sums: Sums) -> None:
+    moves = _goes_on(atom, md) and md.motion.mobilities[replica, atom] > 0
+    _add_drive(replica, atom, worker, md, moves)
 
 
 @traced
@@ -137,26 +135,29 @@ def _add_noise(replica: int, atom: int, md: Dynamics, baths: Baths) -> None:
         baths.given[replica, atom] += _kinetic(replica, atom, motion) - before
 
 
-@traced
-def _measure(replica: Any, atom: Any, atoms: Any, motion: Any) -> Any:
+def _measure(replica: Any, atom: Any, md: Any) -> Any:
     """In the order of the totals, from POTENTIAL on."""
+    atoms, motion = md.atoms, md.motion
     velocity, virial = motion.velocities[replica, atom, :3], atoms.virials[replica, atom, :3, :3]
     momentum = motion.masses[replica, atom] * velocity
     kinetic = [momentum[a] * velocity[b] for a, b in VOIGT]
     stress, heat = [virial[a, b] for a, b in VOIGT], np.ravel(virial * velocity)
-    return in_counts([atoms.energies[replica, atom], *momentum, *kinetic, *stress, *heat])
+    return [atoms.energies[replica, atom], *momentum, *kinetic, *stress, *heat]
+
+
+_add_measures, gather_measures = totalling(state.POTENTIAL, state.TOTALS, _measure)
 
 
 @device
 def second_half(
     replica: int, atom: int, worker: int, md: Dynamics, baths: Baths, whole_virial: Array
 ) -> None:
-    counts = _no_measures()
+    is_sound = False
     if _goes_on(atom, md):
-        if _kick(replica, atom, md):
+        is_sound = _kick(replica, atom, md)
+        if is_sound:
             _add_noise(replica, atom, md, baths)
-            counts = _measure(replica, atom, md.atoms, md.motion)
         else:
             culprit = replica * md.motion.masses.shape[1] + atom
             md.box.alarm[0] = RUNAWAY_ATOM + ALARM_KINDS * culprit
-    _add_measures(md.control, worker, replica, counts)
+    _add_measures(replica, atom, worker, md, is_sound)
