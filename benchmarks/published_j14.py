@@ -1,7 +1,7 @@
 """Repeat the published J14 study at 900 K, beside its own numbers.
 
     python benchmarks/published_j14.py state DATA        about 5 core-minutes
-    python benchmarks/published_j14.py kappa DATA OUT    about 70 core-minutes
+    python benchmarks/published_j14.py kappa DATA OUT    about 45 core-minutes
 
 DATA holds the study's `nep.txt` and `model.xyz`, from github.com/huy310304/GPUMD-UVA.
 """
@@ -17,7 +17,9 @@ import yaml
 from mdflow.core.extxyz import read_frame
 from mdflow.core.nep_file import read_nep
 from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
+from mdflow.core.result import StageResult
 from mdflow.engine import Simulation, select_backend
+from mdflow.workflow.record import read_record
 
 TEMPERATURE_K = 900
 CELLS_ALONG_A_SIDE = 10
@@ -26,6 +28,11 @@ CELLS_ALONG_A_SIDE = 10
 def mean_with_error(samples: np.ndarray, digits: int) -> str:
     means = [block.mean() for block in np.array_split(samples, 6)]
     return f"{np.mean(means):.{digits}f} ± {np.std(means, ddof=1) / np.sqrt(6):.{digits}f}"
+
+
+def print_state(stage: StageResult, atoms: int) -> None:
+    print(f"energy {mean_with_error(stage.potential_eV / atoms, 4)} eV/atom (−4.9034)")
+    print(f"pressure {mean_with_error(stage.pressure_GPa[:, :3].mean(axis=1), 3)} GPa (4.306)")
 
 
 def measure_state(data: Path, threads: int) -> None:
@@ -45,8 +52,7 @@ def measure_state(data: Path, threads: int) -> None:
         simulation.advance(1000)
     _, fixed, _, relaxed = simulation.results()[0].stages
     print(backend.description)
-    print(f"energy {mean_with_error(fixed.potential_eV / len(system), 4)} eV/atom (−4.9034)")
-    print(f"pressure {mean_with_error(fixed.pressure_GPa[:, :3].mean(axis=1), 3)} GPa (4.306)")
+    print_state(fixed, len(system))
     lattice = relaxed.cell_A[:, 0, 0] / CELLS_ALONG_A_SIDE
     print(f"lattice constant at zero pressure {mean_with_error(lattice, 4)} Å (4.3236)")
 
@@ -70,6 +76,8 @@ def measure_kappa(data: Path, out: Path, threads: int, force_per_A: float, ps: f
     command = ["run", str(out / "study.yaml"), "--out", str(out), "--cores", str(threads)]
     subprocess.run([sys.executable, "-m", "mdflow", *command], check=True)
     print((out / "kappa.csv").read_text(encoding="utf-8-sig"), "published: 2.376 ± 0.033 W/m/K")
+    record = read_record(next(out.glob("runs/*/*/result.h5")), round(500 * ps))
+    print_state(record.production, len(record.start))
 
 
 def main() -> None:
