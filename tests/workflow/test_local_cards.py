@@ -72,6 +72,14 @@ def test_only_a_local_job_that_asks_for_a_gpu_is_offered_the_cards(tmp_path):
         assert (OFFERED in command) == (wants_gpu and not slurm)
 
 
+def test_a_profile_that_limits_the_gpu_jobs_is_obeyed(three_cards, tmp_path):
+    """As the one that `mdflow init` used to write does."""
+    (profile := tmp_path / "cluster" / "local").mkdir(parents=True)
+    (profile / "config.yaml").write_text("cores: all\nresources:\n  local_gpus: 1\n")
+    said = call([*MDFLOW, "run", write_study(tmp_path), "--dry-run"], tmp_path)
+    assert "GPUs here: 3. GPU jobs at once: 1." in said
+
+
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="each job needs a core")
 def test_each_job_has_its_own_card_and_a_killed_job_frees_it(three_cards, tmp_path, monkeypatch):
     log = tmp_path / "cards.txt"
