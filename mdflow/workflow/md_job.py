@@ -223,12 +223,14 @@ class _Worker:
             return
         try:
             self._simulate(batch, next(iter(batch.values())).step)
+            return
         except Interrupted:
             raise
         except (MdflowError, MemoryError) as error:
             self.say(f"going on one run at a time, after this: {_describe(error)}", batch)
-            for folder, state in self._load_all(f for f in self.unfinished() if f in batch).items():
-                self._take_on({folder: state})
+        # Not in the handler, where the error's traceback would hold the batch's arrays.
+        for folder, state in self._load_all(f for f in self.unfinished() if f in batch).items():
+            self._take_on({folder: state})
 
     def _minimise(self, folder: RunFolder, state: Checkpoint) -> None:
         """At 0 K there is no checkpoint to write, so a signal ends the job at once."""

@@ -1,7 +1,9 @@
 """Runs of several points in one GPU job. The jobs are dealt for a GPU, and run on the CPU."""
 
+import gc
 import json
 import shutil
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -114,6 +116,22 @@ def test_a_cell_that_outgrows_the_shared_box_parts_the_batch(apart, tmp_path, mo
     monkeypatch.setattr(Simulation, "advance", widen_the_first_box)
     assert samples(run_here(tmp_path, GPU, **POINTS)) == samples(apart)
     assert sizes(batches) == [4, 1, 1, 1, 1, 4, 2]
+
+
+def test_a_batch_that_ran_out_of_memory_gives_it_back_first(tmp_path, monkeypatch):
+    made, alive = [], []
+
+    def run_out(simulation, steps):
+        gc.collect()
+        alive.append(sum(each() is not None for each in made))
+        made.append(weakref.ref(simulation))
+        raise MemoryError if len(made) == 1 else InputError("that is all")
+
+    monkeypatch.setattr(Simulation, "advance", run_out)
+    controller, job = only_job(tmp_path, temperatures_K=[300])
+    with pytest.raises(md_job.MdflowError, match="that is all"):
+        run_md_job(controller.out, job, 1)
+    assert alive == [0, 0, 0]
 
 
 def blow_up(simulation, replica):
