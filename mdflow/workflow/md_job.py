@@ -23,7 +23,7 @@ from mdflow.core.nep_file import read_nep
 from mdflow.core.progress import Progress
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import BlowUp
-from mdflow.engine import Devices, ForceField, Simulation
+from mdflow.engine import Backend, Devices, ForceField, Simulation
 from mdflow.engine.batching import box_alone, families_for, shared_part
 from mdflow.workflow import properties, protocols
 from mdflow.workflow.cells import build_cell
@@ -152,15 +152,21 @@ class _Worker:
             self.binary = find_binary()
             self.device = "gpumd", self.binary.description
         else:
-            symbols = {symbol for run in self.job.runs for symbol in run.conditions.recipe.counts}
-            numbers = np.array([ATOMIC_NUMBERS[symbol] for symbol in symbols])
-            devices = Devices(self.job.device, threads, self.say)
-            self.backend = devices.backend_for(self.model, numbers)
+            self.backend = self._choose_backend(threads)
             self.device = self.backend.name, self.backend.description
         self.say(self.device[1])
         while folders := self.unfinished():
             if states := self._load_all(folders):
                 self._take_on(self._next_batch(states))
+
+    def _choose_backend(self, threads: int) -> Backend:
+        """One that suits each run alone, since a batch that fails its own check is parted."""
+        devices = Devices(self.job.device, threads, self.say)
+        for run in self.job.runs:
+            numbers = np.array([ATOMIC_NUMBERS[symbol] for symbol in run.conditions.recipe.counts])
+            if (backend := devices.backend_for(self.model, numbers)) is not devices.preferred:
+                return backend
+        return devices.preferred
 
     @contextmanager
     def _failing_alone(self, folder: RunFolder) -> Iterator[None]:

@@ -1,9 +1,13 @@
 """A study whose GPU fails its check."""
 
+from unittest import mock
+
 import pytest
-from studies import GPU, run_here, samples
+from studies import GPU, plan, run_here, samples
 
 from mdflow.core.errors import MdflowError
+from mdflow.engine.trial import NoTrial
+from mdflow.workflow.md_job import run_md_job
 
 pytest.importorskip("numba_cuda")
 from faulty_card import NEW, NEW_OTHER, OLD, FaultyCard
@@ -20,3 +24,20 @@ def test_auto_gives_the_cpu_s_numbers_and_logs_why_while_cuda_stops(tmp_path, mo
     ]
     with pytest.raises(MdflowError, match="failed their check against the CPU"):
         run_here(tmp_path / "cuda", GPU, device="cuda")
+
+
+def test_a_shared_job_checks_each_run_s_own_elements(tmp_path, monkeypatch):
+    """These cells cannot step together, so a check of all their elements says nothing of them."""
+
+    def trial(model, elements):
+        if len(elements) < 3:
+            raise NoTrial("no crystal of so few holds together")
+        return mock.Mock(fault=lambda backend: "")
+
+    FaultyCard(monkeypatch)
+    monkeypatch.setattr("mdflow.engine.cuda.checked.Trial", trial)
+    materials = {"Cube": "MgO", "Bar": {"formula": "NiO", "supercell": [4, 2, 1]}}
+    controller = plan(tmp_path, GPU, device="auto", materials=materials, equilibration_ps=0.02)
+    (job,) = controller.jobs.values()
+    run_md_job(controller.out, job, 1)
+    assert len(samples(controller.out)) == 2
