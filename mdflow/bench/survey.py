@@ -1,6 +1,7 @@
 """`mdflow bench`: check each family of a device's kernels, and time those that agree."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mdflow.bench.timing import backends_by_family, md_speed, short
 from mdflow.core.errors import MdflowError
 from mdflow.core.result import BlowUp
 from mdflow.engine import Backend, select_backend
+from mdflow.engine.batching import families_for
 from mdflow.engine.cuda.opening import GpuUnfit
 from mdflow.engine.potentials import potential_for
 
@@ -106,12 +108,22 @@ class _Bench:
     def time(self, family: str, backend: Any) -> None:
         """The site file's CPU speed is one core's, and comes first; its GPU speed is a batch's."""
         if backend.name == "cuda":
-            for replicas in (1, BATCH):
-                self._add(family, replicas, None, self._speed(family, backend, replicas))
+            self._add(family, 1, None, self._speed(family, backend, 1))
+            self._time_batch(family, backend)
         else:
             for threads in sorted({1, backend.threads}):
                 speed = self._speed(family, select_backend("cpu", threads), 1)
                 self._add(family, 1, threads, speed)
+
+    def _time_batch(self, family: str, backend: Backend) -> None:
+        """It is halved until the card holds it."""
+        replicas = BATCH
+        while replicas > 1:
+            if family in families_for([self.case.system] * replicas, self.case.model, backend):
+                with suppress(MemoryError):
+                    self._add(family, replicas, None, self._speed(family, backend, replicas))
+                    return
+            replicas //= 2
 
     def _speed(self, family: str, backend: Backend, replicas: int) -> float:
         """A stock crystal may be far from stable for this potential, so the step may shrink."""

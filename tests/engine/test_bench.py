@@ -129,6 +129,21 @@ def test_a_gpu_s_sound_family_is_timed_and_its_faulty_one_named(
     assert found["site"] == {"gpu_atom_steps_per_s": found["rows"][1]["atom_steps_per_s"]}
 
 
+def test_a_small_card_is_timed_on_a_batch_that_it_holds(faulty_card, monkeypatch):
+    def speed(simulation, seconds):
+        if len(simulation.systems()) > 2:
+            raise MemoryError
+        return 1.0
+
+    monkeypatch.setattr(survey, "BATCH", 16)
+    monkeypatch.setattr(survey, "md_speed", speed)
+    card = faulty_card.EmulatedCard()
+    card.memory_bytes = 10**7
+    timed = survey._Bench(cases.Case("Toy", toy_model(), rock_salt(), 300), print)
+    timed.time("warps", faulty_card.backend.CudaBackend(card, variant=faulty_card.NEW))
+    assert [row["replicas"] for row in timed.rows] == [1, 2]
+
+
 @pytest.fixture
 def gpu_table(faulty_card, monkeypatch, capsys):
     import gpu_speed
