@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.core.errors import MdflowError
+from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.protocol import Protocol, Stage, Thermostat
 from mdflow.core.result import BlowUp
 from mdflow.core.system import System
@@ -125,7 +125,13 @@ class Trial:
 
     def __init__(self, model: Model, elements: Sequence[str]) -> None:
         self._model, cpu, references = model, CpuBackend(1), []
-        crystal = stock_crystal(model, elements, cells_to_hold(elements), cpu)
+        try:
+            crystal = stock_crystal(model, elements, cells_to_hold(elements), cpu)
+        except InputError:
+            raise NoTrial(
+                f"the potential cannot evaluate the trial crystals of {', '.join(elements)}, "
+                "even on the CPU, so no GPU can be checked with it"
+            ) from None
         first, second = (disturbed(crystal, seed) for seed in range(2))
         choices = [[first, pinched(second, distance_A)] for distance_A in _PINCHES_A]
         choices += [[_scaled(first, size), _scaled(second, size)] for size in _SIZES]

@@ -183,6 +183,13 @@ def test_a_potential_that_always_blows_up_is_itself_blamed(card):
     assert "because the potential blows up" in said and not card.blocks
 
 
+def test_a_trial_crystal_too_dense_to_list_is_not_blamed_on_the_user_s_atoms(card, monkeypatch):
+    """As for hydrogen alone, with a cutoff of 9 Å."""
+    monkeypatch.setattr("mdflow.engine.neighbour_list.MAX_NEIGHBOURS", 10)
+    said = Devices("auto").backend_for(MODEL, SYSTEM.numbers).description
+    assert "because the potential cannot evaluate the trial crystals" in said
+
+
 @pytest.fixture
 def broken_card(card):
     card.refuse(NEW, NEW_OTHER, OLD)
