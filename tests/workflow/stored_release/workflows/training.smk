@@ -1,0 +1,63 @@
+"""From data or a labeller to a gated potential. See docs/active-learning.md.
+
+Each job reads its own frozen spec.json, in a folder under training/.
+"""
+
+from mdflow.workflow.training.rules import TrainingRules
+
+TASKS = "read rattle pinch label fit explore heat sweep reference stability".split()
+
+training = TrainingRules(controller)
+controller.trained_potential = lambda: training.potential(checkpoints.gate)
+
+
+localrules:
+    potential,
+    gate,
+
+
+rule potential:
+    """Stop once the potential has passed its gate."""
+    input:
+        lambda wildcards: training.gate_marker(),
+
+
+for task in TASKS:
+    is_cheap = task in ("read", "rattle", "pinch")
+
+    rule:
+        name:
+            task
+        input:
+            training.inputs,
+        output:
+            f"training/{{step}}/{task}.done",
+        log:
+            f"training/{{step}}/{task}.log",
+        params:
+            mdflow=controller.local_command if is_cheap else controller.command,
+        threads: training.threads
+        resources:
+            **training.resources,
+        localrule: is_cheap
+        conda:
+            "environment.yaml"
+        shell:
+            "{params.mdflow} job training {wildcards.step} --threads {threads} > {log} 2>&1"
+
+
+checkpoint gate:
+    """Write the validation page, and release the potential only if it meets the thresholds."""
+    input:
+        training.inputs,
+    output:
+        "training/{step}/gate.done",
+    log:
+        "training/{step}/gate.log",
+    params:
+        mdflow=controller.local_command,
+    retries: 0
+    conda:
+        "environment.yaml"
+    shell:
+        "{params.mdflow} job training {wildcards.step} > {log} 2>&1"
