@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 from mdflow.analysis.findings import Estimate
 from mdflow.analysis.pooling import pool
 from mdflow.analysis.sizing import growth_needed
-from mdflow.workflow.material_points import FIRST_PRODUCTION_PS
+from mdflow.study.material_points import FIRST_PRODUCTION_PS
 
 TRUTH, SAMPLE_PS, MEMORY_PS = 1.0, 2.0, 2.0
 RUN_PS, LONGEST_PS = 400.0, 6400.0

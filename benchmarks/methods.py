@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from mdflow.analysis.findings import Estimate
-from mdflow.workflow.table import analyse_folder
+from mdflow.workflow.results.table import analyse_folder
 
 J14 = "(Mg,Co,Ni,Cu,Zn)O"
 STUDY = {

@@ -28,7 +28,7 @@ from studies import (
     write_study,
 )
 
-from mdflow.workflow.checkpoint import read_checkpoint
+from mdflow.store.checkpoint import read_checkpoint
 
 # Checkpoints follow every half second of work, so that some kills meet one being written.
 STUDY = {"relaxation_ps": 20, "equilibration_ps": 20, "checkpoint_minutes": 1e-4}

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mdflow.calculator import NepCalculator
-    from mdflow.workflow.results import load_results
+    from mdflow.workflow.results.notebook import load_results
 
 __version__ = "0.1.0"
 __all__ = ["NepCalculator", "__version__", "load_results"]
 
 # ASE, Numba and SciPy take a second to import, and a GPU node may lack some of them.
-_HOMES = {"NepCalculator": "mdflow.calculator", "load_results": "mdflow.workflow.results"}
+_HOMES = {"NepCalculator": "mdflow.calculator", "load_results": "mdflow.workflow.results.notebook"}
 
 
 def __getattr__(name: str) -> Any:

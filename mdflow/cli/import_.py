@@ -14,6 +14,6 @@ def import_(
     ] = None,
 ) -> None:
     """Turn finished GPUMD runs into mdflow's tables and report."""
-    from mdflow.workflow.importing import import_runs
+    from mdflow.workflow.results.importing import import_runs
 
     print(import_runs(folders, out, structure))

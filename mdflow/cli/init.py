@@ -11,6 +11,6 @@ def init(
     ] = "quickstart",
 ) -> None:
     """Start a study folder, with a study file and the cluster profiles."""
-    from mdflow.workflow.scaffold import create_study_folder
+    from mdflow.study.scaffold import create_study_folder
 
     print(create_study_folder(folder, study))

@@ -15,6 +15,6 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild the tables, figures and report.html from the stored runs, with no MD."""
-    from mdflow.workflow.table import write_outputs
+    from mdflow.workflow.results.table import write_outputs
 
     print(write_outputs(folder, every_point, measured))

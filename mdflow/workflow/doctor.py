@@ -12,11 +12,11 @@ from mdflow import __version__
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.shipped import shipped_folder
 from mdflow.gpumd.binary import find_binary, variable_of
-from mdflow.workflow import slurm
-from mdflow.workflow.controller import JobView, say
-from mdflow.workflow.machine_choice import find_profile, slurm_machine
-from mdflow.workflow.site import SITE_FILE, Site, read_site
-from mdflow.workflow.storage import is_locked, try_lock
+from mdflow.store.files import is_locked, try_lock
+from mdflow.workflow.scheduler import slurm
+from mdflow.workflow.scheduler.controller import JobView, say
+from mdflow.workflow.scheduler.machine_choice import find_profile, slurm_machine
+from mdflow.workflow.scheduler.site import SITE_FILE, Site, read_site
 
 _PACKAGES = ("numpy", "numba", "ase", "h5py", "snakemake", "snakemake-executor-plugin-slurm")
 _SBATCH_FLAGS = {

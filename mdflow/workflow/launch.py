@@ -18,11 +18,11 @@ from mdflow.core.cores import visible_cores
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.progress import print_on_any_terminal
 from mdflow.core.shipped import shipped_folder
-from mdflow.workflow import slurm, snakemake_hooks
-from mdflow.workflow.controller import Controller, JobView, say
-from mdflow.workflow.machine_choice import find_profile, local_machine, slurm_machine
-from mdflow.workflow.site import SITE_FILE, Machine, Site
-from mdflow.workflow.study import read_study
+from mdflow.study.study_file import read_study
+from mdflow.workflow.scheduler import slurm, snakemake_hooks
+from mdflow.workflow.scheduler.controller import Controller, JobView, say
+from mdflow.workflow.scheduler.machine_choice import find_profile, local_machine, slurm_machine
+from mdflow.workflow.scheduler.site import SITE_FILE, Machine, Site
 
 _JOB_VARIABLE = "MDFLOW_LAUNCH"
 _GRAPHS = {"--dag", "--rulegraph", "--filegraph", "--d3dag"}

@@ -6,12 +6,12 @@ from pathlib import Path
 def run_task(name: str, arguments: list[str], threads: int) -> None:
     out = Path.cwd()
     if name == "md":
-        from mdflow.workflow.jobs import read_job
-        from mdflow.workflow.md_job import run_md_job
+        from mdflow.workflow.jobs.description import read_job
+        from mdflow.workflow.jobs.md_job import run_md_job
 
         run_md_job(out, read_job(out, arguments[0]), threads)
     elif name == "table":
-        from mdflow.workflow.table import write_outputs
+        from mdflow.workflow.results.table import write_outputs
 
         print(write_outputs(out))
     elif name == "node":

@@ -13,9 +13,9 @@ from damage import mutations
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.errors import InputError
 from mdflow.core.nep_file import read_nep
+from mdflow.study.yamlfile import read_yaml
 from mdflow.training.dataset import read_dataset
 from mdflow.training.nep_in import read_settings
-from mdflow.workflow.yamlfile import read_yaml
 
 MORE_BYTES, MORE_SECONDS = 400 * 1024**2, 30
 COLUMNS = 'Lattice="4 0 0 0 4 0 0 0 4" Properties=species:S:1:pos:R:3:forces:R:3 energy=-1\n'

@@ -16,7 +16,7 @@ from mdflow.bench import answers, cases, survey, timing
 from mdflow.cli import main
 from mdflow.core.nep_file import write_nep
 from mdflow.engine.cpu.backend import CpuBackend
-from mdflow.workflow.site import read_site
+from mdflow.workflow.scheduler.site import read_site
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 TELLS_ITS_ATOMS = 'grep -q hnemd run.in && echo "Speed of this run = $(head -1 model.xyz) atom"'

@@ -9,7 +9,7 @@ from mdflow.crystals.occupancy import occupy
 from mdflow.crystals.supercell import build_supercell
 from mdflow.properties.point import PropertyPoint, PropertyRun
 from mdflow.properties.reduction import Crystal
-from mdflow.workflow.properties import Properties, experiments
+from mdflow.study.properties import Properties, experiments
 
 
 def crystal_of(formula, lattice="rocksalt", repeats=(2, 2, 2), seed=1):

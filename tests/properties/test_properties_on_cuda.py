@@ -7,7 +7,7 @@ from models import toy_model
 from property_points import crystal_of
 
 from mdflow.engine import Simulation, select_backend
-from mdflow.workflow import properties
+from mdflow.study import properties
 
 CRYSTAL = crystal_of("(Mg,Ni)O")
 STRETCH = {"direction": "x", "strain_rate_per_s": 1e12, "max_strain": 0.05}

@@ -13,7 +13,7 @@ from mdflow.engine import Simulation, select_backend
 from mdflow.report.content import Caution, Chart, Table, walk
 from mdflow.report.properties import property_sections
 from mdflow.report.spreadsheet import chart_csv, table_csv
-from mdflow.workflow import properties
+from mdflow.study import properties
 
 QUICK = {"measure": "all", "sampling_ps": 0.2, "strain_rate_per_s": 1e12}
 FILES = (

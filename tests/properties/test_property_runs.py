@@ -18,7 +18,7 @@ from mdflow.core.system import System
 from mdflow.engine import Simulation, select_backend
 from mdflow.properties import summaries
 from mdflow.properties.statics import Relaxer
-from mdflow.workflow import properties
+from mdflow.study import properties
 
 CRYSTAL = crystal_of("(Mg,Ni)O")
 

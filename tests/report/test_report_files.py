@@ -17,7 +17,7 @@ from mdflow.report.folder import LEDGER
 from mdflow.report.methods import methods_section
 from mdflow.report.outputs import write_outputs
 from mdflow.report.publish import publish
-from mdflow.workflow.results import view
+from mdflow.workflow.results.notebook import view
 
 MANUAL = Path(__file__).parents[2] / "docs" / "report.md"
 

@@ -5,9 +5,9 @@ import csv
 from mdflow.report.content import Table, walk
 from mdflow.report.properties import property_sections
 from mdflow.report.spreadsheet import table_csv
-from mdflow.workflow.gather import Runs
-from mdflow.workflow.plan import read_plan
-from mdflow.workflow.table import analyse_folder
+from mdflow.study.plan import read_plan
+from mdflow.workflow.results.gather import Runs
+from mdflow.workflow.results.table import analyse_folder
 
 
 def tables_of(out):

@@ -13,11 +13,11 @@ import psutil
 from models import toy_model
 
 from mdflow.core.nep_file import write_nep
-from mdflow.workflow.controller import Controller
-from mdflow.workflow.md_job import run_md_job
-from mdflow.workflow.site import Machine, Site
-from mdflow.workflow.study import read_study
-from mdflow.workflow.table import analyse_folder
+from mdflow.study.study_file import read_study
+from mdflow.workflow.jobs.md_job import run_md_job
+from mdflow.workflow.results.table import analyse_folder
+from mdflow.workflow.scheduler.controller import Controller
+from mdflow.workflow.scheduler.site import Machine, Site
 
 ROOT = Path(__file__).parents[2]
 MDFLOW, SNAKEMAKE = [sys.executable, "-m", "mdflow"], [sys.executable, "-m", "snakemake"]

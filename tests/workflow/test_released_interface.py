@@ -17,11 +17,11 @@ from studies import SNAKEMAKE, call, table
 
 import mdflow
 from mdflow.cli import app
-from mdflow.workflow import hdf5
-from mdflow.workflow.points import Conditions, Recipe
-from mdflow.workflow.results import view
-from mdflow.workflow.site import Site
-from mdflow.workflow.study_keys import Study
+from mdflow.store import hdf5
+from mdflow.store.points import Conditions, Recipe
+from mdflow.study.keys import Study
+from mdflow.workflow.results.notebook import view
+from mdflow.workflow.scheduler.site import Site
 
 RELEASE = Path(__file__).with_name("stored_release")
 

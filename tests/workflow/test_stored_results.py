@@ -11,7 +11,7 @@ import yaml
 from studies import plan, run_here, table
 
 import mdflow
-from mdflow.workflow.table import write_outputs
+from mdflow.workflow.results.table import write_outputs
 
 
 def copy_of(name, tmp_path):

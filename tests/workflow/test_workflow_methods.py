@@ -13,13 +13,13 @@ from studies import MDFLOW, call, plan, rows, run_here, samples, table, write_st
 from mdflow.analysis.force_error import added_noise_eV_A
 from mdflow.core.errors import InputError
 from mdflow.engine import evaluate, select_backend
-from mdflow.workflow import layers
-from mdflow.workflow.cells import build_cell
-from mdflow.workflow.plan import read_plan
-from mdflow.workflow.protocols import with_groups
-from mdflow.workflow.record import read_record
-from mdflow.workflow.sizing import standing_of
-from mdflow.workflow.status import describe_study
+from mdflow.store.record import read_record
+from mdflow.study import layers
+from mdflow.study.cells import build_cell
+from mdflow.study.plan import read_plan
+from mdflow.study.protocols import with_groups
+from mdflow.workflow.results.sizing import standing_of
+from mdflow.workflow.scheduler.status import describe_study
 
 EVERY_METHOD = {
     "method": ["hnemd", "Green-Kubo", "nemd"],

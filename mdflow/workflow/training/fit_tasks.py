@@ -10,6 +10,7 @@ from mdflow.core.errors import InputError
 from mdflow.core.nep_file import read_nep, write_nep
 from mdflow.engine import Devices, select_backend
 from mdflow.gpumd.binary import find_binary
+from mdflow.store.points import COVERAGE_FILE
 from mdflow.training.dataset import LabelledFrame
 from mdflow.training.gpumd_trainer import train_with_gpumd
 from mdflow.training.nep_in import settings_from_keys
@@ -18,9 +19,8 @@ from mdflow.training.starting_frames import Crystal, cube
 from mdflow.training.sweep import md_speeds, speed_figure
 from mdflow.training.trainer import train
 from mdflow.training.validation import compare
-from mdflow.workflow.points import COVERAGE_FILE
+from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.training import steps, stored
-from mdflow.workflow.training.coverage import as_seen
 from mdflow.workflow.training.steps import Step
 
 TIMING_ATOMS = {"cpu": 1000, "cuda": 50_000}

@@ -8,6 +8,7 @@ import numpy as np
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.system import System
 from mdflow.engine import select_backend
+from mdflow.store.points import COVERAGE_FILE
 from mdflow.training import physical_checks
 from mdflow.training.dataset import LabelledFrame, read_dataset
 from mdflow.training.exploration import Conditions, Trajectory, run_md
@@ -20,9 +21,8 @@ from mdflow.training.starting_frames import (
     random_cell,
     starting_frame,
 )
-from mdflow.workflow.points import COVERAGE_FILE
+from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.training import steps, stored
-from mdflow.workflow.training.coverage import as_seen
 from mdflow.workflow.training.steps import Step
 
 SNAPSHOTS = 20

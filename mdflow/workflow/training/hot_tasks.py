@@ -10,8 +10,8 @@ from mdflow.training.exploration import Conditions, off_site_share, run_md
 from mdflow.training.hot_runs import LOST_SHARE, departure, evenly, rich_in, to_confirm
 from mdflow.training.novelty import Coverage, most_novel
 from mdflow.training.starting_frames import Crystal, cube, random_cell
+from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.training import steps, stored
-from mdflow.workflow.training.coverage import as_seen
 from mdflow.workflow.training.steps import MELT_FRAMES, Step
 
 STABILITY_ATOMS = 200

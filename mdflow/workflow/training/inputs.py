@@ -13,13 +13,13 @@ from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.nep_file import read_nep
 from mdflow.core.shipped import shipped_potentials
+from mdflow.study.keys import TRAINED, Study
+from mdflow.study.training_keys import Training
+from mdflow.study.yamlfile import Document
 from mdflow.training import gpumd_trainer
 from mdflow.training.nep_in import check_architecture, settings_from_keys
 from mdflow.training.settings import Settings
-from mdflow.workflow.study_keys import TRAINED, Study
 from mdflow.workflow.training.materials import describe_crystal, elements_of
-from mdflow.workflow.training.settings import Training
-from mdflow.workflow.yamlfile import Document
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from mdflow.crystals.formula import VACANCY
 from mdflow.crystals.lattice import Lattice
 from mdflow.crystals.occupancy import occupy
 from mdflow.crystals.structure_file import read_structure
-from mdflow.workflow.study import lattice_of, resolve_path
-from mdflow.workflow.study_keys import Material
-from mdflow.workflow.yamlfile import Document
+from mdflow.study.keys import Material
+from mdflow.study.study_file import lattice_of, resolve_path
+from mdflow.study.yamlfile import Document
 
 _FACE_CENTRED = (1 - np.eye(3)) / 2
 _BODY_CENTRED = 0.5 - np.eye(3)

@@ -4,13 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mdflow.workflow.storage import read_json
-from mdflow.workflow.study_keys import Study
+from mdflow.store.files import read_json
+from mdflow.study.keys import Study
+from mdflow.study.training_keys import Training
+from mdflow.study.yamlfile import Document
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.planner import Planner
-from mdflow.workflow.training.settings import Training
 from mdflow.workflow.training.steps import Step
-from mdflow.workflow.yamlfile import Document
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from mdflow.store.points import digest
+from mdflow.study.keys import Study
+from mdflow.study.training_keys import Training
+from mdflow.study.yamlfile import Document
 from mdflow.training.labelling import Labeller, file_digest
-from mdflow.workflow.points import digest
-from mdflow.workflow.study_keys import Study
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.inputs import find_inputs
-from mdflow.workflow.training.settings import Training
 from mdflow.workflow.training.steps import Cost, Step
-from mdflow.workflow.yamlfile import Document
 
 MAX_STEPS = 10_000
 # Random streams, so that no held-out frame shares its arrangement with a training frame.

@@ -8,8 +8,8 @@ from typing import Any
 
 from mdflow.core.errors import MdflowError
 from mdflow.gpumd.binary import find_binary
-from mdflow.workflow.controller import Controller, JobView, say
-from mdflow.workflow.site import Machine
+from mdflow.workflow.scheduler.controller import Controller, JobView, say
+from mdflow.workflow.scheduler.site import Machine
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.steps import Cost
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import InputError
-from mdflow.workflow.storage import read_json, write_json
+from mdflow.store.files import read_json, write_json
 
 FOLDER = Path("training")
 LABELS = FOLDER / "labels"

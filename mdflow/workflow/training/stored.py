@@ -10,10 +10,10 @@ from mdflow.core.nep import NepModel
 from mdflow.core.nep_file import read_nep
 from mdflow.core.system import System
 from mdflow.core.textfile import write_bytes, write_text
+from mdflow.store.points import COVERAGE_FILE
 from mdflow.training.dataset import LabelledFrame, read_dataset, write_dataset
 from mdflow.training.gpumd_trainer import RESTART
 from mdflow.training.labelling import file_digest
-from mdflow.workflow.points import COVERAGE_FILE
 from mdflow.workflow.training import steps
 
 PINCHED_WEIGHT = 0.3

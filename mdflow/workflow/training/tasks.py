@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from mdflow.workflow.storage import read_json, try_lock, write_json
+from mdflow.store.files import read_json, try_lock, write_json
 from mdflow.workflow.training import steps
 
 # Imported on demand, so that a short job does not wait for the others' libraries.

@@ -1,0 +1,1 @@
+"""The files of a results folder: their formats, atomic writes and locks."""

@@ -1,0 +1,149 @@
+"""The keys of a study file. docs/study.md describes each."""
+
+# pydantic copies a field's default, but ruff cannot see that these classes are its models.
+# ruff: noqa: RUF012
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from mdflow.core.errors import InputError
+from mdflow.core.textfile import parse_number
+from mdflow.crystals.builder import DEFAULT_SWEEPS
+from mdflow.study.fields import (
+    ANY_CASE,
+    DISTINCT,
+    NO_REPEATS,
+    ONE_OR_MORE,
+    Count,
+    Duration,
+    Number,
+    Section,
+    Text,
+    Whole,
+)
+from mdflow.study.properties import Properties
+from mdflow.study.training_keys import Training
+
+TRAINED = "trained"
+"""The name of the potential that a `training:` section makes."""
+_ONLY_FOR_BUILT_CELLS = ("lattice_constant_A", "arrangement", "compensation", "oxidation_states")
+
+
+def _cells(value: Any) -> Any:
+    cells = value if isinstance(value, list) and value and isinstance(value[0], list) else [value]
+    if not all(isinstance(cell, list) and len(cell) == 3 for cell in cells):
+        raise InputError("this needs three repeats", "Write [10, 10, 10], or a list of such")
+    return cells
+
+
+def _none_if_auto(value: Any) -> Any:
+    return None if isinstance(value, str) and value.lower() == "auto" else value
+
+
+def _fraction(value: Any) -> Any:
+    if isinstance(value, str) and value.endswith("%"):
+        return parse_number(value[:-1].strip()) / 100
+    if isinstance(value, int | float) and value >= 1:
+        raise InputError("this is a fraction of κ", "Write 0.03, or 3%, for three percent")
+    return value
+
+
+Kelvin = Annotated[Number, Field(ge=1, le=10_000)]
+Force = Annotated[Annotated[Number, Field(ge=1e-8, le=1)] | None, BeforeValidator(_none_if_auto)]
+Method = Annotated[Literal["hnemd", "green-kubo", "nemd"], ANY_CASE]
+
+
+class Settings(Section):
+    """What a study sets for every material, and one material may set for itself."""
+
+    potential: Annotated[list[Text], ONE_OR_MORE, DISTINCT] = ["j14"]
+    lattice: Text = "rocksalt"
+    lattice_constant_A: Annotated[Number, Field(ge=2, le=30)] | None = None
+    supercell: Annotated[list[tuple[Count, Count, Count]], BeforeValidator(_cells), DISTINCT] = [
+        (10, 10, 10)
+    ]
+    compensation: Annotated[Literal["none", "vacancies"], ANY_CASE] = "none"
+    oxidation_states: dict[Text, Annotated[Whole, Field(ge=-4, le=8)]] | None = None
+    arrangement: Annotated[Literal["random", "sqs", "monte-carlo"], ANY_CASE] = "random"
+    annealing_temperature_K: Kelvin = 1200.0
+    annealing_sweeps: Annotated[Count, Field(le=100_000)] = DEFAULT_SWEEPS
+    arrangements: Count = 3
+    replicas: Count = 1
+    temperatures_K: Annotated[list[Kelvin], ONE_OR_MORE, DISTINCT] = []
+    pressure_GPa: Annotated[
+        list[Annotated[Number, Field(ge=-50, le=1000)] | None], ONE_OR_MORE, DISTINCT
+    ] = [0.0]
+    method: Annotated[list[Method], ONE_OR_MORE, NO_REPEATS] = ["hnemd"]
+    direction: Annotated[
+        list[Annotated[Literal["x", "y", "z"], ANY_CASE]], ONE_OR_MORE, DISTINCT
+    ] = ["y"]
+    driving_force_per_A: Annotated[list[Force], ONE_OR_MORE, DISTINCT] = [4e-4]
+    """None stands for auto."""
+    time_step_fs: Annotated[Number, Field(ge=0.01, le=100)] = 2.0
+    relaxation_ps: Duration | None = None
+    equilibration_ps: Duration = 50.0
+    production_ps: Duration | None = None
+    target_error: Annotated[Number, Field(ge=1e-4, lt=1), BeforeValidator(_fraction)] | None = None
+    max_production_ps: Duration | None = None
+    assumed_kappa_W_mK: Annotated[Number, Field(gt=0, le=10_000)] = 2.5
+    mean_free_paths: bool = False
+    force_error_meV_A: Annotated[Number, Field(ge=1, le=1000)] | None = None
+    properties: Properties | None = None
+    engine: Annotated[Literal["native", "gpumd"], ANY_CASE] = "native"
+    seed: Annotated[Whole, Field(ge=0)] = 1
+
+
+class Material(Settings):
+    formula: Text | None = None
+    structure: Text | None = None
+    series: dict[str, Any] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_formula(cls, value: Any) -> Any:
+        return {"formula": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _suits_its_source(self) -> "Material":
+        for key in _ONLY_FOR_BUILT_CELLS if self.structure else ():
+            if key in self.model_fields_set:
+                raise InputError("a structure file has its own cell and atoms", f"Remove {key}")
+        if self.series and not self.formula:
+            raise InputError("a series starts from a formula", "Give one")
+        return self
+
+
+class Plot(Section):
+    title: Text | None = None
+    logarithmic: bool = False
+
+
+class Study(Settings):
+    materials: dict[Text, Material]
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    checkpoint_minutes: Annotated[Number, Field(gt=0)] = 5.0
+    plot: Plot = Plot()
+    measured: Text | None = None
+    training: Training | None = None
+
+    @field_validator("materials", mode="before")
+    @classmethod
+    def _named_materials(cls, value: Any) -> Any:
+        if not value or not isinstance(value, dict):
+            raise InputError(
+                "this needs a name and a formula for each material",
+                "Write indented lines such as `J14: (Mg,Co,Ni,Cu,Zn)O`",
+            )
+        return value
+
+    def settings_of(self, name: str) -> Material:
+        """The material, with the study's value for whatever it does not set."""
+        material = self.materials[name]
+        inherited = {key: getattr(self, key) for key in Settings.model_fields}
+        if self.training:
+            inherited["potential"] = [TRAINED]
+        if material.structure is not None:
+            inherited |= {"supercell": [(1, 1, 1)], "arrangements": 1, "arrangement": "random"}
+        own = {key: getattr(material, key) for key in material.model_fields_set}
+        return material.model_copy(update=inherited | own)

@@ -1,0 +1,281 @@
+"""The state points of one material: for each way to measure κ, and for each property."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from mdflow.core.elements import ATOMIC_NUMBERS
+from mdflow.core.errors import InputError
+from mdflow.core.nep import NepModel
+from mdflow.core.system import cell_widths
+from mdflow.crystals.series import end_members
+from mdflow.store.points import Conditions, Point, whole_samples
+from mdflow.study import layers, protocols
+from mdflow.study.cells import Cell, Cells
+from mdflow.study.keys import Material
+from mdflow.study.properties import Experiment, experiments
+from mdflow.study.study_file import blame, lattice_of
+from mdflow.study.yamlfile import Document
+
+MAX_STEPS = 100_000_000
+DEFAULT_RELAXATION_PS = 20.0
+DEFAULT_PRODUCTION_PS = 1000.0
+DEFAULT_BUDGET_PS = 10_000.0
+FIRST_PRODUCTION_PS = 100.0
+"""Before a target error is first looked at."""
+BATH_OFFSET = 0.1
+"""Of the temperature."""
+# So cold that the crystal is harmonic, and its response is linear in any difference.
+_BALLISTIC_K, _BALLISTIC_OFFSET_K = 20.0, 10.0
+_BALLISTIC_LAYERS, _BALLISTIC_PS = 2, 200.0
+_TYPICAL_CUTOFF_A = 6.0
+
+
+@dataclass(frozen=True)
+class Potential:
+    name: str
+    sha256: str = ""
+    model: NepModel | None = None
+    """None until it has been trained."""
+
+    @property
+    def cutoff_A(self) -> float:
+        return float(self.model.radial_cutoffs.max()) if self.model else _TYPICAL_CUTOFF_A
+
+
+class MaterialPlanner:
+    def __init__(self, name: str, material: Material, document: Document) -> None:
+        self.name, self.material = name, material
+        self._blame = partial(blame, document, name)
+        with self._blame("lattice"):
+            lattice_of(material, document)
+        with self._blame():
+            self.cells = Cells(material, document)
+        self._cell = cache(lambda *repeats: self.cells.repeated(list(repeats)))
+        equilibration_ps, budget_ps = material.equilibration_ps, material.max_production_ps
+        relaxation_ps = material.relaxation_ps or min(equilibration_ps, DEFAULT_RELAXATION_PS)
+        production_ps = material.production_ps or DEFAULT_PRODUCTION_PS
+        if material.target_error:
+            production_ps = material.production_ps or min(FIRST_PRODUCTION_PS, budget_ps or np.inf)
+            longest_ps = MAX_STEPS * material.time_step_fs / 1000
+            budget_ps = budget_ps or max(min(DEFAULT_BUDGET_PS, longest_ps), production_ps)
+        self._relaxation = self._steps("relaxation_ps", relaxation_ps)
+        self._equilibration = self._steps("equilibration_ps", equilibration_ps)
+        self._production = whole_samples(self._steps("production_ps", production_ps))
+        self._budget = whole_samples(self._steps("max_production_ps", budget_ps or production_ps))
+
+    def _steps(self, key: str, picoseconds: float) -> int:
+        return self._limited(key, max(1, round(picoseconds * 1000 / self.material.time_step_fs)))
+
+    def _limited(self, key: str, steps: int) -> int:
+        if steps > MAX_STEPS:
+            with self._blame(key):
+                raise InputError(
+                    f"{key} is {steps:,} steps, and the limit is {MAX_STEPS:,}",
+                    "Shorten it, and use more replicas",
+                )
+        return steps
+
+    def points(self, potential: Potential) -> list[Point]:
+        material = self.material
+        found: dict[tuple[str, str | None], Point] = {}
+        for repeats, pressure in itertools.product(material.supercell, material.pressure_GPa):
+            with self._blame():
+                cell = self._cell(*repeats)
+                if potential.model:
+                    numbers = [ATOMIC_NUMBERS[element] for element in cell.recipe.counts]
+                    potential.model.kinds_of(np.array(numbers))
+                points = [
+                    *self._kappa_points(cell, potential, pressure),
+                    *self._property_points(cell, potential, pressure),
+                ]
+            # Two cells that were too short for NEMD may have become one.
+            found |= {(point.conditions.key, point.direction): point for point in points}
+        return list(found.values())
+
+    def _point(
+        self, cell: Cell, potential: Potential, pressure: float | None, **changes: Any
+    ) -> Point:
+        material = self.material
+        conditions: dict[str, Any] = {
+            "recipe": cell.recipe,
+            "potential_sha256": potential.sha256,
+            "pressure_GPa": pressure,
+            "direction": None,
+            "driving_force_per_A": None,
+            "time_step_fs": material.time_step_fs,
+            "relaxation_steps": 0 if pressure is None else self._relaxation,
+            "equilibration_steps": self._equilibration,
+            "engine": material.engine,
+            "seed": material.seed,
+        }
+        return Point(
+            material=self.name,
+            formula=cell.formula,
+            potential=potential.name,
+            conditions=Conditions(**conditions | changes),
+            arrangements=material.arrangements,
+            replicas=material.replicas,
+            production_steps=self._production,
+            mixed=cell.mixed,
+            unit_cells=cell.unit_cells,
+            warnings=cell.warnings,
+            sublattices=cell.sublattices,
+            volume_A3=abs(float(np.linalg.det(cell.vectors_A))),
+            cutoff_A=potential.cutoff_A,
+        )
+
+    def _kappa_points(
+        self, cell: Cell, potential: Potential, pressure: float | None
+    ) -> Iterator[Point]:
+        material = self.material
+        for method, direction in itertools.product(material.method, material.direction):
+            axis, used = "xyz".index(direction), cell
+            given: dict[str, Any] = {"direction": None if method == "green-kubo" else direction}
+            if method == "nemd":
+                used, given["layers"] = self._long_enough(cell, axis, potential)
+            self._check_for_gpumd(used, potential)
+            is_driven = method == "hnemd"
+            companions = []
+            if is_driven and material.mean_free_paths:
+                companions = [self._ballistic(cell, potential, pressure, direction)]
+            force_error = material.force_error_meV_A if is_driven else None
+            forces = material.driving_force_per_A if is_driven else [None]
+            for force, kelvin in itertools.product(forces, material.temperatures_K):
+                given |= {"method": method, "driving_force_per_A": force, "temperature_K": kelvin}
+                given["bath_offset_K"] = BATH_OFFSET * kelvin if method == "nemd" else None
+                yield replace(
+                    self._point(used, potential, pressure, **given),
+                    direction=direction,
+                    length_A=float(cell_widths(used.vectors_A)[axis]),
+                    assumed_kappa_W_mK=material.assumed_kappa_W_mK,
+                    target_error=material.target_error,
+                    max_production_steps=self._budget,
+                    force_error_eV_A=force_error and force_error / 1000,
+                    companions=companions,
+                )
+
+    def _check_for_gpumd(self, cell: Cell, potential: Potential) -> None:
+        if self.material.engine == "gpumd" and potential.model:
+            from mdflow.gpumd.limits import check_box
+
+            with self._blame("supercell"):
+                check_box(cell.vectors_A, potential.model)
+
+    def _with_channel(
+        self, cell: Cell, axis: int, potential: Potential, least_layers: int, least_repeats: int
+    ) -> tuple[Cell, list[int]]:
+        """The shortest cell of this cross-section whose channel is long enough, and its layers."""
+        vectors, repeats = cell.vectors_A, list(cell.recipe.repeats)
+        if not np.allclose(np.delete(vectors, axis, 0)[:, axis], 0, atol=1e-6):
+            raise InputError(
+                f"NEMD along {'xyz'[axis]} needs the other two cell vectors at right angles to it",
+                "Give a rectangular cell, or use hnemd",
+            )
+        period_A = cell_widths(vectors)[axis] / repeats[axis]
+        repeats[axis] = least_repeats - 1
+        while True:
+            repeats[axis] += 1
+            parts = layers.nemd_layers(period_A * repeats[axis], repeats[axis], potential.cutoff_A)
+            try:
+                if parts[2] >= least_layers:
+                    return self._cell(*repeats), parts
+            except InputError:
+                # A cell shorter than the study's may be too small to hold a dilute element.
+                if repeats[axis] >= cell.recipe.repeats[axis]:
+                    raise
+
+    def _long_enough(self, cell: Cell, axis: int, potential: Potential) -> tuple[Cell, list[int]]:
+        asked = cell.recipe.repeats
+        longer, parts = self._with_channel(
+            cell, axis, potential, layers.MIN_CHANNEL_LAYERS, asked[axis]
+        )
+        if longer.recipe.repeats == asked:
+            return cell, parts
+        warning = (
+            f"A {'x'.join(map(str, asked))} supercell is too short for NEMD's wall, baths and "
+            f"channel, so it was lengthened: give {longer.recipe.repeats[axis]} or more repeats "
+            f"along {'xyz'[axis]}."
+        )
+        return replace(longer, warnings=[warning, *longer.warnings]), parts
+
+    def _ballistic(
+        self, cell: Cell, potential: Potential, pressure: float | None, direction: str
+    ) -> Point:
+        short, parts = self._with_channel(
+            cell, "xyz".index(direction), potential, _BALLISTIC_LAYERS, 1
+        )
+        self._check_for_gpumd(short, potential)
+        point = self._point(
+            short,
+            potential,
+            pressure,
+            method="nemd",
+            direction=direction,
+            temperature_K=_BALLISTIC_K,
+            layers=parts,
+            bath_offset_K=_BALLISTIC_OFFSET_K,
+        )
+        steps = whole_samples(_BALLISTIC_PS * 1000 / self.material.time_step_fs)
+        return replace(point, production_steps=min(steps, self._budget), replicas=1)
+
+    def _property_points(
+        self, cell: Cell, potential: Potential, pressure: float | None
+    ) -> Iterator[Point]:
+        for experiment in experiments(self.material.properties):
+            members = self._end_members(cell, experiment) if experiment.needs_end_members else []
+            for kelvin in self.material.temperatures_K if experiment.at_temperature else [0.0]:
+                point_of = partial(self._experiment, potential, pressure, experiment, kelvin)
+                companions = [
+                    replace(point_of(member), material=member.formula, share=share)
+                    for member, share in members
+                ]
+                yield replace(point_of(cell), companions=companions)
+
+    def _experiment(
+        self,
+        potential: Potential,
+        pressure: float | None,
+        experiment: Experiment,
+        kelvin: float,
+        cell: Cell,
+    ) -> Point:
+        static = {} if experiment.at_temperature else {"relaxation_steps": 0, "time_step_fs": 0.0}
+        point = self._point(
+            cell,
+            potential,
+            pressure,
+            method=experiment.method,
+            options=experiment.options,
+            temperature_K=kelvin,
+            equilibration_steps=0,
+            engine="native",
+            **static,
+        )
+        return replace(
+            point,
+            production_steps=self._limited(
+                "properties", protocols.experiment(point.conditions).steps
+            ),
+            properties=experiment.properties,
+            arrangements=point.arrangements if cell.mixed else 1,
+            replicas=point.replicas if experiment.at_temperature else 1,
+        )
+
+    def _end_members(self, cell: Cell, experiment: Experiment) -> list[tuple[Cell, float]]:
+        """None where a mixing enthalpy has no meaning; the report says so."""
+        has_vacancies = any(counts.get("") for counts in cell.sublattices)
+        if has_vacancies or not (cell.mixed and self.material.formula):
+            return []
+        repeats = cell.recipe.repeats if experiment.at_temperature else [1, 1, 1]
+        try:
+            members = end_members(self.material.formula, self.cells.lattice)
+            return [
+                (self.cells.built(name, repeats, True), float(x)) for name, x in members.items()
+            ]
+        except InputError:
+            return []

@@ -1,0 +1,119 @@
+"""Expand a study into state points, finding every mistake before any MD starts."""
+
+import hashlib
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mdflow.core.errors import InputError
+from mdflow.core.nep_file import read_nep
+from mdflow.core.shipped import shipped_potentials
+from mdflow.core.textfile import write_bytes
+from mdflow.store.files import PLAN_FILE, read_json, write_json
+from mdflow.store.points import COVERAGE_FILE, Point, potential_path, stored_point
+from mdflow.study.keys import TRAINED, Material, Study
+from mdflow.study.material_points import MaterialPlanner, Potential
+from mdflow.study.properties import experiments
+from mdflow.study.study_file import blame, resolve_path
+from mdflow.study.yamlfile import Document
+
+MAX_RUNS = 20_000
+
+
+@dataclass
+class Plan:
+    plot: dict[str, Any]
+    points: list[Point] = field(default_factory=list)
+    measured: list[dict[str, Any]] = field(default_factory=list)
+    """The rows of the user's measured values."""
+    inputs: dict[Path, bytes] = field(default_factory=dict)
+    """The files that jobs read, as they were when they were hashed."""
+
+    def freeze(self, out: Path) -> None:
+        for path, content in self.inputs.items():
+            (out / path).parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(out / path, content)
+            if path.name == "nep.txt" and path.with_name(COVERAGE_FILE) not in self.inputs:
+                (out / path).with_name(COVERAGE_FILE).unlink(missing_ok=True)
+        points = list(map(asdict, self.points))
+        write_json(
+            out / PLAN_FILE, {"plot": self.plot, "points": points, "measured": self.measured}
+        )
+
+
+def read_plan(out: Path) -> Plan:
+    """That of the latest launch."""
+    if not (stored := read_json(out / PLAN_FILE)):
+        raise InputError(
+            "no study has been started here",
+            "Give the results folder of `mdflow run` or `mdflow import`",
+            path=out,
+        )
+    points = [stored_point(point) for point in stored["points"]]
+    return Plan(stored["plot"], points, stored.get("measured", []))
+
+
+def make_plan(study: Study, document: Document, trained: Path | None = None) -> Plan:
+    """Until a study's potential has been `trained`, its plan only gives the cost."""
+    materials = {name: study.settings_of(name) for name in study.materials}
+    runs = sum(map(_count_runs, materials.values()))
+    if runs > MAX_RUNS:
+        raise document.error(
+            (), f"the study has {runs:,} runs, and the limit is {MAX_RUNS:,}", "Split it up"
+        )
+    plan = Plan(study.plot.model_dump())
+    if study.measured:
+        from mdflow.analysis.measured import read_measured
+
+        plan.measured = list(map(asdict, read_measured(resolve_path(document, study.measured))))
+    potentials: dict[str, Potential] = {}
+    if study.training:
+        potentials[TRAINED] = _load(TRAINED, trained, plan) if trained else Potential(TRAINED)
+    for name, material in materials.items():
+        planner = MaterialPlanner(name, material, document)
+        plan.inputs |= planner.cells.inputs
+        for potential in material.potential:
+            if potential not in potentials:
+                with blame(document, name, "potential"):
+                    potentials[potential] = _load(potential, _find(potential, document), plan)
+            plan.points += planner.points(potentials[potential])
+    return plan
+
+
+def _count_runs(material: Material) -> int:
+    directions = len(material.direction)
+    rows = {"hnemd": len(material.driving_force_per_A) * directions, "nemd": directions}
+    kinds = sum(rows.get(method, 1) for method in material.method)
+    kinds += len(experiments(material.properties))
+    sweeps: list[list[Any]] = [
+        material.potential,
+        material.supercell,
+        material.pressure_GPa,
+        material.temperatures_K,
+    ]
+    return math.prod(map(len, sweeps)) * kinds * material.arrangements * material.replicas
+
+
+def _load(name: str, path: Path, plan: Plan) -> Potential:
+    model, content = read_nep(path), path.read_bytes()
+    sha256 = hashlib.sha256(content).hexdigest()
+    copy, coverage = potential_path(sha256), path.with_name(COVERAGE_FILE)
+    plan.inputs[copy] = content
+    if coverage.is_file():
+        plan.inputs[copy.with_name(COVERAGE_FILE)] = coverage.read_bytes()
+    return Potential(name, sha256, model)
+
+
+def _find(name: str, document: Document) -> Path:
+    shipped = shipped_potentials()
+    path = resolve_path(document, name)
+    if path.is_file():
+        return path
+    if name in shipped:
+        return shipped[name]
+    raise InputError(
+        f"the potential {name!r} is neither a file ({path}) nor shipped with mdflow",
+        "Set `potential` to the path of a nep.txt, relative to the study file"
+        + "".join(f", or to {known}" for known in sorted(shipped)),
+    )

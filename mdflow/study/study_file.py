@@ -1,0 +1,138 @@
+"""Read a study file, and point each mistake to its line."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mdflow.core.errors import InputError
+from mdflow.crystals.lattice import Lattice, is_lattice_file, load_lattice
+from mdflow.crystals.series import expand_series
+from mdflow.study.keys import Material, Study
+from mdflow.study.yamlfile import Document, read_yaml
+
+
+def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> tuple[Study, Document]:
+    """The study, and its document for blaming lines. Overrides come from the command line."""
+    document = read_yaml(path)
+    for key, value in (overrides or {}).items():
+        if key == "potential" and isinstance(value, str) and Path(value).is_file():
+            value = os.path.relpath(Path(value).resolve(), path.parent.resolve())
+        document.values[key] = value
+        if isinstance(materials := document.values.get("materials"), dict) and key == "potential":
+            for material in materials.values():
+                if isinstance(material, dict):
+                    material.pop(key, None)
+        document.lines = {keys: line for keys, line in document.lines.items() if keys[0] != key}
+    study = document.validate(Study)
+    for name in study.materials:
+        _check_together(study.settings_of(name), name, document)
+    if study.training and "potential" in study.model_fields_set:
+        raise document.error(
+            ("potential",), "the study both names a potential and trains one", "Remove one of them"
+        )
+    return _with_series_expanded(study, document), document
+
+
+def resolve_path(document: Document, name: str) -> Path:
+    """A study's paths are relative to its file."""
+    return Path.home() / name[2:] if name.startswith("~/") else document.path.parent / name
+
+
+def lattice_of(material: Material, document: Document) -> Lattice:
+    name = material.lattice
+    return load_lattice(resolve_path(document, name) if is_lattice_file(name) else name)
+
+
+@contextmanager
+def blame(document: Document, name: str, key: str | None = None) -> Iterator[None]:
+    """Give errors that name no file the line of this material, or of its setting."""
+    try:
+        yield
+    except InputError as error:
+        if error.path is not None:
+            raise
+        own = ("materials", name, key or "")
+        is_inherited = key and own not in document.lines and (key,) in document.lines
+        keys = (key or "",) if is_inherited else own
+        raise document.error(keys, f"material {name!r}: {error.problem}", error.remedy) from None
+
+
+def _check_together(material: Material, name: str, document: Document) -> None:
+    """Keys that are sound one by one."""
+    if not material.temperatures_K:
+        raise document.error(
+            (), "the key 'temperatures_K' is missing", "Add a line such as `temperatures_K: [300]`"
+        )
+    budget, driven = material.max_production_ps, "hnemd" in material.method
+    sources = bool(material.formula) + bool(material.structure)
+    for key, is_wrong, problem, remedy in (
+        (
+            None,
+            (sources or is_lattice_file(material.lattice)) != 1,
+            "a material needs either a formula or a structure",
+            "Give one",
+        ),
+        (
+            "driving_force_per_A",
+            None in material.driving_force_per_A and len(material.driving_force_per_A) > 1,
+            "auto tries several forces by itself",
+            "Give it alone",
+        ),
+        (
+            "method",
+            not material.method and not material.properties,
+            "there is nothing to run",
+            "Give a method, or properties",
+        ),
+        (
+            "max_production_ps",
+            budget and not material.target_error,
+            "max_production_ps is the budget for a target_error",
+            "Give one, or write production_ps",
+        ),
+        (
+            "max_production_ps",
+            budget and budget < (material.production_ps or 0),
+            "max_production_ps is less than production_ps",
+            "Raise it",
+        ),
+        (
+            "mean_free_paths",
+            material.mean_free_paths and not driven,
+            "mean free paths come from HNEMD's spectrum",
+            "Add hnemd to method",
+        ),
+        (
+            "force_error_meV_A",
+            material.force_error_meV_A and not driven,
+            "the force-error correction is made by HNEMD",
+            "Add hnemd to method",
+        ),
+    ):
+        if is_wrong:
+            with blame(document, name, key):
+                raise InputError(problem, remedy)
+
+
+def _with_series_expanded(study: Study, document: Document) -> Study:
+    """Each member of a series becomes a material, whose errors point to the series' lines."""
+    materials: dict[str, Material] = {}
+    for name, material in study.materials.items():
+        if material.series is None:
+            materials[name] = material
+            continue
+        with blame(document, name, "lattice"):
+            lattice = lattice_of(study.settings_of(name), document)
+        with blame(document, name, "series"):
+            members = expand_series(name, material.formula or "", lattice, material.series)
+            if taken := set(members) & {*materials, *study.materials} - {name}:
+                raise InputError(f"its series has a member {min(taken)!r} too", "Rename one")
+        lines = {
+            keys[2:]: n for keys, n in document.lines.items() if keys[:2] == ("materials", name)
+        }
+        for member, formula in members.items():
+            materials[member] = material.model_copy(update={"formula": formula, "series": None})
+            document.lines |= {("materials", member, *keys): n for keys, n in lines.items()}
+    return study.model_copy(update={"materials": materials})

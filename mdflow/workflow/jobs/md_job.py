@@ -1,0 +1,293 @@
+"""The MD job: take some replicas of one point from wherever they are to their end."""
+
+import math
+import os
+import platform
+import signal
+import time
+import traceback
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdflow import __version__
+from mdflow.core.elements import ATOMIC_NUMBERS
+from mdflow.core.errors import MdflowError
+from mdflow.core.extxyz import write_system
+from mdflow.core.nep_file import read_nep
+from mdflow.core.progress import Progress
+from mdflow.core.protocol import Protocol
+from mdflow.core.result import BlowUp
+from mdflow.engine import Devices, Simulation
+from mdflow.store.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from mdflow.store.files import describe_disk_error, try_lock
+from mdflow.store.points import SAMPLE_STEPS, potential_path
+from mdflow.store.run_folder import RunFolder
+from mdflow.study import properties, protocols
+from mdflow.study.cells import build_cell
+from mdflow.workflow.jobs.description import Job
+from mdflow.workflow.jobs.outcome import record_properties, record_transport
+
+
+class Interrupted(MdflowError):
+    """A signal stopped the job, and another job can go on from its checkpoint."""
+
+
+def run_md_job(out: Path, job: Job, threads: int) -> None:
+    worker = _Worker(out, job)
+    with ExitStack() as held:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            # Under nohup, a hang-up stays ignored.
+            if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGTERM:
+                held.callback(signal.signal, number, signal.signal(number, worker.ask_to_stop))
+        try:
+            if worker.lock(held):
+                worker.work(threads)
+        except Interrupted:
+            raise
+        except Exception as error:
+            worker.fail(worker.unfinished(), _describe(error))
+            if not isinstance(error, MdflowError | OSError):
+                for folder in worker.folders:
+                    folder.write_log(traceback.format_exc())
+            raise MdflowError(_describe(error)) from None
+    failures = [folder.failure() for folder in worker.folders]
+    if causes := [each["cause"] for each in failures if each and not each.get("too_strong")]:
+        raise MdflowError(causes[0])
+    (out / job.marker).touch()
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return describe_disk_error(error)
+    return str(error) if isinstance(error, MdflowError) else f"{type(error).__name__}: {error}"
+
+
+def _likeness(state: Checkpoint) -> tuple[int, list[tuple[str, tuple[int, ...]]]]:
+    return state.step, sorted((name, array.shape) for name, array in state.snapshot.items())
+
+
+class _Worker:
+    def __init__(self, out: Path, job: Job) -> None:
+        self.out, self.job, self.conditions = out, job, job.runs[0].conditions
+        self.folders = [RunFolder(out, run) for run in job.runs]
+        self.potential = out / potential_path(self.conditions.potential_sha256)
+        self._failed: list[RunFolder] = []
+        self._stop_asked = self._has_nothing_to_save = False
+
+    def ask_to_stop(self, *_: Any) -> None:
+        self._stop_asked = True
+        if self._has_nothing_to_save:
+            self._stop_if_asked()
+
+    def _stop_if_asked(self, *_: Any) -> None:
+        if self._stop_asked:
+            raise Interrupted("stopped by a signal, before any MD")
+
+    def say(self, message: str) -> None:
+        for folder in self.folders:
+            folder.write_log(message)
+        # The terminal may have gone with a killed controller.
+        with suppress(OSError):
+            os.write(1, f"{self.job.label}: {message}\n".encode())
+
+    def fail(self, folders: list[RunFolder], cause: str, too_strong: bool = False) -> None:
+        self.say(f"{'this force is too strong' if too_strong else 'failed'}. {cause}")
+        self._failed += folders
+        for folder in folders:
+            folder.set_failure(cause, too_strong=too_strong)
+
+    def unfinished(self) -> list[RunFolder]:
+        return [
+            folder
+            for folder in self.folders
+            if not (folder in self._failed or folder.failure() or folder.is_complete())
+        ]
+
+    def lock(self, locks: ExitStack) -> bool:
+        """Whether the runs are now this job's; not if another job has finished them meanwhile."""
+        # Every job locks in one order, so two cannot wait for each other.
+        for folder in sorted(self.folders, key=lambda folder: folder.run.name):
+            folder.path.mkdir(parents=True, exist_ok=True)
+            if not (lock := try_lock(folder.lock, patience_s=0.5)):
+                self.say("another job is writing this run; waiting for it to end")
+            while not lock:
+                if self._stop_asked:
+                    raise Interrupted("stopped while waiting for another job")
+                if not self.unfinished():
+                    return False
+                lock = try_lock(folder.lock, patience_s=2)
+            locks.enter_context(lock)
+            folder.remove_half_written()
+        return bool(self.unfinished())
+
+    def work(self, threads: int) -> None:
+        self.model = read_nep(self.potential)
+        if self.conditions.engine == "gpumd":
+            from mdflow.gpumd.binary import find_binary
+
+            self.binary = find_binary()
+            self.device = "gpumd", self.binary.description
+        else:
+            symbols = {symbol for run in self.job.runs for symbol in run.conditions.recipe.counts}
+            numbers = np.array([ATOMIC_NUMBERS[symbol] for symbol in symbols])
+            devices = Devices(self.job.device, threads, self.say)
+            self.backend = devices.backend_for(self.model, numbers)
+            self.device = self.backend.name, self.backend.description
+        self.say(self.device[1])
+        while folders := self.unfinished():
+            states = {folder: self._load(folder) for folder in folders}
+            # Only replicas that are at the same step, with the same arrays, can share a batch.
+            first = min(map(_likeness, states.values()))
+            batch = {folder: state for folder, state in states.items() if _likeness(state) == first}
+            if self.job.runs[0].steps:
+                self._simulate(batch, first[0])
+            else:
+                self._minimise(folders[0], states[folders[0]])
+
+    def _minimise(self, folder: RunFolder, state: Checkpoint) -> None:
+        """At 0 K there is no checkpoint to write, so a signal ends the job at once."""
+        self._has_nothing_to_save = True
+        try:
+            self._stop_if_asked()
+            record_properties(folder, state, None, self.model, self.backend)
+        finally:
+            self._has_nothing_to_save = False
+
+    def _load(self, folder: RunFolder) -> Checkpoint:
+        state = read_checkpoint(folder.path, self.say)
+        if state is None:
+            built = build_cell(self.out, folder.run, self._stop_if_asked)
+            state = Checkpoint(0, protocols.with_groups(self.conditions, built), {}, [])
+        segment = {
+            "first_step": state.step,
+            "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            "device": self.device[0],
+            "device_description": self.device[1],
+            "platform": platform.platform(),
+            "slurm_job": os.environ.get("SLURM_JOB_ID"),
+            "versions": {"mdflow": __version__, "python": platform.python_version()}
+            | {package: version(package) for package in ("numpy", "numba")},
+        }
+        return replace(state, segments=[*state.segments, segment])
+
+    def _phase(self, step: int) -> str:
+        run = self.job.runs[0]
+        if step < self.conditions.relaxation_steps:
+            return "relaxation"
+        if not self.conditions.measures_kappa:
+            return self.conditions.method
+        return "production" if step > run.unsampled_steps else "equilibration"
+
+    def _protocol(self, state: Checkpoint, relaxing: bool) -> Protocol:
+        if relaxing:
+            return protocols.relaxation(self.conditions, state.start)
+        if not self.conditions.measures_kappa:
+            return protocols.experiment(self.conditions, state.start)
+        run = self.job.runs[0]
+        reached = math.ceil((state.step - run.unsampled_steps) / SAMPLE_STEPS) * SAMPLE_STEPS
+        steps = max(run.production_steps, reached)
+        return protocols.transport(self.conditions, steps, state.start.groups is not None)
+
+    def _simulation(self, batch: dict[RunFolder, Checkpoint], relaxing: bool) -> Any:
+        """The native engine, or GPUMD behind the same interface."""
+        states = list(batch.values())
+        seeds = [folder.run.seeds["relaxation" if relaxing else "production"] for folder in batch]
+        self.protocol = self._protocol(states[0], relaxing)
+        given = [state.start for state in states], self.model, self.protocol, seeds
+        if self.conditions.engine == "native":
+            return Simulation(*given, self.backend)
+        from mdflow.gpumd.simulation import GpumdSimulation
+
+        return GpumdSimulation(
+            *given,
+            binary=self.binary,
+            folder=next(iter(batch)).path / "gpumd",
+            should_stop=lambda: self._stop_asked,
+            segment_s=self.job.checkpoint_s,
+        )
+
+    def _simulate(self, batch: dict[RunFolder, Checkpoint], step: int) -> None:
+        """Finish the relaxation, or else the measurement."""
+        relaxing, states = step < self.conditions.relaxation_steps, list(batch.values())
+        simulation = self._simulation(batch, relaxing)
+        if names := states[0].snapshot:
+            simulation.restore({n: np.stack([s.snapshot[n] for s in states]) for n in names})
+            self.say(f"going on from the checkpoint at step {step} of {self.job.runs[0].steps}")
+        first_step = step - simulation.steps_done
+        try:
+            self._advance(simulation, batch, step, relaxing)
+        except BlowUp as blow_up:
+            folder = list(batch)[blow_up.replica]
+            frame = folder.path / "last_good_frame.xyz"
+            write_system(frame, blow_up.last_good_frame)
+            result = simulation.results()[blow_up.replica]
+            in_last_stage = not relaxing and len(result.stages) == len(self.protocol.stages)
+            if in_last_stage and properties.may_break(self.conditions.method):
+                result = replace(result, final=blow_up.last_good_frame)
+                record_properties(folder, batch[folder], result, self.model, self.backend)
+                return
+            phase = "relaxation" if relaxing else self._phase(first_step + simulation.steps_done)
+            self.fail(
+                [folder],
+                f"In {phase}, {str(blow_up).rstrip('.')}. "
+                f"The last good frame is {frame.relative_to(self.out)}.",
+                too_strong=self.job.may_be_too_strong and not relaxing,
+            )
+
+    def _advance(
+        self, simulation: Simulation, batch: dict[RunFolder, Checkpoint], step: int, relaxing: bool
+    ) -> None:
+        run, first_step = self.job.runs[0], step - simulation.steps_done
+        saved_step, saved_at = step, time.monotonic()
+        # GPUMD comes back once a segment, and each is worth keeping.
+        checkpoint_s = self.job.checkpoint_s if self.conditions.engine == "native" else 0.0
+
+        def report(message: str) -> None:
+            self.say(message)
+            for folder in batch:
+                folder.set_progress(step, saved_step, progress.steps_per_s)
+
+        progress = Progress(max(run.steps, step), run.atoms * len(batch), report, every_s=15)
+        while True:
+            if not (simulation.finished or self._stop_asked):
+                simulation.advance(progress.next_steps())
+                step = first_step + simulation.steps_done
+                progress.update(step, "relaxation" if relaxing else self._phase(step))
+            # Read once, so that a signal during a save cannot end the job unsaved.
+            stopping = self._stop_asked and not simulation.finished
+            due = time.monotonic() - saved_at > checkpoint_s
+            if simulation.finished or ((stopping or due) and step > saved_step):
+                self._save(simulation, batch, step, relaxing)
+                saved_step, saved_at = step, time.monotonic()
+                for folder in batch:
+                    folder.set_progress(step, step, progress.steps_per_s)
+            if simulation.finished:
+                return
+            if stopping:
+                self.say(f"stopped by a signal, with a checkpoint at step {step}")
+                raise Interrupted(f"stopped by a signal at step {step}")
+
+    def _save(
+        self, simulation: Simulation, batch: dict[RunFolder, Checkpoint], step: int, relaxing: bool
+    ) -> None:
+        snapshot, results = simulation.snapshot(), simulation.results()
+        for index, (folder, state) in enumerate(batch.items()):
+            # GPUMD tells its version only by running.
+            if gpumd_version := getattr(simulation, "version", None):
+                state.segments[-1]["versions"]["GPUMD"] = gpumd_version
+            if relaxing and simulation.finished:
+                state = replace(state, start=protocols.at_mean_cell(results[index]), snapshot={})
+            else:
+                state = replace(state, snapshot={n: v[index] for n, v in snapshot.items()})
+            write_checkpoint(folder.path, replace(state, step=step))
+            if self.conditions.measures_kappa and step > folder.run.unsampled_steps:
+                record_transport(
+                    folder, state, self.protocol.stages[-1], results[index], self.model
+                )
+            elif simulation.finished and not relaxing:
+                record_properties(folder, state, results[index], self.model, self.backend)

@@ -1,0 +1,76 @@
+"""Turn what the engine gave into a run's stored result."""
+
+from dataclasses import replace
+
+from mdflow.core.extxyz import write_system
+from mdflow.core.nep import NepModel
+from mdflow.core.protocol import Stage
+from mdflow.core.result import RunResult
+from mdflow.core.system import System
+from mdflow.crystals.lattice import load_lattice
+from mdflow.engine import Backend
+from mdflow.store.checkpoint import Checkpoint
+from mdflow.store.points import COVERAGE_FILE, SAMPLE_STEPS, potential_path
+from mdflow.store.record import Record, recorded_steps, write_record
+from mdflow.store.run_folder import RunFolder
+from mdflow.study import properties
+from mdflow.study.cells import build_cell
+
+
+def record_transport(
+    folder: RunFolder, state: Checkpoint, stage: Stage, result: RunResult, model: NepModel
+) -> None:
+    """At every checkpoint, so that `status` has a κ and a shortened study is complete."""
+    production = result.stages[-1]
+    steps = len(production.temperature_K) * SAMPLE_STEPS
+    if steps <= max(0, recorded_steps(folder.result)):
+        return
+    write_system(folder.path / "last_frame.xyz", result.final)
+    record = Record(
+        replace(folder.run, production_steps=steps),
+        state.segments,
+        _extrapolation(folder, model, result.final),
+        production,
+        replace(stage, steps=steps),
+        state.start,
+        replace(result.final, velocities=None),
+    )
+    write_record(folder.result, record)
+
+
+def record_properties(
+    folder: RunFolder,
+    state: Checkpoint,
+    result: RunResult | None,
+    model: NepModel,
+    backend: Backend,
+) -> None:
+    """At 0 K there is no MD, and so no `result`."""
+    conditions, built = folder.run.conditions, build_cell(folder.out, folder.run)
+    method, options, recipe = conditions.method, conditions.options or {}, conditions.recipe
+    arrays = properties.reduce(
+        method,
+        options,
+        built,
+        state.start,
+        result,
+        model,
+        backend,
+        conditions.pressure_GPa,
+        lattice=load_lattice(recipe.lattice) if recipe.lattice else None,
+        repeats=recipe.repeats,
+    )
+    if result:
+        write_system(folder.path / "last_frame.xyz", result.final)
+    judged = properties.judged_frame(method, options, result) if result else built
+    warnings = _extrapolation(folder, model, judged)
+    write_record(folder.result, Record(folder.run, state.segments, warnings, properties=arrays))
+
+
+def _extrapolation(folder: RunFolder, model: NepModel, frame: System) -> list[str]:
+    potential = folder.out / potential_path(folder.run.conditions.potential_sha256)
+    if not (coverage := potential.with_name(COVERAGE_FILE)).exists():
+        return []
+    from mdflow.workflow.jobs.coverage import extrapolation_warning
+
+    return [warning] if (warning := extrapolation_warning(coverage, model, frame)) else []

@@ -1,0 +1,1 @@
+"""From the stored runs to their analysis, tables and report."""

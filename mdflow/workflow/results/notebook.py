@@ -1,0 +1,101 @@
+"""A results folder as plain rows and arrays, for notebooks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdflow.analysis.findings import Curve, Estimate, Findings, PointResult
+from mdflow.report.naming import Names
+from mdflow.report.rows import comparison_rows, extrapolation_rows, kappa_rows, trend_rows
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """Each table is a list of dicts, named as its CSV's columns. An empty number is None."""
+
+    kappa: list[dict[str, Any]]
+    trends: list[dict[str, Any]]
+    comparisons: list[dict[str, Any]]
+    extrapolations: list[dict[str, Any]]
+    curves: list[dict[str, Columns]]
+    """For each row of `kappa`, its curves by name. A curve is named arrays of one length."""
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name}: {len(rows)}" for name, rows in vars(self).items())
+        return f"<Results with {sizes}>"
+
+
+def load_results(folder: str | PathLike[str]) -> Results:
+    """Analyse the runs stored by `mdflow run` or `mdflow import`. Nothing is run or written."""
+    from mdflow.workflow.results.table import analyse_folder
+
+    return view(analyse_folder(Path(folder).expanduser()))
+
+
+def view(findings: Findings) -> Results:
+    names = Names(findings.points)
+    return Results(
+        kappa_rows(findings.points),
+        trend_rows(findings, names),
+        comparison_rows(findings, names),
+        extrapolation_rows(findings, names),
+        [dict(_curves(point)) for point in findings.points],
+    )
+
+
+_KAPPA, _NU = "kappa_W_mK", "frequency_THz"
+_CURVES = {
+    "autocorrelation": ("green_kubo", "correlation", "time_ps", "correlation"),
+    "temperature_profile": ("nemd", "profile_K", "position_nm", "temperature_K"),
+    "source_energy": ("nemd", "source_eV", "time_ps", "energy_eV"),
+    "sink_energy": ("nemd", "sink_eV", "time_ps", "energy_eV"),
+    "spectral_kappa": ("spectrum", "kappa_W_mK_THz", _NU, "kappa_W_mK_THz"),
+    "quantum_spectral_kappa": ("spectrum", "quantum_W_mK_THz", _NU, "kappa_W_mK_THz"),
+    "cumulative_kappa": ("spectrum", "cumulative_W_mK", _NU, _KAPPA),
+    "spectral_conductance": ("spectrum", "conductance_GW_m2K_THz", _NU, "conductance_GW_m2K_THz"),
+    "mean_free_path": ("spectrum", "mean_free_path_nm", _NU, "mean_free_path_nm"),
+    "kappa_of_length": ("spectrum", "kappa_of_length_W_mK", "length_nm", _KAPPA),
+}
+"""Each public name: where a point keeps the curve, and the public names of its x and y."""
+
+
+def _curves(point: PointResult) -> Iterator[tuple[str, Columns]]:
+    if point.running_kappa_W_mK:
+        yield "running_kappa", _columns(point.running_kappa_W_mK, "time_ps", _KAPPA)
+    for name, (part, field, x, y) in _CURVES.items():
+        if (owner := getattr(point, part)) and (curve := getattr(owner, field)):
+            yield name, _columns(curve, x, y)
+    timed = [trace for trace in point.traces if not trace.from_equilibration]
+    for name, y in (("temperature", "temperature_K"), ("pressure", "pressure_GPa")):
+        if runs := [(trace.name, curve) for trace in timed if (curve := getattr(trace, y))]:
+            yield name, _stacked(runs, "run", "time_ps", y)
+    if point.vdos_per_THz:
+        yield "vdos", _stacked(list(point.vdos_per_THz.items()), "element", _NU, "vdos_per_THz")
+    if tried := point.linearity:
+        yield "linearity", _ladder("driving_force_per_A", tried.forces_per_A, tried.kappas_W_mK)
+    if noise := point.force_error:
+        yield "force_error", _ladder("force_error_eV_A", noise.force_errors_eV_A, noise.kappas_W_mK)
+
+
+def _columns(curve: Curve, x: str, y: str) -> Columns:
+    error = np.full(len(curve.x), np.nan) if curve.error is None else curve.error
+    return {x: np.array(curve.x), y: np.array(curve.y), "error": np.array(error)}
+
+
+def _stacked(curves: list[tuple[str, Curve]], label: str, x: str, y: str) -> Columns:
+    return {
+        label: np.repeat([name for name, _ in curves], [len(curve.x) for _, curve in curves]),
+        x: np.concatenate([curve.x for _, curve in curves]),
+        y: np.concatenate([curve.y for _, curve in curves]),
+    }
+
+
+def _ladder(name: str, x: tuple[float, ...], kappas: tuple[Estimate, ...]) -> Columns:
+    means, errors = np.array([(kappa.mean, kappa.error) for kappa in kappas]).T
+    return _columns(Curve(np.array(x), means, errors), name, _KAPPA)

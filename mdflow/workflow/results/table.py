@@ -1,0 +1,65 @@
+"""From what a results folder holds to its tables, figures and report."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from mdflow.analysis.comparison import compare
+from mdflow.analysis.findings import Findings, MeasuredValue
+from mdflow.analysis.measured import read_measured
+from mdflow.analysis.point import analyse_point
+from mdflow.core.evidence import Evidence
+from mdflow.report.methods import Setup
+from mdflow.store.files import IMPORT_FILE, results_folder
+from mdflow.study.plan import Plan, read_plan
+from mdflow.workflow.results.gather import Runs
+from mdflow.workflow.results.sizing import standing_of
+
+
+def _contents(out: Path) -> tuple[Plan, Iterable[Evidence], list[str]]:
+    """The plan, each row's evidence in turn, and notes for the reader."""
+    if (out / IMPORT_FILE).exists():
+        from mdflow.workflow.results.importing import read_imported
+
+        return Plan({}), *read_imported(out)
+    plan = read_plan(out)
+    rows = (point for point in plan.points if point.conditions.measures_kappa)
+    return plan, (standing_of(out, point).evidence(out) for point in rows), []
+
+
+def analyse_folder(folder: Path) -> Findings:
+    _, evidence, _ = _contents(results_folder(folder))
+    return compare([analyse_point(each) for each in evidence])
+
+
+def _setup(runs: Runs) -> Setup:
+    point, conditions = runs.point, runs.point.conditions
+    return Setup(
+        point.potential,
+        conditions.potential_sha256,
+        conditions.engine,
+        runs.versions(),
+        conditions.time_step_fs,
+    )
+
+
+def write_outputs(folder: Path, every_point: bool = False, measured: Path | None = None) -> str:
+    """Returns a summary for the terminal. `measured` takes the place of the study's own."""
+    from mdflow.report import outputs
+    from mdflow.report.properties import property_sections
+
+    out = results_folder(folder)
+    plan, evidence, notes = _contents(out)
+    values = read_measured(measured) if measured else [MeasuredValue(**v) for v in plan.measured]
+    findings = compare([analyse_point(each) for each in evidence])
+    experiments = [Runs(out, point) for point in plan.points if not point.conditions.measures_kappa]
+    sections = property_sections([each.property_point() for each in experiments], findings)
+    return outputs.write_outputs(
+        out,
+        findings,
+        **plan.plot,
+        measured=values,
+        extra_sections=sections,
+        property_setups=[_setup(each) for each in experiments if each.records],
+        notes=notes,
+        every_point=every_point,
+    )

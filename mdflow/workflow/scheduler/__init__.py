@@ -1,0 +1,1 @@
+"""Decides which jobs to run and where, and watches them. Snakemake submits them."""

@@ -1,0 +1,98 @@
+"""What a study will cost, and what error that will buy, before it runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mdflow.core.progress import format_duration
+from mdflow.store.points import Point
+from mdflow.workflow.jobs.description import Job
+from mdflow.workflow.results.sizing import NOISE_LEVELS
+from mdflow.workflow.scheduler.site import Machine
+
+_LISTED = 40
+
+
+def describe_work(points: Sequence[Point], jobs: Sequence[Job], machine: Machine) -> str:
+    atom_steps = sum(job.atom_steps for job in jobs)
+    cost = f" That is {_price(atom_steps, machine)} at an assumed {_speed(machine):.3g} a second."
+    more = " More may follow, as the runs size themselves."
+    return (
+        f"State points: {len(points)}. Runs to do: {sum(len(job.runs) for job in jobs)}. "
+        f"MD jobs: {len(jobs)}.{cost if jobs else ''}"
+        f"{more if jobs and any(point.sizes_itself for point in points) else ''}"
+    )
+
+
+def list_jobs(jobs: Sequence[Job]) -> list[str]:
+    return _shortened(
+        [
+            f"  {job.label}: {job.atom_steps:.3g} atom-steps, "
+            f"about {format_duration(job.seconds)} ({job.runs[0].name})"
+            for job in jobs
+        ]
+    )
+
+
+def forecast(points: Sequence[Point], machine: Machine) -> list[str]:
+    """The error of each row of a given length, and the cost of each with a target error."""
+    rows = [point for point in points if point.conditions.measures_kappa]
+    if not rows:
+        return []
+    lines = []
+    costs: dict[str, float] = {}
+    for point in rows:
+        line, cost = _forecast(point, machine)
+        lines.append(line)
+        costs |= cost
+    heading = "Forecast of thermal noise, for HNEMD from σ² = 2κk_B/(V t Fe²):"
+    total = f"All rows together, from their start: {_price(sum(costs.values()), machine)}."
+    return [heading, *_shortened(lines), *([total] if any(p.sizes_itself for p in rows) else [])]
+
+
+def _forecast(point: Point, machine: Machine) -> tuple[str, dict[str, float]]:
+    """Also gives the atom-steps of each set of runs, which rows may share."""
+    from mdflow.analysis.sizing import predicted_error, predicted_ps
+
+    conditions, runs = point.conditions, point.runs
+    volume_A3 = point.volume_A3
+    drive: dict[str, Any] = {"force_per_A": conditions.driving_force_per_A}
+    if (layers := conditions.layers) and conditions.bath_offset_K:
+        channel = layers[2] / sum(layers)
+        volume_A3 *= channel
+        drive = {
+            "length_A": point.length_A * channel,
+            "relative_difference": 2 * conditions.bath_offset_K / conditions.temperature_K,
+        }
+    assumed = (conditions.method, point.assumed_kappa_W_mK, volume_A3)
+    ps_of_a_step = len(runs) * conditions.time_step_fs / 1000
+    steps, verdict = float(point.production_steps), ""
+    if point.target_error:
+        needed = predicted_ps(*assumed, point.target_error, **drive) / ps_of_a_step
+        steps = min(max(needed, steps), point.max_production_steps)
+        verdict = ", where max_production_ps ends it" if needed > steps else ""
+    error = predicted_error(*assumed, steps * ps_of_a_step, **drive)
+    sets = 1 + len(NOISE_LEVELS) * bool(point.force_error_eV_A)
+    cost = {conditions.key: (runs[0].unsampled_steps + steps) * len(runs) * runs[0].atoms * sets}
+    for ballistic in point.companions:
+        cost[ballistic.conditions.key] = sum(run.steps * run.atoms for run in ballistic.runs)
+    line = (
+        f"  {point.label}: ±{error:.1%} if κ is {point.assumed_kappa_W_mK:g} W/m/K, from "
+        f"{steps * ps_of_a_step:.4g} ps in all{verdict}; {_price(sum(cost.values()), machine)}"
+    )
+    return line, cost
+
+
+def _speed(machine: Machine) -> float:
+    return 1 / machine.seconds_for(1, 1)
+
+
+def _price(atom_steps: float, machine: Machine) -> str:
+    hours = atom_steps / _speed(machine) / 3600
+    unit = "GPU" if machine.gpu else "core"
+    return f"{atom_steps:.3g} atom-steps, or about {hours:.3g} {unit}-hours"
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    return (
+        lines if len(lines) <= _LISTED else [*lines[:_LISTED], f"  and {len(lines) - _LISTED} more"]
+    )

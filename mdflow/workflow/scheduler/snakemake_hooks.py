@@ -1,0 +1,94 @@
+"""Every use of Snakemake's internals. Each gives something that it has no setting for."""
+
+import os
+import signal
+from typing import Any
+
+from mdflow.workflow.scheduler.controller import Controller
+
+MD_RULE = "md"
+_CHATTER = (
+    *("Assuming unrestricted", "Building DAG", "Using shell", "Provided ", "Rules claiming"),
+    *("Conda environments", "Select jobs", "Execute ", "SLURM run ID", "Cleaning up SLURM log"),
+    *("No SLURM account given", "No account was given", "Unable to guess SLURM account"),
+    *("DAG of jobs will be updated", "Touching output file", "Updating checkpoint dependencies"),
+    # The controller gives each failure's cause and log instead.
+    "RuleException:\nCalledProcessError",
+)
+
+
+def drop_chatter() -> None:
+    """Lines that no --quiet setting covers, and that bury the runs' own progress."""
+    from snakemake.logging import logger
+
+    logger.addFilter(lambda record: not str(record.msg).startswith(_CHATTER))
+
+
+def hide_study_from_jobs(workflow: Any) -> None:
+    """Snakemake would load the study file again in each job, while the user may be editing it."""
+    workflow.config_settings.configfiles = []
+    workflow.config_settings.config_args = []
+
+
+def retry_while_progressing(controller: Controller) -> None:
+    """A fixed number of retries is too few for a long run and too many for a broken one."""
+    from snakemake.jobs import Job
+
+    fixed: Any = Job.restart_times
+
+    def restart_times(job: Any) -> int:
+        if job.rule.name == MD_RULE:
+            return job.attempt if controller.should_retry(job.wildcards.job) else 0
+        if job.attempt > fixed.fget(job):
+            controller.failed_logs += map(str, job.log)
+        return fixed.fget(job)
+
+    Job.restart_times = property(restart_times)
+
+
+def end_at_once_on_sigterm() -> None:
+    """Snakemake would hold the folder until its jobs end, which can take a day. They can go on."""
+    from snakemake.scheduling.job_scheduler import JobScheduler
+
+    JobScheduler.exit_gracefully = lambda *_: os._exit(128 + signal.SIGTERM)
+
+
+def keep_slurm_errors(controller: Controller) -> None:
+    """Why SLURM refused or ended a job is otherwise only printed, and `status` needs it."""
+    from snakemake_executor_plugin_slurm import Executor
+
+    report = Executor.report_job_error
+
+    def keep_and_report(executor: Any, info: Any, msg: str | None = None, **options: Any) -> None:
+        for log in info.job.log:
+            controller.note_slurm_error(str(log), msg or "")
+        report(executor, info, msg=msg, **options)
+
+    Executor.report_job_error = keep_and_report
+
+
+def adopt_surviving_jobs(controller: Controller) -> None:
+    """Watch the jobs of a killed controller, instead of submitting them again."""
+    from snakemake_executor_plugin_slurm import Executor
+    from snakemake_executor_plugin_slurm.utils import get_job_wildcards
+    from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
+
+    set_up, submit = Executor.__post_init__, Executor.run_job
+
+    def set_up_with_lasting_name(executor: Any, *args: Any, **options: Any) -> None:
+        set_up(executor, *args, **options)
+        # The plugin names its jobs by this, and asks for their state by name.
+        executor.run_uuid = controller.slurm_name
+
+    def submit_or_adopt(executor: Any, job: Any) -> None:
+        rule, wildcards = f"rule_{job.name}", get_job_wildcards(job)
+        if number := controller.adopt(f"{rule}_wildcards_{wildcards}" if wildcards else rule):
+            log = executor.slurm_logdir / rule / wildcards / f"{number}.log"
+            info = SubmittedJobInfo(job, external_jobid=number, aux={"slurm_logfile": log})
+            executor._report_job_submission_threadsafe(info)
+        elif job.name == MD_RULE and controller.mark_if_complete(job.wildcards.job):
+            executor.report_job_success(SubmittedJobInfo(job))
+        else:
+            submit(executor, job)
+
+    Executor.__post_init__, Executor.run_job = set_up_with_lasting_name, submit_or_adopt

@@ -1,0 +1,124 @@
+"""How far a study has got, from its files alone."""
+
+from collections import Counter
+from pathlib import Path
+
+from mdflow.core.progress import format_duration
+from mdflow.report.wording import align
+from mdflow.store.files import (
+    CONTROLLER_LOCK,
+    IMPORT_FILE,
+    PLAN_FILE,
+    is_locked,
+    results_folder,
+)
+from mdflow.store.points import Point
+from mdflow.store.run_folder import RunFolder
+from mdflow.study.plan import read_plan
+from mdflow.workflow.results.sizing import standing_of
+
+
+def describe_study(folder: Path) -> str:
+    from mdflow.analysis.point import analyse_point
+    from mdflow.report.answer import kappa_text
+    from mdflow.report.naming import Names
+
+    out = results_folder(folder)
+    if (out / IMPORT_FILE).exists():
+        return f"This folder holds imported runs. Their results are in {out / 'report.html'}."
+    if not (out / PLAN_FILE).exists() and (out / "training").is_dir():
+        state = "is being trained" if is_locked(out / CONTROLLER_LOCK) else "has had no MD run yet"
+        return f"The study's potential {state}. Its logs are under {out / 'training'}."
+    standings = [standing_of(out, point) for point in read_plan(out).points]
+    standings.sort(key=lambda standing: not standing.main.conditions.measures_kappa)
+    rows = [
+        analyse_point(standing.evidence(out, unfinished_too=True))
+        for standing in standings
+        if standing.main.conditions.measures_kappa
+    ]
+    named = list(zip(Names(rows).series, map(kappa_text, rows), strict=True))
+    named += [
+        (f"{s.main.material}, {s.main.conditions.method}", "-") for s in standings[len(rows) :]
+    ]
+    lines, everything = [("Material", "T (K)", "Done", "κ so far (W/m/K)", "Time left", "Runs")], []
+    for (label, kappa), standing in zip(named, standings, strict=True):
+        tally = _Tally([RunFolder(out, run) for point in standing.points for run in point.runs])
+        everything.append(tally)
+        kelvin, done = f"{standing.main.conditions.temperature_K:g}", f"{tally.share_done:.0%}"
+        lines.append((label, kelvin, done, kappa, tally.time_left, tally.counts))
+    if all(set(tally.states) == {"complete"} for tally in everything):
+        verdict = "The study is complete."
+    elif is_locked(out / CONTROLLER_LOCK):
+        verdict = "The study is running."
+    else:
+        verdict = "No controller is running. The command that started the study carries it on."
+    points = [point for standing in standings for point in standing.points]
+    return "\n".join([*align(lines), *describe_failures(out, points), verdict])
+
+
+def describe_failures(out: Path, points: list[Point]) -> list[str]:
+    lines = []
+    for run, point in {run.name: (run, p) for p in points for run in p.runs}.values():
+        folder = RunFolder(out, run)
+        if (failure := folder.failure()) and not folder.is_complete():
+            lines += [
+                f"Failed: {point.label}, {folder.path.name}. {failure['cause']}",
+                f"    Log: {out / failure['log']}",
+            ]
+    return lines
+
+
+def overall_progress(folders: list[RunFolder]) -> str:
+    """From the progress files alone, as it is asked for often."""
+    tally = _Tally(folders, read_results=False)
+    line = f"{tally.share_done:.0%} done; runs: {tally.counts}"
+    return (
+        f"{line}; {tally.speed:.3g} atom-steps/s, {tally.time_left} left" if tally.speed else line
+    )
+
+
+class _Tally:
+    def __init__(self, folders: list[RunFolder], read_results: bool = True) -> None:
+        self.states: Counter[str] = Counter()
+        self.speed = 0.0
+        """Atom-steps a second, of all that are running."""
+        self._total = self._done = self._left = 0
+        self._slowest_s = 0.0
+        for folder in folders:
+            self._add(folder, read_results)
+
+    def _add(self, folder: RunFolder, read_results: bool) -> None:
+        run, progress = folder.run, folder.progress()
+        # A run at 0 K takes no steps, and counts as one.
+        steps = max(run.steps, 1)
+        step = min(progress["saved_step"], run.steps)
+        if folder.is_complete() if read_results or not run.steps else step == steps:
+            state, step = "complete", steps
+        elif folder.failure():
+            state = "failed"
+        elif is_locked(folder.lock):
+            state, step = "running", min(progress["step"], run.steps)
+            if steps_per_s := progress["steps_per_s"]:
+                self.speed += steps_per_s * run.atoms
+                self._slowest_s = max(self._slowest_s, (run.steps - step) / steps_per_s)
+        else:
+            state = "waiting"
+        self.states[state] += 1
+        self._total += steps * run.atoms
+        self._done += step * run.atoms
+        self._left += 0 if state == "failed" else (steps - step) * run.atoms
+
+    @property
+    def share_done(self) -> float:
+        return (100 * self._done // self._total) / 100
+
+    @property
+    def counts(self) -> str:
+        return ", ".join(f"{count} {state}" for state, count in sorted(self.states.items()))
+
+    @property
+    def time_left(self) -> str:
+        """At the present speed, so with no time in the queue."""
+        if not self.speed:
+            return "-"
+        return format_duration(max(self._slowest_s, self._left / self.speed))

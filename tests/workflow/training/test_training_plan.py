@@ -1,0 +1,168 @@
+"""Which steps a `training:` section asks for, and which mistakes it finds before any of them."""
+
+import json
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from mdflow.core.checks import check_system
+from mdflow.core.errors import InputError
+from mdflow.study.study_file import read_study
+from mdflow.training.starting_frames import Crystal, starting_frame
+from mdflow.workflow.scheduler.controller import Controller
+from mdflow.workflow.scheduler.site import Machine, Site
+from mdflow.workflow.training.plan import plan_training
+from mdflow.workflow.training.rules import TrainingRules
+
+LABELLER = {"calculator": "ase.calculators.emt.EMT"}
+MELT = {"energy_meV_atom": 20, "force_meV_A": 250}
+
+
+def plan_of(path):
+    study, document = read_study(path)
+    return plan_training(study, study.training, document, path.parent / "results")
+
+
+def plan(folder, study=None, **training):
+    keys = {"materials": {"Mixed": "(Mg,Ni)O"}, "temperatures_K": [300, 900], **(study or {})}
+    lines = [f"{key}: {json.dumps(value)}" for key, value in keys.items()]
+    training = {"labeller": LABELLER} | training
+    lines += ["training:", *(f"  {key}: {json.dumps(value)}" for key, value in training.items())]
+    folder.mkdir(exist_ok=True)
+    (folder / "study.yaml").write_text("\n".join(lines))
+    return plan_of(folder / "study.yaml")
+
+
+def new_tasks(folder, study=None, **training):
+    old, new = plan(folder), plan(folder, study, **training)
+    return Counter(step.task for name, step in new.steps.items() if name not in old.steps)
+
+
+def test_only_what_a_change_touches_is_done_again(tmp_path):
+    assert not new_tasks(tmp_path, {"temperatures_K": [300, 500, 900], "production_ps": 5})
+    assert not new_tasks(tmp_path, labeller=LABELLER | {"cores": 8, "python": "other"})
+    assert new_tasks(tmp_path, gate={"force_meV_A": 90}) == {"gate": 1}
+    assert new_tasks(tmp_path, gate={"stable_ps": 50}) == {"stability": 1, "gate": 1}
+    assert set(new_tasks(tmp_path, labeller=LABELLER | {"frames_per_job": 7})) == {"label"}
+    assert new_tasks(tmp_path, gate={"melt": MELT}) == {"label": 1, "gate": 1}
+    one_more = {"heat": 1, "explore": 1, "label": 2, "fit": 1, "stability": 1, "gate": 1}
+    assert new_tasks(tmp_path, active_learning={"hot": {"rounds": 3}}) == one_more
+    # A fourth ordinary round, then both hot rounds again.
+    assert new_tasks(tmp_path, active_learning={"rounds": 4})["fit"] == 3
+    sweep = {"neuron": [10, 20], "cutoff": [[4, 4], [5, 4], [6, 4]]}
+    assert new_tasks(tmp_path, sweep=sweep) == {"fit": 6, "sweep": 1, "stability": 1, "gate": 1}
+    assert not {"rattle", "reference"} & set(new_tasks(tmp_path, nep={"neuron": 9}))
+
+
+def test_data_count_by_content_and_not_by_place(tmp_path):
+    def gate(folder, content):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "frames [1].xyz").write_text(content)
+        return plan(tmp_path / folder, labeller=None, data="frames [1].xyz").gate
+
+    assert gate("here", "a") == gate("moved [2]", "a") != gate("here", "b")
+    assert plan(tmp_path / "moved [2]", labeller=None, data="*.xyz").gate == gate("here", "a")
+
+
+def test_a_material_with_its_own_potential_takes_no_part(tmp_path):
+    other = {"formula": "CuO", "potential": "j14", "temperatures_K": [1500]}
+    assert not new_tasks(tmp_path, {"materials": {"Mixed": "(Mg,Ni)O", "Other": other}})
+    with pytest.raises(InputError, match="none would use the trained one"):
+        plan(tmp_path, {"materials": {"Other": other}})
+
+
+def rules_of(folder, slurm=False, dry_run=True):
+    machine = Machine(Site(), slurm, gpu=False, cores=1, cpu_minutes=60, gpu_minutes=60)
+    study = read_study(folder / "study.yaml")
+    return TrainingRules(Controller(folder / "results", machine, *study, dry_run))
+
+
+@pytest.mark.parametrize(("trainer", "with_gpu"), [("gpumd", {"fit"}), ("mdflow", set())])
+def test_gpumds_trainer_asks_for_a_gpu_with_no_partition_named(tmp_path, trainer, with_gpu):
+    steps = plan(tmp_path, trainer=trainer).steps
+    gres = rules_of(tmp_path, slurm=True).resources["gres"]
+    assert {
+        each.task for each in steps.values() if gres(SimpleNamespace(step=each.name))
+    } == with_gpu
+
+
+def test_a_missing_gpumd_trainer_is_found_before_any_job(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MDFLOW_NEP", "absent-nep")
+    plan(tmp_path, trainer="gpumd")
+    assert rules_of(tmp_path).plan
+    with pytest.raises(SystemExit, match="2"):
+        rules_of(tmp_path, dry_run=False)
+    assert "absent-nep, which is not a program" in capsys.readouterr().err
+    assert not (tmp_path / "results").exists()
+
+
+def test_rock_salt_is_reduced_to_its_two_sites(tmp_path):
+    steps = plan(tmp_path, {"materials": {"A": "Mg0.25Ni0.75O"}}).steps
+    (crystal,) = next(iter(steps.values())).spec["crystals"]
+    assert np.linalg.det(crystal["cell"]) == pytest.approx(4.25**3 / 4)
+    assert crystal["sites"] == [[0, 0, 0], [0.5, 0.5, 0.5]]
+    assert crystal["shares"] == [{"Mg": 0.25, "Ni": 0.75}, {"O": 1}]
+
+
+@pytest.mark.parametrize(
+    ("lattice", "formula", "sites", "oxygen_per_cation"),
+    [
+        ("rocksalt", "Mg0.9Va0.1O", 2, 1 / 0.9),
+        ("fluorite", "(Ce,Zr)O1.8", 3, 1.8),
+        ("perovskite", "(Ba,Sr)TiO3", 5, 3 / 2),
+        ("spinel", "(Mg,Zn)Al2O4", 14, 4 / 3),
+        ("pyrochlore", "(La,Gd)2Zr2O7", 22, 7 / 4),
+    ],
+)
+def test_training_cells_are_sound_on_every_lattice(
+    tmp_path, lattice, formula, sites, oxygen_per_cation
+):
+    steps = plan(tmp_path, {"materials": {"A": formula}, "lattice": lattice}).steps
+    (described,) = next(iter(steps.values())).spec["crystals"]
+    crystal = Crystal.from_sites(**described)
+    assert len(crystal.sites) == sites
+    frames = [starting_frame([crystal], (300, 300), (16, 64), 0.5, [seed]) for seed in range(12)]
+    for frame in frames:
+        check_system(frame)
+        assert 8 < frame.volume / len(frame) < 16
+    is_oxygen = np.concatenate([frame.numbers for frame in frames]) == 8
+    assert is_oxygen.sum() / (~is_oxygen).sum() == pytest.approx(oxygen_per_cation, rel=0.04)
+    elements = next(step.spec["elements"] for step in steps.values() if step.task == "fit")
+    assert set(elements) == {symbol for frame in frames for symbol in frame.symbols}
+
+
+@pytest.mark.parametrize(
+    ("training", "line", "words"),
+    [
+        ({"labeller": None}, 3, "nothing to train on"),
+        ({"labeller": None, "data": "a.xyz", "starting_frames": 5}, 3, "needs a labeller"),
+        ({"labeller": {"calculator": "EMT"}}, 4, "a module and a name"),
+        ({"data": "absent/*.xyz"}, 5, "no file matches"),
+        ({"held_out_frames": 0}, 3, "nothing to test on"),
+        ({"atoms": [64, 16]}, 3, "lower end first"),
+        ({"atoms": [1, 1]}, 1, "more than the labeller may get"),
+        ({"gate": {"force": 100}}, 5, "Did you mean 'force_meV_A'"),
+        ({"labeller": None, "data": "a", "gate": {"melt": MELT}}, 3, "melt needs a labeller"),
+        ({"active_learning": {"hot": {"nep": {"epoch": 0}}}}, 5, "epoch"),
+        ({"trainer": "gpumd", "start_from": "j14"}, 3, "start_from needs trainer: mdflow"),
+        ({"nep": {"epoch": 5}, "trainer": "gpumd"}, 5, "has no key epoch"),
+        ({"nep": {"generation": 150}, "trainer": "gpumd"}, 5, "every 100 generations"),
+        ({"nep": {"population": 5}, "trainer": "gpumd"}, 5, "from 10 to 200"),
+        ({"nep": {"n_max": [4, 8], "l_max": [8, 2, 1, 1]}, "trainer": "gpumd"}, 5, "not 99"),
+        ({"active_learning": {"nep": {"neuron": 20}}}, 5, "cannot change neuron"),
+        ({"active_learning": {"hot": {"nep": {"zbl": 2}}}}, 5, "cannot change zbl"),
+        ({"nep": {"fine_tune": "old.txt"}}, 5, "use training.start_from"),
+        ({"nep": {"neuron": 3}, "start_from": "j14"}, 5, "another neuron"),
+        ({"nep": {"neurons": 3}}, 5, "neurons"),
+        ({"active_learning": {"nep": {"epoch": -1}}}, 5, "epoch"),
+        ({"sweep": {"cutoff": [[5, 4], [-1, 4]]}}, 5, "cutoff"),
+        ({"sweep": {"neuron": list(range(1, 102))}}, 3, "over the limit"),
+        ({"labeller": LABELLER | {"frames_per_job": 1}, "starting_frames": 20_000}, 3, "limit"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(tmp_path, training, line, words):
+    with pytest.raises(InputError, match=words) as raised:
+        plan(tmp_path, **training)
+    assert (raised.value.path.name, raised.value.line) == ("study.yaml", line)
