@@ -14,14 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.nep_file import read_nep
 from mdflow.core.shipped import shipped_folder
 from mdflow.core.system import System
 from mdflow.engine import select_backend
+from mdflow.training.data.starting_frames import Crystal, draw_crystal, random_cell
 from mdflow.training.exploration import Conditions, run_md
-from mdflow.training.prediction import predict
-from mdflow.training.starting_frames import Crystal, draw_crystal, random_cell
+from mdflow.training.fit.prediction import predict
 from mdflow.workflow.study import read_study
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.plan import TrainingPlan, plan_training

@@ -16,8 +16,8 @@ import numba
 import numpy as np
 
 from mdflow.core.elements import SYMBOLS
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.nep_file import read_nep
 from mdflow.core.protocol import Barostat, Baths, Correlation, Profile, Protocol, Stage
 from mdflow.core.system import System
 from mdflow.engine import ForceField, Simulation

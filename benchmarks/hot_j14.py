@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.shipped import shipped_folder
 from mdflow.engine import select_backend
+from mdflow.training.data.labelling import Labeller, Labelling
+from mdflow.training.data.starting_frames import Crystal, cube
 from mdflow.training.exploration import Conditions, off_site_share, run_md
-from mdflow.training.labelling import Labeller, Labelling
-from mdflow.training.prediction import predict
-from mdflow.training.starting_frames import Crystal, cube
+from mdflow.training.fit.prediction import predict
 from mdflow.workflow.study_keys import Material
 from mdflow.workflow.training.hot_tasks import MELT_GROWTH
 from mdflow.workflow.training.materials import describe_crystal

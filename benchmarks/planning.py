@@ -13,7 +13,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from models import toy_model  # noqa: E402
 
-from mdflow.core.nep_file import write_nep  # noqa: E402
+from mdflow.core.formats.nep_file import write_nep  # noqa: E402
 
 REPLICAS = 10
 

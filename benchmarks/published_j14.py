@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from mdflow.core.extxyz import read_frame
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.extxyz import read_frame
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
 from mdflow.engine import Simulation, select_backend
 

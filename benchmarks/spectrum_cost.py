@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mdflow.core.extxyz import read_frame
+from mdflow.core.formats.extxyz import read_frame
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.nep_file import read_nep
 from mdflow.core.protocol import Correlation, Protocol, Stage, Thermostat
 from mdflow.core.system import System
 from mdflow.engine import Simulation, select_backend

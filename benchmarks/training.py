@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.engine import select_backend
-from mdflow.training.dataset import read_dataset, write_dataset
+from mdflow.training.data.dataset import read_dataset, write_dataset
 from mdflow.training.validation import compare
 
 PBTE = "type 2 Te Pb\ncutoff 8 4\nn_max 6 6\nbasis_size 6 6\nl_max 4 2 0\nneuron 30\n"
@@ -28,7 +28,7 @@ TORCHNEP = (
     "train_nep('nep.in', 'train.xyz', device='cpu', use_compile=False, run_seed=1)"
 )
 TIMED = (
-    "import pathlib, time; from mdflow.training.folder import train_folder; "
+    "import pathlib, time; from mdflow.training.train_and_validate import train_folder; "
     "train_folder(pathlib.Path(), 'cpu', 1, 1, lambda line: print(time.process_time(), line))"
 )
 

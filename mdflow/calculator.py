@@ -11,7 +11,7 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator, all_changes
 from ase.stress import full_3x3_to_voigt_6_stress
 
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.system import System
 from mdflow.engine import Devices, ForceField
 

@@ -4,8 +4,8 @@ from dataclasses import is_dataclass
 
 import numpy as np
 
-from mdflow.core.extxyz import read_frames
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.extxyz import read_frames
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.engine import Simulation, evaluate
 
 CASES = [

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from mdflow.bench.cases import Case
-from mdflow.core.extxyz import read_frame
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.extxyz import read_frame
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.shipped import shipped_folder
 from mdflow.core.system import System
 from mdflow.engine.stock_crystals import FCC, cubic_crystal

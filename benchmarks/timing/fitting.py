@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import training
 
 from mdflow.core.shipped import shipped_folder
-from mdflow.training.dataset import read_dataset, write_dataset
+from mdflow.training.data.dataset import read_dataset, write_dataset
 from timing.bench import Bench, ratio, speed, table
 
 _J14 = "type 6 O Mg Co Ni Cu Zn\ncutoff 5 3.6\nn_max 4 4\nbasis_size 8 8\nl_max 4 2 0\nneuron 30\n"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mdflow.bench.cases import Case
 from mdflow.bench.peer import find_gpumd, reported_speed
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.nep_file import write_nep
 from timing.bench import Bench, Timer
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.shipped import shipped_folder
 from mdflow.core.system import System
 from mdflow.engine import Backend

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdflow.core.errors import InputError
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.nep_file import read_nep
 from mdflow.core.protocol import Protocol, Stage, Thermostat
 from mdflow.core.shipped import shipped_potentials
 from mdflow.core.system import System

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mdflow.bench.cases import SAMPLE_STEPS, Case, hnemd
 from mdflow.core.errors import InputError, MdflowError
-from mdflow.gpumd.binary import LOG, Binary, find_binary
-from mdflow.gpumd.inputs import write_inputs
+from mdflow.gpumd.driver.binary import LOG, Binary, find_binary
+from mdflow.gpumd.driver.segment_inputs import write_inputs
 
 
 def find_gpumd() -> Binary | None:

@@ -9,6 +9,6 @@ def convert(
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The file to write.")],
 ) -> None:
     """Write a potential as NEP4 with neighbour counts, which GPUMD and calorine read."""
-    from mdflow.core.nep_convert import convert_file
+    from mdflow.core.formats.nep_convert import convert_file
 
     print(convert_file(nep, out))

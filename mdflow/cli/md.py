@@ -19,6 +19,6 @@ def md(
     ] = None,
 ) -> None:
     """Run a GPUMD folder, and write GPUMD's output files there."""
-    from mdflow.gpumd.folder import run_folder
+    from mdflow.gpumd.replay.native_run import run_folder
 
     run_folder(folder, device.value, threads, seed, say=partial(print, flush=True))

@@ -16,6 +16,6 @@ def train(
     seed: SeedOption = 1,
 ) -> None:
     """Train a potential, and write nep.txt and loss.out. A killed run resumes."""
-    from mdflow.training.folder import train_folder
+    from mdflow.training.train_and_validate import train_folder
 
     train_folder(folder, device.value, threads, seed, say=partial(print, flush=True))

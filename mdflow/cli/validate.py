@@ -20,7 +20,7 @@ def validate(
     threads: ThreadsOption = None,
 ) -> None:
     """Measure a potential's errors on labelled frames, with parity plots and a page."""
-    from mdflow.training.folder import describe_validation, validate_files
+    from mdflow.training.train_and_validate import describe_validation, validate_files
 
     result = validate_files(nep, data, out, device.value, threads)
     print(json.dumps(result, indent=2) if as_json else describe_validation(result))

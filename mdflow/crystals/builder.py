@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mdflow.core.errors import InputError
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.nep_file import read_nep
 from mdflow.core.shipped import shipped_potentials
 from mdflow.core.system import System
 from mdflow.core.units import BOLTZMANN, JOULE_PER_EV
-from mdflow.crystals.lattice import Lattice, load_lattice
+from mdflow.crystals.arrangements.warren_cowley import warren_cowley
+from mdflow.crystals.formats.structure_file import format_of, writable_format, write_structure
+from mdflow.crystals.lattice import Lattice
+from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import Occupancy, describe_counts, occupy
-from mdflow.crystals.order import warren_cowley
-from mdflow.crystals.structure_file import format_of, writable_format, write_structure
 from mdflow.crystals.supercell import build_supercell
 
 DEFAULT_SWEEPS = 100
@@ -58,7 +59,7 @@ def build_file(request: Request, out: Path, file_format: str | None) -> Iterator
     )
     energies: list[float] = []
     if model:
-        from mdflow.crystals.monte_carlo import anneal
+        from mdflow.crystals.arrangements.monte_carlo import anneal
 
         system = anneal(
             system,

@@ -1,8 +1,9 @@
-"""Lattices: those of `structures/`, and those that users' files define."""
+"""A lattice with its sublattices, and the lattices that ship in `structures/`."""
 
 import itertools
 import math
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -11,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.core.errors import InputError
 from mdflow.core.shipped import shipped_folder
 from mdflow.core.system import System, cell_widths
 from mdflow.core.textfile import read_text
@@ -102,6 +102,12 @@ class Lattice:
         return len(system) / len(unit) if on_lattice else None
 
 
+def site_ranges(lattice: Lattice, repeats: Sequence[int]) -> list[slice]:
+    """Where each sublattice lies among a supercell's sites, within which cells vary slowest."""
+    sizes = [len(sublattice.sites) * math.prod(repeats) for sublattice in lattice.sublattices]
+    return [slice(sum(sizes[:index]), sum(sizes[: index + 1])) for index in range(len(sizes))]
+
+
 def _neighbour_shells(system: System) -> np.ndarray:
     """Mean distances to the nearest neighbours, in units of the mean spacing."""
     spacing = (system.volume / len(system)) ** (1 / 3)
@@ -114,29 +120,6 @@ def _neighbour_shells(system: System) -> np.ndarray:
         distances = np.linalg.norm((offsets[:, None] + images) @ system.cell, axis=-1)
         shells.append(np.resize(np.sort(distances, axis=None)[1:], _NEIGHBOURS))
     return np.mean(shells, axis=0) / spacing
-
-
-def is_lattice_file(name: str) -> bool:
-    """Whether a study's `lattice` is a path, and not the name of a shipped lattice."""
-    return "." in name or "/" in name or name.upper().startswith(("POSCAR", "CONTCAR"))
-
-
-def load_lattice(source: str | Path | dict[str, Any]) -> Lattice:
-    """From a shipped name, a CIF or other structure file, or `Lattice.stored`."""
-    if isinstance(source, dict):
-        return _restored(source)
-    if isinstance(source, Path) or is_lattice_file(source):
-        from mdflow.crystals.own_lattice import read_lattice
-
-        return read_lattice(Path(source))
-    lattices = shipped_lattices()
-    name = source.lower().replace(" ", "").replace("-", "").replace("_", "")
-    if name not in lattices:
-        raise InputError(
-            f"there is no lattice {source[:60]!r}",
-            f"Choose from {', '.join(lattices)}, or give the path of a CIF",
-        )
-    return lattices[name]
 
 
 @cache
@@ -159,18 +142,3 @@ def _read_shipped(path: Path) -> Lattice:
     )
     constant, keep_within = data["lattice_constant_A"], data.get("keep_within", 0.0)
     return Lattice(path.stem, np.eye(3), constant, sublattices, True, keep_within)
-
-
-def _restored(data: dict[str, Any]) -> Lattice:
-    if data["format"] > FORMAT:
-        raise InputError("a later mdflow stored this lattice", "Upgrade mdflow")
-    sublattices = tuple(
-        Sublattice(
-            entry["name"],
-            np.array(entry["sites"]),
-            {name: Fraction(share) for name, share in entry["shares"]},
-            entry["charge"],
-        )
-        for entry in data["sublattices"]
-    )
-    return Lattice(data["name"], np.array(data["cell"]), data["lattice_constant_A"], sublattices)

@@ -1,6 +1,5 @@
 """Supercells with exact counts and seeded mixing."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import InputError
 from mdflow.core.system import System
 from mdflow.crystals.formula import VACANCY
-from mdflow.crystals.lattice import Lattice
+from mdflow.crystals.lattice import Lattice, site_ranges
 
 MAX_ATOMS = 5_000_000
 ARRANGEMENTS = ("random", "sqs")
@@ -57,7 +56,7 @@ def build_supercell(
         shuffled.append(atoms[_rank(stream.random_raw(len(atoms)))])
     occupants = np.concatenate(shuffled)
     if arrangement == "sqs":
-        from mdflow.crystals.sqs import make_quasirandom
+        from mdflow.crystals.arrangements.sqs import make_quasirandom
 
         occupants = make_quasirandom(occupants, lattice, repeats, stream)
     return system_of(occupants, lattice, repeats, lattice_constant_A or lattice.lattice_constant_A)
@@ -71,12 +70,6 @@ def _rank(keys: np.ndarray) -> np.ndarray:
     order = np.argsort((keys >> np.uint64(32)).astype(np.uint16), kind="stable")
     order = order[np.argsort((keys >> np.uint64(48)).astype(np.uint16)[order], kind="stable")]
     return order[np.argsort(keys[order], kind="stable")]
-
-
-def site_ranges(lattice: Lattice, repeats: Sequence[int]) -> list[slice]:
-    """Where each sublattice lies among a supercell's sites, within which cells vary slowest."""
-    sizes = [len(sublattice.sites) * math.prod(repeats) for sublattice in lattice.sublattices]
-    return [slice(sum(sizes[:index]), sum(sizes[: index + 1])) for index in range(len(sizes))]
 
 
 def system_of(

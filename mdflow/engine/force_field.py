@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.core.checks import check_lengths
 from mdflow.core.errors import InputError
+from mdflow.core.structure_checks import check_lengths
 from mdflow.core.system import System
 from mdflow.engine.backend import Backend, Launch, assign, upload
 from mdflow.engine.kernels import arrays, geometry

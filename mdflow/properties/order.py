@@ -7,8 +7,8 @@ import numpy as np
 
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.system import System
+from mdflow.crystals.arrangements.warren_cowley import warren_cowley, warren_cowley_of_file
 from mdflow.crystals.lattice import Lattice
-from mdflow.crystals.order import warren_cowley, warren_cowley_of_file
 from mdflow.properties.bonds import anions_of
 from mdflow.properties.neighbours import at_most, pairs_within, spacing
 from mdflow.properties.point import Arrays

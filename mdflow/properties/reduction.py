@@ -12,9 +12,8 @@ import numpy as np
 from mdflow.core.nep import NepModel
 from mdflow.core.result import RunResult
 from mdflow.core.system import System
-from mdflow.crystals.lattice import Lattice
-from mdflow.crystals.neighbours import occupants_of
-from mdflow.crystals.supercell import site_ranges
+from mdflow.crystals.lattice import Lattice, site_ranges
+from mdflow.crystals.site_pairs import occupants_of
 from mdflow.engine import Backend
 from mdflow.properties import bonds, displacement, elastic, tensile
 from mdflow.properties.neighbours import fractional

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdflow.core.checks import check_system
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
 from mdflow.core.result import BlowUp
+from mdflow.core.structure_checks import check_system
 from mdflow.core.system import System
 from mdflow.engine import Backend, Simulation
-from mdflow.training.starting_frames import rounded
+from mdflow.training.data.starting_frames import rounded
 
 VOLUME_RANGE = (0.7, 1.4)
 """Of the starting volume. Beyond it the crystal has collapsed or flown apart."""

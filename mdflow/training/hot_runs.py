@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdflow.core.system import System
+from mdflow.training.data.starting_frames import Crystal, blend
 from mdflow.training.exploration import MELTED_SHARE, VOLUME_RANGE, Trajectory, off_site_share
-from mdflow.training.starting_frames import Crystal, blend
 
 LOST_SHARE = 0.5
 """Of novel atoms. Frames from beyond would spend the potential on states that never occur."""

@@ -16,8 +16,8 @@ from ase.optimize import LBFGS
 
 from mdflow.core.system import System
 from mdflow.core.units import GPA_PER_EV_A3
-from mdflow.training.labelling import Label, LabelFailure
-from mdflow.training.starting_frames import Crystal, rounded, supercell
+from mdflow.training.data.labelling import Label, LabelFailure
+from mdflow.training.data.starting_frames import Crystal, rounded, supercell
 
 STRETCHES = np.linspace(-0.02, 0.03, 6)
 """Linear strains of the equation of state."""

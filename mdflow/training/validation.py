@@ -8,9 +8,9 @@ import numpy as np
 
 from mdflow.core.nep import NepModel
 from mdflow.engine.backend import Backend
-from mdflow.training.dataset import LabelledFrame
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.fit.prediction import predictions
 from mdflow.training.kernels.arrays import VIRIAL_AXES
-from mdflow.training.prediction import predictions
 
 
 class Paired(NamedTuple):

@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from mdflow.core.errors import InputError
-from mdflow.core.extxyz import format_frame, read_frame
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.extxyz import format_frame, read_frame
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.system import System
+from mdflow.crystals.arrangements.warren_cowley import warren_cowley_of_file
+from mdflow.crystals.formats.structure_file import read_structure
 from mdflow.crystals.formula import VACANCY, format_counts
-from mdflow.crystals.lattice import load_lattice
+from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import occupy
-from mdflow.crystals.order import warren_cowley_of_file
-from mdflow.crystals.structure_file import read_structure
 from mdflow.crystals.supercell import build_supercell, check_size
 from mdflow.workflow import hdf5
 from mdflow.workflow.points import Recipe, Run, digest, potential_path, structure_path
@@ -88,7 +88,7 @@ class Cells:
         )
         arrangement = material.arrangement if occupancy.mixed else "random"
         if arrangement == "sqs":
-            from mdflow.crystals import sqs
+            from mdflow.crystals.arrangements import sqs
 
             sqs.check_size(math.prod(repeats) * len(lattice.sites))
         is_annealed = arrangement == "monte-carlo"
@@ -162,7 +162,7 @@ def _arrange(
     )
     if not (potential and recipe.annealing_temperature_K and recipe.annealing_sweeps):
         return system
-    from mdflow.crystals.monte_carlo import anneal
+    from mdflow.crystals.arrangements.monte_carlo import anneal
 
     kelvin, sweeps = recipe.annealing_temperature_K, recipe.annealing_sweeps
     return anneal(system, lattice, repeats, read_nep(potential), kelvin, sweeps, seed, on_sweep)

@@ -169,7 +169,7 @@ class Controller(JobView):
         """A module may put it on the path only once a job starts."""
         is_needed = any(point.conditions.engine == "gpumd" for point in self.plan.points)
         if is_needed and not self.machine.site.modules:
-            from mdflow.gpumd.binary import find_binary
+            from mdflow.gpumd.driver.binary import find_binary
 
             find_binary(self.machine.site.gpumd)
 

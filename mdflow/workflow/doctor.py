@@ -11,7 +11,7 @@ from pathlib import Path
 from mdflow import __version__
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.shipped import shipped_folder
-from mdflow.gpumd.binary import find_binary, variable_of
+from mdflow.gpumd.driver.binary import find_binary, variable_of
 from mdflow.workflow import slurm
 from mdflow.workflow.controller import JobView, say
 from mdflow.workflow.machine_choice import find_profile, slurm_machine

@@ -27,7 +27,7 @@ def import_runs(folders: Sequence[Path], out: Path, structure: Path | None = Non
     An earlier import in `out` is replaced.
     """
     from mdflow.crystals.formula import format_counts
-    from mdflow.gpumd.collect import collect_evidence
+    from mdflow.gpumd.importer.collect import collect_evidence
     from mdflow.workflow.table import write_outputs
 
     if (out / IMPORT_FILE).exists():  # The second time, a shell's * takes the results too.

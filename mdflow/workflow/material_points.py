@@ -161,7 +161,7 @@ class MaterialPlanner:
 
     def _check_for_gpumd(self, cell: Cell, potential: Potential) -> None:
         if self.material.engine == "gpumd" and potential.model:
-            from mdflow.gpumd.limits import check_box
+            from mdflow.gpumd.driver.limits import check_box
 
             with self._blame("supercell"):
                 check_box(cell.vectors_A, potential.model)

@@ -17,8 +17,8 @@ import numpy as np
 from mdflow import __version__
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import MdflowError
-from mdflow.core.extxyz import write_system
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.extxyz import write_system
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.progress import Progress
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import BlowUp
@@ -128,7 +128,7 @@ class _Worker:
     def work(self, threads: int) -> None:
         self.model = read_nep(self.potential)
         if self.conditions.engine == "gpumd":
-            from mdflow.gpumd.binary import find_binary
+            from mdflow.gpumd.driver.binary import find_binary
 
             self.binary = find_binary()
             self.device = "gpumd", self.binary.description
@@ -201,7 +201,7 @@ class _Worker:
         given = [state.start for state in states], self.model, self.protocol, seeds
         if self.conditions.engine == "native":
             return Simulation(*given, self.backend)
-        from mdflow.gpumd.simulation import GpumdSimulation
+        from mdflow.gpumd.driver.gpumd_simulation import GpumdSimulation
 
         return GpumdSimulation(
             *given,

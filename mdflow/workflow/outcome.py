@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from mdflow.core.extxyz import write_system
+from mdflow.core.formats.extxyz import write_system
 from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Stage
 from mdflow.core.result import RunResult
 from mdflow.core.system import System
-from mdflow.crystals.lattice import load_lattice
+from mdflow.crystals.lattice_source import load_lattice
 from mdflow.engine import Backend
 from mdflow.workflow import properties
 from mdflow.workflow.cells import build_cell

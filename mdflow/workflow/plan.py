@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import InputError
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.shipped import shipped_potentials
 from mdflow.core.textfile import write_bytes
 from mdflow.workflow.material_points import MaterialPlanner, Potential

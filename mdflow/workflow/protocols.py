@@ -7,7 +7,7 @@ import numpy as np
 from mdflow.core.protocol import Barostat, Baths, Correlation, Profile, Protocol, Stage, Thermostat
 from mdflow.core.result import RunResult
 from mdflow.core.system import System
-from mdflow.crystals.lattice import load_lattice
+from mdflow.crystals.lattice_source import load_lattice
 from mdflow.properties.protocols import MODULI_GPA, THERMOSTAT_STEPS
 from mdflow.workflow import layers, properties
 from mdflow.workflow.points import SAMPLE_STEPS, Conditions

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from mdflow.gpumd.binary import variable_of
+from mdflow.gpumd.driver.binary import variable_of
 from mdflow.workflow.fields import Count, Number, Section
 from mdflow.workflow.yamlfile import read_yaml
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import InputError
-from mdflow.crystals.lattice import Lattice, is_lattice_file, load_lattice
+from mdflow.crystals.lattice import Lattice
+from mdflow.crystals.lattice_source import is_lattice_file, load_lattice
 from mdflow.crystals.series import expand_series
 from mdflow.workflow.study_keys import Material, Study
 from mdflow.workflow.yamlfile import Document, read_yaml

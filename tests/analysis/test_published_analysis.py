@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mdflow.analysis.point import analyse_point
-from mdflow.gpumd.collect import collect_evidence
+from mdflow.gpumd.importer.collect import collect_evidence
 
 
 def analyse(reference_data, folder):

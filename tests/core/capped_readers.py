@@ -12,9 +12,9 @@ from damage import mutations
 
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.errors import InputError
-from mdflow.core.nep_file import read_nep
-from mdflow.training.dataset import read_dataset
-from mdflow.training.nep_in import read_settings
+from mdflow.core.formats.nep_file import read_nep
+from mdflow.training.data.dataset import read_dataset
+from mdflow.training.fit.nep_in import read_settings
 from mdflow.workflow.yamlfile import read_yaml
 
 MORE_BYTES, MORE_SECONDS = 400 * 1024**2, 30

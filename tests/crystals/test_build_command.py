@@ -8,7 +8,7 @@ from crystal_cases import J14, MANGANITE_CIF
 from models import toy_model
 
 from mdflow.cli import main
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.nep_file import write_nep
 
 
 @pytest.fixture

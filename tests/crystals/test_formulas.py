@@ -9,7 +9,8 @@ from pymatgen.core import Composition
 
 from mdflow.core.errors import InputError
 from mdflow.crystals.formula import read_formula, total_of
-from mdflow.crystals.lattice import load_lattice, shipped_lattices
+from mdflow.crystals.lattice import shipped_lattices
+from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import occupy
 from mdflow.crystals.series import end_members, expand_series
 from mdflow.crystals.sites import site_shares

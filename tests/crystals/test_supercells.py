@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from mdflow.core.errors import InputError
 from mdflow.core.system import System
-from mdflow.crystals.lattice import load_lattice
+from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import occupy
 from mdflow.crystals.sites import write_formula
 from mdflow.crystals.supercell import _rank, build_supercell

@@ -14,7 +14,7 @@ from models import rock_salt, toy_model
 
 from mdflow.bench import answers, cases, survey, timing
 from mdflow.cli import main
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.nep_file import write_nep
 from mdflow.engine.cpu.backend import CpuBackend
 from mdflow.workflow.site import read_site
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numba
 import pytest
 
-from mdflow.core.nep_file import read_nep
+from mdflow.core.formats.nep_file import read_nep
 
 pytest.importorskip("numba_cuda")
 from emulator import FakeCuPy, FakeDriver

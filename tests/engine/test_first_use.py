@@ -8,7 +8,7 @@ from engine_checks import finish, numbers_of
 from models import rock_salt, toy_model
 
 from mdflow.core.errors import MdflowError
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.nep_file import write_nep
 from mdflow.core.protocol import Protocol, Stage
 from mdflow.engine import Devices, ForceField, Simulation, evaluate, trial
 
@@ -196,8 +196,8 @@ def test_the_calculator_takes_the_cpu_or_stops(broken_card, tmp_path, cpu):
 
 
 def test_a_gpumd_folder_takes_the_cpu_or_stops(broken_card, tmp_path):
-    from mdflow.core.extxyz import write_system
-    from mdflow.gpumd.folder import run_folder
+    from mdflow.core.formats.extxyz import write_system
+    from mdflow.gpumd.replay.native_run import run_folder
 
     write_nep(tmp_path / "nep.txt", MODEL)
     write_system(tmp_path / "model.xyz", SYSTEM)

@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation
 
 import mdflow
 from mdflow.core.errors import InputError
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.nep_file import write_nep
 from mdflow.core.system import System
 from mdflow.engine import ForceField, evaluate
 

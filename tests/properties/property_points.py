@@ -4,7 +4,7 @@ import numpy as np
 
 from mdflow.core.result import RunResult, StageResult
 from mdflow.core.system import System
-from mdflow.crystals.lattice import load_lattice
+from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import occupy
 from mdflow.crystals.supercell import build_supercell
 from mdflow.properties.point import PropertyPoint, PropertyRun

@@ -13,7 +13,7 @@ from calorine.calculators import CPUNEP
 from models import toy_model
 from property_points import crystal_of, point_of
 
-from mdflow.core.nep_file import read_nep, write_nep
+from mdflow.core.formats.nep_file import read_nep, write_nep
 from mdflow.core.system import System
 from mdflow.engine import Simulation, select_backend
 from mdflow.properties import summaries

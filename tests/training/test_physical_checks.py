@@ -5,9 +5,9 @@ from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.eos import EquationOfState
 
-from mdflow.training.labelling import Label
+from mdflow.training.data.labelling import Label
+from mdflow.training.data.starting_frames import Crystal
 from mdflow.training.physical_checks import check_cell, differences, probes, properties, relax
-from mdflow.training.starting_frames import Crystal
 
 
 def atoms_of(system):

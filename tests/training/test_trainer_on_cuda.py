@@ -13,9 +13,9 @@ from mdflow.engine import select_backend
 def test_predictions_and_gradients_match_the_cpus():
     from emulator import emulated_backend
 
-    from mdflow.training.batches import Room, pack
-    from mdflow.training.dataset import Structure
-    from mdflow.training.evaluator import Evaluator
+    from mdflow.training.data.frames import Structure
+    from mdflow.training.fit.batches import Room, pack
+    from mdflow.training.fit.evaluator import Evaluator
 
     model, frames = toy_model(), [Structure(rock_salt((2, 1, 1), 0.2, seed)) for seed in range(2)]
 

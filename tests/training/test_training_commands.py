@@ -10,8 +10,8 @@ from models import toy_model
 from toy_data import shifted, toy_frames
 
 from mdflow.cli import main
-from mdflow.core.nep_file import read_nep, write_nep
-from mdflow.training.dataset import write_dataset
+from mdflow.core.formats.nep_file import read_nep, write_nep
+from mdflow.training.data.dataset import write_dataset
 
 KEYS = "type 3 Mg Ni O\ncutoff 4 3.3\nn_max 4 4\nbasis_size 8 8\nneuron 9\npopulation 50\n"
 

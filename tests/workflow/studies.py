@@ -12,7 +12,7 @@ import h5py
 import psutil
 from models import toy_model
 
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.nep_file import write_nep
 from mdflow.workflow.controller import Controller
 from mdflow.workflow.md_job import run_md_job
 from mdflow.workflow.site import Machine, Site

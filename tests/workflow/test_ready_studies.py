@@ -11,9 +11,9 @@ from property_tables import tables_of
 from studies import CPU, ROOT, rows
 
 from benchmarks import j14_properties
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.nep_file import write_nep
 from mdflow.engine import evaluate, select_backend
-from mdflow.training.labelling import Label, Labelling
+from mdflow.training.data.labelling import Label, Labelling
 from mdflow.workflow.controller import Controller
 from mdflow.workflow.md_job import run_md_job
 from mdflow.workflow.plan import make_plan

@@ -7,7 +7,7 @@ from models import rock_salt
 from studies import CPU, ROOT, plan, write_study
 
 from mdflow.core.errors import InputError
-from mdflow.core.extxyz import write_system
+from mdflow.core.formats.extxyz import write_system
 from mdflow.workflow.controller import Controller
 from mdflow.workflow.plan import make_plan
 from mdflow.workflow.site import Site, read_site

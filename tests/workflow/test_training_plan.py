@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from mdflow.core.checks import check_system
 from mdflow.core.errors import InputError
-from mdflow.training.starting_frames import Crystal, starting_frame
+from mdflow.core.structure_checks import check_system
+from mdflow.training.data.starting_frames import Crystal, starting_frame
 from mdflow.workflow.controller import Controller
 from mdflow.workflow.site import Machine, Site
 from mdflow.workflow.study import read_study

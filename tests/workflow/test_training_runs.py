@@ -12,11 +12,12 @@ from models import LATTICE_CONSTANT_A, rock_salt, toy_model
 from studies import MDFLOW, MINIATURE, ROOT, call, table
 
 from mdflow.core.errors import MdflowError
-from mdflow.core.nep_file import read_nep, write_nep
+from mdflow.core.formats.nep_file import read_nep, write_nep
 from mdflow.engine import evaluate, select_backend
 from mdflow.training import validation_page
-from mdflow.training.dataset import LabelledFrame, read_dataset, write_dataset
-from mdflow.training.labelling import Label, LabelFailure, Labelling
+from mdflow.training.data.dataset import read_dataset, write_dataset
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labelling import Label, LabelFailure, Labelling
 from mdflow.training.validation import compare
 from mdflow.workflow.study import read_study
 from mdflow.workflow.training import steps

@@ -31,8 +31,8 @@ from studies import (
 
 import mdflow
 from mdflow.core.errors import InputError, MdflowError
-from mdflow.core.extxyz import read_frame
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.extxyz import read_frame
+from mdflow.core.formats.nep_file import write_nep
 from mdflow.workflow import md_job
 from mdflow.workflow.checkpoint import read_checkpoint
 from mdflow.workflow.site import Machine, Site

@@ -10,7 +10,8 @@ from mdflow.engine.nep.physics.elementary import dot
 from mdflow.engine.nep.physics.harmonics import expansion_gradient, harmonic_count, harmonics
 from mdflow.engine.nep.physics.invariants import Degrees, invariants, moment_slopes
 from mdflow.training.kernels.arrays import DISTANCE, REVERSE, Batch, Weights, Work
-from mdflow.training.kernels.common import (
+from mdflow.training.kernels.dual import duals
+from mdflow.training.kernels.pair_terms import (
     add_pair,
     basis_of,
     clear,
@@ -18,7 +19,6 @@ from mdflow.training.kernels.common import (
     is_of_kind,
     kinds_in,
 )
-from mdflow.training.kernels.dual import duals
 
 
 class AngularPasses(NamedTuple):

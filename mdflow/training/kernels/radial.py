@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from mdflow.engine.jit import device, traced
 from mdflow.engine.nep.physics.elementary import dot
 from mdflow.training.kernels.arrays import REVERSE, Batch, Work
-from mdflow.training.kernels.common import (
+from mdflow.training.kernels.pair_terms import (
     add_pair,
     basis_of,
     clear,

@@ -10,8 +10,8 @@ from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.system import System
 from mdflow.engine import Backend, select_backend
+from mdflow.training.fit.prediction import predict
 from mdflow.training.novelty import Atomic, Coverage
-from mdflow.training.prediction import predict
 
 TOLERATED_SHARE = 0.02
 """Of novel atoms. Over the training data as a whole, the share is 0.001."""

@@ -7,16 +7,16 @@ import numpy as np
 
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.errors import InputError
-from mdflow.core.nep_file import read_nep, write_nep
+from mdflow.core.formats.nep_file import read_nep, write_nep
 from mdflow.engine import Devices, select_backend
-from mdflow.gpumd.binary import find_binary
-from mdflow.training.dataset import LabelledFrame
-from mdflow.training.gpumd_trainer import train_with_gpumd
-from mdflow.training.nep_in import settings_from_keys
+from mdflow.gpumd.driver.binary import find_binary
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.starting_frames import Crystal, cube
+from mdflow.training.fit.gpumd_trainer import train_with_gpumd
+from mdflow.training.fit.nep_in import settings_from_keys
+from mdflow.training.fit.trainer import train
 from mdflow.training.novelty import Coverage
-from mdflow.training.starting_frames import Crystal, cube
 from mdflow.training.sweep import md_speeds, speed_figure
-from mdflow.training.trainer import train
 from mdflow.training.validation import compare
 from mdflow.workflow.points import COVERAGE_FILE
 from mdflow.workflow.training import steps, stored

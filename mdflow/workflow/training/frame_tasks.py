@@ -9,17 +9,18 @@ from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.system import System
 from mdflow.engine import select_backend
 from mdflow.training import physical_checks
-from mdflow.training.dataset import LabelledFrame, read_dataset
-from mdflow.training.exploration import Conditions, Trajectory, run_md
-from mdflow.training.labelling import LabelFailure, Labeller, Labelling
-from mdflow.training.novelty import Coverage, most_novel
-from mdflow.training.starting_frames import (
+from mdflow.training.data.dataset import read_dataset
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labelling import LabelFailure, Labeller, Labelling
+from mdflow.training.data.starting_frames import (
     Crystal,
     draw_crystal,
     pinched,
     random_cell,
     starting_frame,
 )
+from mdflow.training.exploration import Conditions, Trajectory, run_md
+from mdflow.training.novelty import Coverage, most_novel
 from mdflow.workflow.points import COVERAGE_FILE
 from mdflow.workflow.training import steps, stored
 from mdflow.workflow.training.coverage import as_seen

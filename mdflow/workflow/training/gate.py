@@ -5,11 +5,12 @@ from typing import Any
 from mdflow.core.errors import MdflowError
 from mdflow.core.nep import NepModel
 from mdflow.engine import Backend, select_backend
-from mdflow.training.audit import audit, without_leaks
-from mdflow.training.dataset import LabelledFrame, write_dataset
-from mdflow.training.labelling import Label
+from mdflow.training.data.data_checks import audit, without_leaks
+from mdflow.training.data.dataset import write_dataset
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labelling import Label
+from mdflow.training.fit.prediction import predict
 from mdflow.training.physical_checks import Properties, differences, properties
-from mdflow.training.prediction import predict
 from mdflow.training.validation import compare
 from mdflow.training.validation_page import write_page
 from mdflow.workflow.training import page, steps, stored

@@ -6,10 +6,10 @@ import numpy as np
 
 from mdflow.core.system import System
 from mdflow.engine import select_backend
+from mdflow.training.data.starting_frames import Crystal, cube, random_cell
 from mdflow.training.exploration import Conditions, off_site_share, run_md
 from mdflow.training.hot_runs import LOST_SHARE, departure, evenly, rich_in, to_confirm
 from mdflow.training.novelty import Coverage, most_novel
-from mdflow.training.starting_frames import Crystal, cube, random_cell
 from mdflow.workflow.training import steps, stored
 from mdflow.workflow.training.coverage import as_seen
 from mdflow.workflow.training.steps import MELT_FRAMES, Step

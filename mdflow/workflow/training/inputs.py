@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import InputError
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.nep_file import read_nep
 from mdflow.core.shipped import shipped_potentials
-from mdflow.training import gpumd_trainer
-from mdflow.training.nep_in import check_architecture, settings_from_keys
-from mdflow.training.settings import Settings
+from mdflow.training.fit import gpumd_trainer
+from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.nep_in import check_architecture, settings_from_keys
 from mdflow.workflow.study_keys import TRAINED, Study
 from mdflow.workflow.training.materials import describe_crystal, elements_of
 from mdflow.workflow.training.settings import Training

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.crystals.formats.structure_file import read_structure
 from mdflow.crystals.formula import VACANCY
 from mdflow.crystals.lattice import Lattice
 from mdflow.crystals.occupancy import occupy
-from mdflow.crystals.structure_file import read_structure
 from mdflow.workflow.study import lattice_of, resolve_path
 from mdflow.workflow.study_keys import Material
 from mdflow.workflow.yamlfile import Document

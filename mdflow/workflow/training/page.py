@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.training.dataset import LabelledFrame
+from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.exploration import OFF_SITE_A
 from mdflow.training.physical_checks import DISPLACEMENT_A, STRAIN, Properties
 from mdflow.training.physical_figures import equation_of_state_figure, phonon_figure

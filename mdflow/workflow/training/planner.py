@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from mdflow.training.labelling import Labeller, file_digest
+from mdflow.training.data.labelling import Labeller, file_digest
 from mdflow.workflow.points import digest
 from mdflow.workflow.study_keys import Study
 from mdflow.workflow.training import steps

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import MdflowError
-from mdflow.gpumd.binary import find_binary
+from mdflow.gpumd.driver.binary import find_binary
 from mdflow.workflow.controller import Controller, JobView, say
 from mdflow.workflow.site import Machine
 from mdflow.workflow.training import steps

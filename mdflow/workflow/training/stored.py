@@ -5,14 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from mdflow.core.errors import InputError
-from mdflow.core.extxyz import format_frame, read_frames
+from mdflow.core.formats.extxyz import format_frame, read_frames
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.nep_file import read_nep
 from mdflow.core.system import System
 from mdflow.core.textfile import write_bytes, write_text
-from mdflow.training.dataset import LabelledFrame, read_dataset, write_dataset
-from mdflow.training.gpumd_trainer import RESTART
-from mdflow.training.labelling import file_digest
+from mdflow.training.data.dataset import read_dataset, write_dataset
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labelling import file_digest
+from mdflow.training.fit.gpumd_trainer import RESTART
 from mdflow.workflow.points import COVERAGE_FILE
 from mdflow.workflow.training import steps
 

@@ -1,0 +1,1 @@
+"""Which atom sits on which site: SQS, Monte Carlo, and the short-range order that results."""

@@ -1,0 +1,1 @@
+"""Run a study's MD with the GPUMD program, behind the native engine's interface."""

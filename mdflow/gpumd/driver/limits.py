@@ -1,0 +1,90 @@
+"""Refuse beforehand what GPUMD would refuse, or would run wrongly."""
+
+import numpy as np
+
+from mdflow.core.errors import InputError
+from mdflow.core.formats.nep_convert import beyond_gpumd_3_9
+from mdflow.core.nep import NepModel
+from mdflow.core.protocol import Protocol, Stage
+from mdflow.core.system import System, cell_widths
+from mdflow.gpumd.driver.binary import Binary
+
+MIN_SPECTRUM_LAGS, MAX_SPECTRUM_LAGS, MAX_SPECTRUM_INTERVAL = 100, 1000, 50
+_USE_NATIVE = "Use engine: native"
+# The sizes of GPUMD's arrays, which it does not check: functions of one kind, all descriptors,
+# and angular descriptors.
+_CAPACITY_3, _CAPACITY_LATER = (20, 140, 120), (17, 103, 90)
+
+
+def check_box(box: System | np.ndarray, model: NepModel) -> None:
+    """A bare cell is taken as periodic."""
+    cell, periodic = (box.cell, box.periodic) if isinstance(box, System) else (box, (True,) * 3)
+    if abs(np.linalg.det(cell)) < 1e-6:
+        raise InputError("GPUMD needs three lattice vectors", "Give them along open directions too")
+    cutoff, widths = float(model.radial_cutoffs.max()), cell_widths(np.asarray(cell))
+    least, most = 2.5 * (cutoff + 1), 10 * cutoff
+    thinnest = min(widths[list(periodic)], default=np.inf)
+    if thinnest <= least and widths.max() > most:
+        raise InputError(
+            f"GPUMD refuses a box that is {thinnest:.1f} Å thick one way "
+            f"and {widths.max():.1f} Å another",
+            f"Make the supercell thicker than {least:.1f} Å every way, or nowhere longer than "
+            f"{most:.1f} Å, or use engine: native",
+        )
+
+
+def check_model(model: NepModel, binary: Binary) -> None:
+    """The program is asked for its version only if some version could not run the model."""
+    descriptors = len(model.q_scaler)
+    functions = max(*model.c_radial.shape[:2], *model.c_angular.shape[:2])
+    sizes = np.array([functions, descriptors, descriptors - len(model.c_radial)])
+    features = beyond_gpumd_3_9(model)
+    if not (features or (sizes > _CAPACITY_LATER).any()) or not (version := binary.version()):
+        return
+    is_old = version.startswith("3.")
+    if is_old and features:
+        raise InputError(
+            f"GPUMD {version} cannot run this potential, as it has {' and '.join(features)}",
+            "Use a newer GPUMD, or engine: native",
+        )
+    if (sizes > (_CAPACITY_3 if is_old else _CAPACITY_LATER)).any():
+        raise InputError(
+            f"this potential has more functions or descriptors than GPUMD {version} has room for",
+            _USE_NATIVE,
+        )
+
+
+def check_protocol(protocol: Protocol) -> None:
+    for stage in protocol.stages:
+        if lacking := _lacking(stage):
+            raise InputError(f"engine: gpumd cannot {lacking}", _USE_NATIVE)
+        if (spectrum := stage.spectrum) and (
+            spectrum.sample_every > MAX_SPECTRUM_INTERVAL or spectrum.lags > MAX_SPECTRUM_LAGS
+        ):
+            raise InputError(
+                f"GPUMD takes spectra of at most {MAX_SPECTRUM_LAGS} lags, at most "
+                f"{MAX_SPECTRUM_INTERVAL} steps apart",
+                "Use a longer time step, or engine: native",
+            )
+
+
+def _lacking(stage: Stage) -> str | None:
+    is_driven = bool(stage.driving_force_per_A)
+    needs = {
+        "strain a cell": stage.strain or stage.stretch_per_fs,
+        "store frames": stage.frames_every,
+        "hold a wall or baths of any grouping but the first": (
+            (stage.fixed_group and stage.fixed_group[0]) or (stage.baths and stage.baths.grouping)
+        ),
+        "run a barostat without a thermostat": stage.barostat and not stage.thermostat,
+        "run baths beside a thermostat": stage.baths and stage.thermostat,
+        "drive heat without a thermostat": is_driven and not stage.thermostat,
+        "drive heat in a changing cell": is_driven and stage.barostat,
+        "sample the instantaneous heat current under a driving force, or beside a profile": (
+            stage.heat_every and stage.heat_is_instantaneous and (is_driven or stage.profile)
+        ),
+        "average the heat current without a driving force": (
+            stage.heat_every and not (is_driven or stage.heat_is_instantaneous)
+        ),
+    }
+    return next((what for what, is_needed in needs.items() if is_needed), None)

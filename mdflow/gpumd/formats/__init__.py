@@ -1,0 +1,1 @@
+"""Readers and writers of GPUMD's `run.in` and of its output files."""

@@ -1,0 +1,112 @@
+"""What the columns of GPUMD's outputs mean, in mdflow's types and units."""
+
+import math
+
+import numpy as np
+
+from mdflow.core.protocol import Vector
+from mdflow.core.result import ProfileResult, SpectrumResult, StageResult
+from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2, W_MK_PER_EV_FS_A_K
+from mdflow.gpumd.formats.requests import Hac, Spectrum
+
+TIME_UNIT_FS = math.sqrt(EV_PER_AMU_A2_FS2)
+"""GPUMD's own, in which m v² is in eV."""
+THERMO_WIDTHS = (12, 18)
+
+
+def thermo_samples(rows: np.ndarray) -> StageResult:
+    """From rows that end in three edges or in three vectors."""
+    cells = rows[:, 9:, None] * np.eye(3) if rows.shape[1] == 12 else rows[:, 9:].reshape(-1, 3, 3)
+    temperature, kinetic, potential = rows[:, :3].T
+    return StageResult(temperature, kinetic, potential, rows[:, 3:9], cells, np.empty((0, 3, 3)))
+
+
+def no_samples() -> StageResult:
+    return thermo_samples(np.empty((0, 18)))
+
+
+def kappa_per_current(
+    temperature_K: float, volume_A3: float | np.ndarray, force_per_A: Vector
+) -> np.ndarray:
+    """κ/J = 1/(T V |Fe|), in W/m/K for each eV·Å/fs, as a column."""
+    scale = W_MK_PER_EV_FS_A_K / (temperature_K * volume_A3 * math.hypot(*force_per_A))
+    return np.reshape(scale, (-1, 1))
+
+
+def five_currents(heat_current: np.ndarray) -> np.ndarray:
+    """x in, x out, y in, y out and z. "Out" is the part carried by velocities along z."""
+    in_plane, out_of_plane = heat_current[:, :, :2].sum(axis=2), heat_current[:, :, 2]
+    parts = (in_plane[:, 0], out_of_plane[:, 0], in_plane[:, 1], out_of_plane[:, 1])
+    return np.column_stack([*parts, in_plane[:, 2] + out_of_plane[:, 2]])
+
+
+def current_tensors(five: np.ndarray) -> np.ndarray:
+    """(rows, 3, 3) whose sums over the last axis, and whose `five_currents`, are those given."""
+    tensors = np.zeros((len(five), 3, 3))
+    tensors[:, (0, 0, 1, 1, 2), (0, 2, 1, 2, 2)] = five
+    return tensors
+
+
+def kappa_per_integral(temperature_K: float, volume_A3: float) -> float:
+    """κ/∫⟨J(0)J(t)⟩dt = 1/(k_B T² V), in W/m/K for each eV²·Å²/fs."""
+    return W_MK_PER_EV_FS_A_K / (BOLTZMANN * temperature_K**2 * volume_A3)
+
+
+def hac_times_ps(hac: Hac, time_step_fs: float) -> np.ndarray:
+    return (np.arange(hac.rows) + 0.5) * hac.lags_per_row * hac.sample_every * time_step_fs / 1000
+
+
+def autocorrelation(rows: np.ndarray, hac: Hac, lag_fs: float, per_integral: float) -> np.ndarray:
+    """(rows, 3) of ⟨J_a(0) J_a(t)⟩ in (eV·Å/fs)², from the rows of hac.out."""
+    if hac.lags_per_row == 1 or len(rows) < 2:
+        return current_tensors(rows[:, 1:6]).sum(axis=2) / TIME_UNIT_FS**2
+    # Means over several lags lose the peak at 0, and their integral would be wrong. These
+    # differences integrate to GPUMD's own running κ, smoothed with the weights ¼, ½, ¼.
+    integral = current_tensors(rows[:, 6:]).sum(axis=2) / per_integral
+    slopes = np.gradient(integral, lag_fs, axis=0)
+    slopes[0] = (integral[0] + integral[1]) / lag_fs
+    return slopes
+
+
+def lag_times_ps(spectrum: Spectrum, time_step_fs: float) -> np.ndarray:
+    """From the most negative lag to the most positive."""
+    lags = spectrum.correlation.lags
+    return np.arange(1 - lags, lags) * spectrum.correlation.sample_every * time_step_fs / 1000
+
+
+def omegas(spectrum: Spectrum) -> np.ndarray:
+    """In rad/ps."""
+    return np.linspace(0, spectrum.max_omega, spectrum.frequencies + 1)[1:]
+
+
+def hann_window(lags: int) -> np.ndarray:
+    return ((1 + np.cos(np.pi * np.arange(1 - lags, lags) / lags)) / 2)[:, None]
+
+
+def cosine_transform(values: np.ndarray, times_ps: np.ndarray, omega: np.ndarray) -> np.ndarray:
+    """2 ∫ f(t) cos(ωt) dt of each column."""
+    sums = [np.cos(one * times_ps) @ values for one in omega]
+    return 2 * (times_ps[1] - times_ps[0]) * np.reshape(sums, (len(omega), values.shape[1]))
+
+
+def spectrum_samples(
+    rows: np.ndarray, shc: Spectrum, time_step_fs: float, steps: int
+) -> SpectrumResult:
+    """One block, from one group's rows of shc.out."""
+    lags, times = shc.correlation.lags, lag_times_ps(shc, time_step_fs)
+    correlation, written = rows[: len(times), 1:], rows[len(times) :]
+    # GPUMD 3.9 writes K(t) itself, and 3.9.5 writes it windowed. The frequency rows tell which.
+    probe = written[:: max(1, len(written) // 50)]
+    as_it_is, windowed = (
+        np.abs(cosine_transform(correlation * window, times, probe[:, 0]) - probe[:, 1:]).sum()
+        for window in (1, hann_window(lags))
+    )
+    if as_it_is < windowed:
+        correlation = correlation / hann_window(lags)
+    origins = max(1, steps // shc.correlation.sample_every - lags + 1)
+    return SpectrumResult(correlation[None] / 1000, np.array([float(origins)]), np.array([np.nan]))
+
+
+def profile_samples(rows: np.ndarray, groups: int) -> ProfileResult:
+    """The last two columns of compute.out hold what the baths have taken from the atoms."""
+    return ProfileResult(rows[:, :groups], -rows[:, -2:])

@@ -1,0 +1,67 @@
+"""One `run` line of a `run.in`, with all that is in force for it."""
+
+from dataclasses import dataclass
+
+from mdflow.core.protocol import Stage
+from mdflow.core.system import System
+from mdflow.gpumd.formats.requests import QUANTITY_WIDTHS, Compute, Dump, Hac, Spectrum
+
+THERMO, KAPPA, HAC, SHC, COMPUTE = "thermo.out", "kappa.out", "hac.out", "shc.out", "compute.out"
+MVAC, DOS, RESTART = "mvac.out", "dos.out", "restart.xyz"
+TABLES = (THERMO, KAPPA, HAC, SHC, COMPUTE, MVAC, DOS)
+
+
+@dataclass(frozen=True)
+class Run:
+    line: int
+    stage: Stage
+    restart_every: int = 0
+    """Steps between writes of restart.xyz; 0 for none."""
+    kappa_temperature_K: float | None = None
+    """The T by which GPUMD divides in κ: the final temperature of the latest thermostat."""
+    hac: Hac | None = None
+    shc: Spectrum | None = None
+    dos: Spectrum | None = None
+    compute: Compute | None = None
+    dumps: tuple[Dump, ...] = ()
+    moves_cell: bool = False
+    """By other means than `stage.barostat`."""
+    disturbed_by: str = ""
+    """What acted on the atoms that `stage` does not describe."""
+
+    @property
+    def duration_fs(self) -> float:
+        return self.stage.steps * self.stage.time_step_fs
+
+    def rows(self, name: str, groups: int = 1) -> int:
+        """How many the whole run adds to an output, given the groups that a correlation covers."""
+        stage = self.stage
+        if name == THERMO and stage.thermo_every:
+            return stage.steps // stage.thermo_every
+        if name == KAPPA and stage.driving_force_per_A:
+            return stage.steps // stage.heat_every
+        if name == COMPUTE and self.compute:
+            return stage.steps // self.compute.row_every
+        if name == HAC and self.hac:
+            return self.hac.rows
+        if name == SHC and self.shc:
+            return groups * (2 * self.shc.correlation.lags - 1 + self.shc.frequencies)
+        if name == MVAC and self.dos:
+            return groups * self.dos.correlation.lags
+        return 0
+
+    def rows_held(self, system: System) -> int:
+        """Of samples in memory until the end, counting 20 columns of compute.out as a row."""
+        rows = self.rows(THERMO) + self.stage.steps // (self.stage.heat_every or 2**62)
+        if self.compute:
+            width = sum(QUANTITY_WIDTHS[quantity] for quantity in self.compute.quantities)
+            columns = width * group_count(system, self.compute.grouping)
+            rows += self.rows(COMPUTE) * (1 + columns // 20)
+        return rows
+
+
+def group_count(system: System, grouping: int) -> int:
+    """As GPUMD counts them, from 0 to the highest label. 0 if there is no such grouping method."""
+    if system.groups is None or grouping >= system.groups.shape[1]:
+        return 0
+    return int(system.groups[:, grouping].max()) + 1

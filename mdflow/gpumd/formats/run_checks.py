@@ -1,0 +1,141 @@
+"""Whether the lines in force for one `run` can be run together."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mdflow.core.protocol import Stage
+from mdflow.core.system import System
+from mdflow.gpumd.formats.commands import Command
+from mdflow.gpumd.formats.requests import Spectrum
+from mdflow.gpumd.formats.run_block import RESTART, TABLES, Run
+
+MAX_HISTORY = 500_000_000
+"""Atoms times lags of a correlation, which are held in memory."""
+MAX_TRANSFORM = 1_000_000_000
+"""Lags times frequencies."""
+WEAK_FRICTION_FS = 1000.0
+"""Under a driving force, a Langevin coupling this slow is taken to be noise added on purpose."""
+
+_Notes = Iterator[tuple[Command, str]]
+
+
+def check_run(run: Run, lines: dict[str, Command], system: System) -> _Notes:
+    """Raises InputError, or yields the lines that are allowed but may not be meant."""
+    stage = run.stage
+    if (stage.thermostat or stage.baths) and stage.time_step_fs < 1e-9:
+        raise lines["run"].error("a thermostat needs a time step above 0", "Use ensemble nve")
+    if (run.hac or run.shc or run.dos) and stage.time_step_fs < 1e-9:
+        raise lines["run"].error("a correlation needs a time step above 0", "Set one")
+    baths = stage.baths
+    if baths and stage.fixed_group in ((0, baths.source), (0, baths.sink)):
+        raise lines["fix"].error("this group is a heat bath", "Fix another group")
+    if command := lines.get("compute_hnemd"):
+        yield from _check_hnemd(run, command)
+    if run.hac:
+        _check_hac(run, lines["compute_hac"])
+    if run.shc:
+        _check_spectrum(run.shc, lines["compute_shc"], system)
+    if run.dos:
+        _check_spectrum(run.dos, lines["compute_dos"], system)
+        _check_dos(run, run.dos, lines["compute_dos"], system)
+        yield lines["compute_dos"], "the columns for x, y and z will each hold their mean"
+    _check_dump_names(run, lines)
+    intervals = {
+        "dump_thermo": stage.thermo_every,
+        "compute_hnemd": stage.heat_every,
+        "dump_restart": run.restart_every,
+        "compute": run.compute.row_every if run.compute else 0,
+    }
+    for name, asked in (("hac", run.hac), ("shc", stage.spectrum), ("dos", stage.vibrations)):
+        intervals[f"compute_{name}"] = asked.sample_every * asked.lags if asked else 0
+    for keyword, every in intervals.items():
+        if keyword in lines and every > stage.steps:
+            yield lines[keyword], "the run ends before this writes anything"
+    for dump in run.dumps:
+        if dump.every > stage.steps:
+            yield lines["run"], f"the run ends before anything is written to {dump.name}"
+
+
+def is_noisy_hnemd(stage: Stage) -> bool:
+    thermostat = stage.thermostat
+    return bool(stage.driving_force_per_A and thermostat and thermostat.method == "langevin")
+
+
+def _check_hnemd(run: Run, command: Command) -> _Notes:
+    thermostat = run.stage.thermostat
+    remedy = "Use a global thermostat, like: ensemble nvt_nhc 300 300 100"
+    if thermostat and is_noisy_hnemd(run.stage) and thermostat.coupling_fs >= WEAK_FRICTION_FS:
+        yield command, "Langevin friction lowers κ, which is of use only to measure that effect"
+    elif run.stage.baths or is_noisy_hnemd(run.stage):
+        raise command.error(
+            f"HNEMD under {'heat_lan' if run.stage.baths else 'nvt_lan'} gives a wrong κ, "
+            "as Langevin friction damps the heat current",
+            remedy,
+        )
+    if run.kappa_temperature_K is None:
+        raise command.error("κ needs a temperature, and no ensemble has set one", remedy)
+    if not thermostat or thermostat.final_temperature_K:
+        yield (
+            command,
+            f"the temperature is not held constant, yet κ is divided by "
+            f"{run.kappa_temperature_K:g} K, as in GPUMD",
+        )
+
+
+def _check_hac(run: Run, command: Command) -> None:
+    if run.stage.driving_force_per_A:
+        raise command.error(
+            "Green–Kubo needs equilibrium, and compute_hnemd drives this run",
+            "Give each a run of its own",
+        )
+    if run.kappa_temperature_K is None:
+        raise command.error(
+            "κ needs a temperature, and no ensemble has set one",
+            "Equilibrate first, in a run under a thermostat",
+        )
+
+
+def _check_spectrum(spectrum: Spectrum, command: Command, system: System) -> None:
+    correlation, atoms = spectrum.correlation, len(system)
+    if (group := correlation.group) and system.groups is not None:
+        if group[1] >= 0:
+            atoms = int(np.count_nonzero(system.groups[:, group[0]] == group[1]))
+        elif command.keyword == "compute_shc":
+            raise command.error("mdflow md takes the spectrum of one group", "Name one")
+    if correlation.lags * atoms > MAX_HISTORY:
+        raise command.error(
+            f"atoms times lags pass the limit of {MAX_HISTORY:,}", "Use a group, or fewer lags"
+        )
+    if correlation.lags * spectrum.frequencies > MAX_TRANSFORM:
+        raise command.error(
+            f"lags times frequencies pass the limit of {MAX_TRANSFORM:,}", "Ask for fewer"
+        )
+
+
+def _check_dos(run: Run, dos: Spectrum, command: Command, system: System) -> None:
+    interval_ps = dos.correlation.sample_every * run.stage.time_step_fs / 1000
+    if dos.max_omega * interval_ps > math.pi:
+        raise command.error(
+            f"samples this far apart resolve only {math.pi / interval_ps:.6g} rad/ps",
+            "Sample more often, or lower the highest frequency",
+        )
+    if (group := dos.correlation.group) and group[1] < 0 and system.groups is not None:
+        labels = system.groups[:, group[0]]
+        pairs = np.unique(np.column_stack([labels, system.numbers]), axis=0)
+        if not len(pairs) == labels.max() + 1 == len(set(labels)) == len(set(system.numbers)):
+            raise command.error(
+                "mdflow md takes every group at once only if each is one whole element",
+                "Name one group",
+            )
+
+
+def _check_dump_names(run: Run, lines: dict[str, Command]) -> None:
+    taken = {"run.in", "model.xyz", RESTART, *TABLES}
+    for dump in run.dumps:
+        if dump.name in taken:
+            raise lines.get("dump_xyz", lines["run"]).error(
+                f"{dump.name} is in use already", "Dump to another file"
+            )
+        taken.add(dump.name)

@@ -1,0 +1,256 @@
+"""Read GPUMD's `run.in`, and check that the native engine can run it."""
+
+import math
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from pathlib import Path
+
+from mdflow.core.errors import InputError
+from mdflow.core.protocol import Profile, Protocol, Stage
+from mdflow.core.system import System
+from mdflow.gpumd.formats import requests
+from mdflow.gpumd.formats.commands import USAGE, Command, read_commands
+from mdflow.gpumd.formats.ensembles import Ensemble, read_ensemble
+from mdflow.gpumd.formats.run_block import Run
+from mdflow.gpumd.formats.run_checks import check_run, is_noisy_hnemd
+
+MAX_ROWS = 20_000_000
+"""Of all outputs together: the engine holds them in memory."""
+DEFAULT_TEMPERATURE_K = 300.0
+
+DUMPS = ("dump_position", "dump_exyz", "dump_xyz")
+
+
+@dataclass(frozen=True)
+class RunIn:
+    potential: Path
+    runs: tuple[Run, ...]
+    seeds: tuple[int, ...]
+    """From the `velocity` lines."""
+    notes: tuple[str, ...]
+    """What is allowed but may not be meant."""
+    repeats: tuple[int, ...] = (1, 1, 1)
+    """From `replicate`, in a finished run."""
+    additions: tuple[str, ...] = ()
+    """The lines of a finished run that add to its first potential."""
+
+    @property
+    def protocol(self) -> Protocol:
+        return Protocol(tuple(run.stage for run in self.runs), count_drift=True)
+
+    @property
+    def dump_names(self) -> list[str]:
+        return list(dict.fromkeys(dump.name for run in self.runs for dump in run.dumps))
+
+
+def _no_run() -> Run:
+    return Run(0, Stage(0, 0.0))
+
+
+@dataclass
+class Script:
+    """The settings as the lines go by. Each keyword has the method of its name."""
+
+    velocities_override: bool = False
+    potential_path: Path | None = None
+    time_step_fs: float = 1.0
+    in_force: Ensemble | None = None
+    last_temperature_K: float | None = None
+    pending: Run = field(default_factory=_no_run)
+    """Collects what lasts for one run."""
+    since_run: dict[str, Command] = field(default_factory=dict)
+    rows: int = 0
+    runs: list[Run] = field(default_factory=list)
+    seeds: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    repeats: tuple[int, ...] = (1, 1, 1)
+    additions: list[str] = field(default_factory=list)
+
+    def read(self, path: Path, system: System | None) -> RunIn:
+        for command in read_commands(path, system):
+            self.take(command)
+        if not self.runs or not self.potential_path:
+            raise InputError("there are no steps to run", "End the file like: run 1000", path=path)
+        for command in self.since_run.values():
+            self.note(command, "no run follows, so this has no effect")
+        return RunIn(
+            self.potential_path,
+            tuple(self.runs),
+            tuple(self.seeds),
+            tuple(self.notes),
+            self.repeats,
+            tuple(self.additions),
+        )
+
+    def take(self, command: Command) -> None:
+        keyword = command.keyword
+        if keyword not in USAGE:
+            close = get_close_matches(keyword[:40], USAGE, n=1, cutoff=0.85)
+            raise command.error(
+                f"mdflow md does not have the keyword {keyword[:40]!r}",
+                f"Correct it to {close[0]}, if you meant that, or remove the line"
+                if close
+                else f"Remove the line, or run GPUMD itself. The keywords are {', '.join(USAGE)}",
+            )
+        once = keyword.startswith(("dump_", "compute")) and keyword != "dump_xyz"
+        if once and keyword in self.since_run:
+            raise command.error(
+                f"{keyword} is already set for this run, on line {self.since_run[keyword].line}",
+                "Keep one",
+            )
+        self.since_run[keyword] = command
+        getattr(self, "dump" if keyword in DUMPS else keyword)(command)
+
+    def note(self, command: Command, text: str) -> None:
+        self.notes.append(f"{command.path.name}, line {command.line}: {text}")
+
+    def set_stage(self, **settings: object) -> None:
+        stage = replace(self.pending.stage, **settings)  # type: ignore[arg-type]
+        self.pending = replace(self.pending, stage=stage)
+
+    def potential(self, command: Command) -> None:
+        # A last x, y or z only tells GPUMD how to share the cell between GPUs.
+        if not (len(command.words) == 2 and command.words[1].lower() in ("x", "y", "z")):
+            command.expect(1)
+        if self.potential_path:
+            raise command.error("this is a second potential", "Keep one")
+        self.potential_path = potential_named(command)
+        try:
+            self.potential_path.stat()
+        except OSError as error:
+            raise command.error(
+                f"cannot find the potential {command.words[0][:200]} ({error.strerror})",
+                "Give its path from the folder of run.in",
+            ) from None
+
+    def velocity(self, command: Command) -> None:
+        command.expect(1, 3)
+        temperature = command.temperature(0)
+        if command.words[1:]:
+            if command.words[1].lower() != "seed":
+                raise command.error(f"expected 'seed' but found {command.words[1][:40]!r}")
+            self.seeds.append(command.integer(2, "seed", 0))
+        if self.velocities_override:
+            self.note(command, "the velocities in model.xyz override this line, as in GPUMD")
+        else:
+            self.set_stage(new_velocities_K=temperature)
+
+    def time_step(self, command: Command) -> None:
+        if len(command.words) == 2:
+            raise command.error("mdflow md does not limit the distance moved in a step")
+        command.expect(1)
+        self.time_step_fs = command.number(0, "time step in fs", 0, 1000)
+
+    def ensemble(self, command: Command) -> None:
+        self.set_ensemble(read_ensemble(command))
+
+    def set_ensemble(self, ensemble: Ensemble) -> None:
+        self.in_force = ensemble
+        if thermostat := ensemble.thermostat:
+            self.last_temperature_K = thermostat.final_temperature_K or thermostat.temperature_K
+
+    def fix(self, command: Command) -> None:
+        command.expect(1, 2)
+        method = command.integer(0, "grouping method", 0) if len(command.words) == 2 else 0
+        label = command.integer(-1, "group", 0)
+        command.check_group(method, label)
+        groups = command.system.groups if command.system else None
+        if groups is not None and (groups[:, method] == label).all():
+            raise command.error(
+                f"every atom of model.xyz is in group {label} of grouping method {method}",
+                "Fix a group that holds some of the atoms",
+            )
+        self.set_stage(fixed_group=(method, label))
+
+    def dump_thermo(self, command: Command) -> None:
+        command.expect(1)
+        self.set_stage(thermo_every=command.integer(0, "interval", 1))
+
+    def dump_restart(self, command: Command) -> None:
+        command.expect(1)
+        self.pending = replace(self.pending, restart_every=command.integer(0, "interval", 1))
+
+    def dump(self, command: Command) -> None:
+        dumps = (*self.pending.dumps, requests.read_dump(command))
+        self.pending = replace(self.pending, dumps=dumps)
+
+    def compute_hnemd(self, command: Command) -> None:
+        command.expect(4)
+        every = command.integer(0, "interval", 1)
+        x, y, z = (command.number(index, "driving force in 1/Å", -1, 1) for index in (1, 2, 3))
+        if math.hypot(x, y, z) < 1e-30:
+            raise command.error("the driving force is zero, and κ is divided by it")
+        self.set_stage(driving_force_per_A=(x, y, z), heat_every=every, transverse_heat=True)
+
+    def compute_hac(self, command: Command) -> None:
+        self.pending = replace(self.pending, hac=requests.read_hac(command))
+
+    def compute_shc(self, command: Command) -> None:
+        self.pending = replace(self.pending, shc=(shc := requests.read_shc(command)))
+        self.set_stage(spectrum=shc.correlation)
+
+    def compute_dos(self, command: Command) -> None:
+        self.pending = replace(self.pending, dos=(dos := requests.read_dos(command)))
+        group = dos.correlation.group
+        summed = group if group and group[1] >= 0 else None
+        self.set_stage(vibrations=replace(dos.correlation, group=summed))
+
+    def compute(self, command: Command) -> None:
+        self.pending = replace(self.pending, compute=(asked := requests.read_compute(command)))
+        if "temperature" in asked.quantities:
+            self.set_stage(profile=Profile(asked.grouping, asked.sample_every, asked.samples))
+
+    def run(self, command: Command) -> None:
+        command.expect(1)
+        steps = command.integer(0, "number of steps", 0)
+        if not self.potential_path:
+            raise command.error("no potential is set before this run", "Add: potential nep.txt")
+        if not self.in_force:
+            raise command.error("no ensemble is set before this run", "Add one, like: ensemble nve")
+        self.set_stage(steps=steps, time_step_fs=self.time_step_fs)
+        if (hac := self.pending.hac) and not self.pending.stage.driving_force_per_A:
+            self.set_stage(heat_every=hac.sample_every, heat_is_instantaneous=True)
+        self.pending = replace(
+            self.pending,
+            line=command.line,
+            stage=self.in_force.applied_to(self.pending.stage),
+            kappa_temperature_K=self.last_temperature_K,
+        )
+        self.complete(command)
+        run, self.pending, self.since_run = self.pending, _no_run(), {}
+        if steps:
+            self.runs.append(run)
+        else:
+            self.set_stage(new_velocities_K=run.stage.new_velocities_K)
+
+    def complete(self, command: Command) -> None:
+        """The last word on the pending run."""
+        assert command.system is not None
+        for about, text in check_run(self.pending, self.since_run, command.system):
+            self.note(about, text)
+        if is_noisy_hnemd(self.pending.stage):
+            self.set_stage(adds_noise=True)
+        self.rows += self.pending.rows_held(command.system)
+        if self.rows > MAX_ROWS:
+            raise command.error(
+                f"the outputs would pass the limit of {MAX_ROWS:,} rows", "Use longer intervals"
+            )
+        drawn = self.pending.stage.new_velocities_K is not None
+        if not drawn and not self.runs and command.system.velocities is None:
+            self.set_stage(new_velocities_K=DEFAULT_TEMPERATURE_K)
+            self.note(
+                command,
+                f"no velocities are given, so they are drawn at {DEFAULT_TEMPERATURE_K:g} K",
+            )
+
+
+def potential_named(command: Command) -> Path:
+    return command.path.parent / command.word(0, "file").replace("\\", "/")
+
+
+def read_run_in(path: Path, system: System, velocities_override: bool = False) -> RunIn:
+    """Check every line against the structure. Raises InputError for the first that cannot run.
+
+    With `velocities_override`, `velocity` lines leave the structure's velocities as they are.
+    """
+    return Script(velocities_override).read(path, system)

@@ -1,0 +1,1 @@
+"""Read folders that GPUMD has finished, for `mdflow import`."""

@@ -1,0 +1,225 @@
+"""Find finished GPUMD folders, and read each with its structure and potential."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from mdflow.core.errors import InputError
+from mdflow.core.formats import nep_file
+from mdflow.core.formats.extxyz import read_frame
+from mdflow.core.system import System
+from mdflow.core.textfile import numbered_words, parse_number, read_text
+from mdflow.gpumd.formats.finished_run_in import read_finished_run_in
+from mdflow.gpumd.formats.output_folder import Attempt, files_in, read_outputs, replicated
+from mdflow.gpumd.formats.run_block import TABLES
+from mdflow.gpumd.importer.consistency import audit, check_baths, check_like_the_latest
+from mdflow.gpumd.importer.measurements import Reading, read_run
+from mdflow.gpumd.importer.run_conditions import MAIN_OUTPUT, Setting, measured_runs, setting_of
+
+MAX_FOLDERS = 1_000_000
+MAX_RUNS = 2000
+"""In one folder, counting every attempt."""
+_PACKED = (".gz", ".xz", ".bz2", ".zst", ".zip")
+
+
+@dataclass(frozen=True)
+class Potential:
+    name: str
+    sha256: str = ""
+    """Empty if the file is gone."""
+    cutoff_A: float | None = None
+    additions: tuple[str, ...] = ()
+    """A dispersion correction, or further potentials."""
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """One run that was meant to measure something."""
+
+    folder: Path
+    name: str
+    setting: Setting
+    structure: System | None
+    potential: Potential
+    earlier_ps: float
+    """The length of the runs before it."""
+    reading: Reading | None = None
+    left_out: str = ""
+    """Why there is no reading."""
+
+
+@dataclass
+class Walk:
+    """`notes` grows as the folders are read."""
+
+    roots: Sequence[Path]
+    structure: Path | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # Replicas mostly share their files, and lie side by side.
+        self._structure = lru_cache(4)(_read_structure)
+        self._potential = lru_cache(64)(_read_potential)
+
+    def __iter__(self) -> Iterator[Found]:
+        for root in self.roots:
+            if not root.exists():
+                raise InputError("there is no such folder", "Give folders of GPUMD runs", path=root)
+            if not root.is_dir():  # A shell's * takes files too.
+                self.notes.append(f"Skipped {storable(root)}: it is a file, and not a folder.")
+        if self.structure:
+            self._structure(self.structure)
+        base = Path(os.path.commonpath([root.resolve().parent for root in self.roots]))
+        for root, folder in self._folders():
+            name = storable((root.resolve() / folder.relative_to(root)).relative_to(base))
+            try:
+                yield from self._read(root, folder, name)
+            except InputError as error:
+                self.notes.append(f"Skipped {name}: {_sentence(error, folder)}")
+            except OSError as error:
+                self.notes.append(f"Skipped {name}: it cannot be read ({error.strerror}).")
+
+    def _folders(self) -> Iterator[tuple[Path, Path]]:
+        seen: set[Path] = set()
+        for root in filter(Path.is_dir, self.roots):
+            waiting = [root]
+            while waiting:
+                if (real := (folder := waiting.pop()).resolve()) in seen:
+                    continue
+                seen.add(real)
+                if len(seen) > MAX_FOLDERS:
+                    raise InputError(
+                        f"there are more than {MAX_FOLDERS:,} folders", "Give fewer", path=root
+                    )
+                yield root, folder
+                try:
+                    inside = [path for path in folder.iterdir() if path.is_dir()]
+                except OSError:
+                    continue  # Reading the folder has said so.
+                hidden = (".", "__MACOSX")
+                waiting += sorted(
+                    (p for p in inside if not p.name.startswith(hidden)), reverse=True
+                )
+
+    def _read(self, root: Path, folder: Path, name: str) -> Iterator[Found]:
+        files = files_in(folder)
+        if "run.in" not in files:
+            if any(table in files for table in TABLES):
+                raise InputError("it has outputs but no run.in", "Put back the one that made them")
+            return
+        script = read_finished_run_in(files["run.in"])
+        if not (methods := measured_runs(script.runs)):
+            raise InputError("its run.in has no HNEMD, Green–Kubo or NEMD, and logs no NPT run")
+        path = files.get("model.xyz") or self.structure or self._shared_structure(root, folder)
+        system = replicated(self._structure(path), script.repeats) if path else None
+        potential = replace(self._potential(script.potential), additions=script.additions)
+        outputs = read_outputs(folder, script.runs, system)
+        mains = {MAIN_OUTPUT[method] for method in methods.values()}
+        if packed := {name + end for name in mains - files.keys() for end in _PACKED} & set(files):
+            raise InputError(f"its {min(packed)} is packed", "Import an unpacked copy")
+        most = max((outputs[main].attempts for main in mains & outputs.keys()), default=1)
+        if most * len(script.runs) > MAX_RUNS:
+            raise InputError(f"it holds more than the limit of {MAX_RUNS:,} runs", "Split it")
+        attempts = [Attempt(script.runs, outputs, age) for age in range(most)]
+        audits = [_audited(attempt, system) for attempt in attempts]
+        for index, method in methods.items():
+            label = f"{name} (line {script.runs[index].line})" if len(methods) > 1 else name
+            try:
+                setting = setting_of(script.runs, index, method, system)
+            except InputError as error:
+                self.notes.append(f"Skipped {label}: {_sentence(error, folder)}")
+                continue
+            earlier_ps = sum(run.duration_fs for run in script.runs[:index]) / 1000
+            found = Found(folder, label, setting, system, potential, earlier_ps)
+            main = outputs.get(MAIN_OUTPUT[method])
+            count = main.attempts if main else 1
+            for age in reversed(range(count)):
+                which = f"{label}, attempt {count - age}" if count > 1 else label
+                yield _with_reading(
+                    replace(found, name=which), attempts[age], index, audits[age], name
+                )
+
+    def _shared_structure(self, root: Path, folder: Path) -> Path | None:
+        """The nearest model.xyz above a folder, within the one that the user gave."""
+        for parent in folder.parents[: len(folder.parts) - len(root.parts)]:
+            files = files_in(parent)
+            if "model.xyz" in files:
+                shared = storable(files["model.xyz"])
+                self.notes.append(f"{shared} serves the runs below it that have none.")
+                return files["model.xyz"]
+        return None
+
+
+def _with_reading(
+    found: Found, attempt: Attempt, index: int, problems: list[str] | InputError, folder_name: str
+) -> Found:
+    try:
+        if isinstance(problems, InputError):
+            raise problems
+        reading = read_run(attempt, index, found.setting, found.structure, found.name)
+        doubts = check_baths(reading.measurement)
+        if attempt.age:
+            check_like_the_latest(attempt, index)
+    except InputError as error:
+        return replace(found, left_out=_sentence(error, found.folder))
+    main, problems = attempt.outputs[MAIN_OUTPUT[found.setting.method]], list(problems)
+    if main.attempts > 1:
+        problems.append(
+            f"has {main.attempts} runs appended in {main.name}, which count as replicas: "
+            "check that run.in was not edited between them"
+        )
+    elif again := [output for output in attempt.outputs.values() if output.attempts > 1]:
+        problems.append(f"may have a stale {main.name}, as {again[0].tally()}")
+    warnings = [f"{folder_name} {problem}." for problem in (*problems, *reading.warnings, *doubts)]
+    return replace(found, reading=replace(reading, warnings=warnings))
+
+
+def _audited(attempt: Attempt, system: System | None) -> list[str] | InputError:
+    try:
+        return audit(attempt, system)
+    except InputError as error:
+        return error
+
+
+def _sentence(error: InputError, folder: Path) -> str:
+    return storable(str(error).removeprefix(f"{folder}{os.sep}").rstrip(".") + ".")
+
+
+def storable(text: str | Path) -> str:
+    """A name from another system's code page cannot be stored as it is."""
+    return os.fsencode(text).decode(errors="replace")
+
+
+def _read_structure(path: Path) -> System:
+    system = read_frame(path).system
+    with np.errstate(over="ignore"):
+        is_sound = 1e-6 < system.volume < 1e18 and np.abs(system.cell).max() < 1e6
+    if not is_sound or np.abs(system.positions).max() > 1e6:
+        raise InputError(
+            "the cell is missing or flat, or a length is above 10⁶ Å",
+            "Give the model.xyz that GPUMD read",
+            path=path,
+        )
+    return system
+
+
+def _read_potential(path: Path) -> Potential:
+    """Any kind of potential will do, as it is only named."""
+    try:
+        text = read_text(path, nep_file.MAX_BYTES) if path.is_file() else None
+    except (InputError, OSError):
+        text = None
+    if text is None:
+        return Potential(path.name)
+    cutoff = None
+    for _, words in numbered_words(text[:10_000]):
+        if words[0].lower() == "cutoff" and words[1:]:
+            with suppress(ValueError):
+                cutoff = parse_number(words[1])
+    return Potential(path.name, hashlib.sha256(text.encode()).hexdigest(), cutoff)

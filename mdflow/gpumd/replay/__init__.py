@@ -1,0 +1,1 @@
+"""Run a GPUMD input folder on the native engine, for `mdflow md`."""

@@ -1,0 +1,1 @@
+"""Training data: making frames, labelling them, and reading and checking data sets."""

@@ -1,0 +1,69 @@
+"""A frame of training data: its atoms, its labels, and the file that it came from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mdflow.core.errors import InputError
+from mdflow.core.nep import NepModel
+from mdflow.core.system import System
+
+_VOIGT = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """Atoms, and where they were read."""
+
+    system: System
+    path: Path | None = field(default=None, kw_only=True)
+    line: int | None = field(default=None, kw_only=True)
+    number: int | None = field(default=None, kw_only=True)
+    """Of the frame in its file, from 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledFrame(Structure):
+    energy: float
+    """In eV."""
+    forces: np.ndarray
+    """(N, 3) in eV/Å."""
+    virial: np.ndarray | None = None
+    """(3, 3) in eV: −stress × volume, so positive under compression."""
+    weight: float = 1.0
+    """Multiplies the frame's errors in the loss."""
+    energy_weight: float = 1.0
+    """Multiplies its squared energy error besides."""
+    converged: bool = True
+
+    @classmethod
+    def from_stress(
+        cls, system: System, energy: float, forces: np.ndarray, stress: np.ndarray | None
+    ) -> "LabelledFrame":
+        """`stress` is ASE's: in eV/Å³, positive under tension, 3×3 or in Voigt order."""
+        virial = None if stress is None else -as_matrix(stress) * system.volume
+        return cls(system, float(energy), np.asarray(forces, float), virial)
+
+
+def as_matrix(tensor: np.ndarray) -> np.ndarray:
+    tensor = np.asarray(tensor, float)
+    return tensor[_VOIGT] if tensor.shape == (6,) else tensor.reshape(3, 3)
+
+
+@contextmanager
+def blaming(frame: Structure) -> Iterator[None]:
+    """Give an InputError the frame's file and line."""
+    try:
+        yield
+    except InputError as error:
+        place = f"in frame {frame.number}, " if frame.number else ""
+        problem = place + error.problem
+        raise InputError(problem, error.remedy, path=frame.path, line=frame.line) from None
+
+
+def kinds_in(frame: Structure, model: NepModel) -> np.ndarray:
+    with blaming(frame):
+        return model.kinds_of(frame.system.numbers)

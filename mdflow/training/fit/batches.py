@@ -1,0 +1,178 @@
+"""Lay a few frames out in tiles, as the kernels read them, and keep many such batches."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from mdflow.core.nep import NepModel
+from mdflow.engine.nep.physics import zbl
+from mdflow.training.data.frames import Structure, blaming, kinds_in
+from mdflow.training.fit.half_list import HalfList, list_pairs
+from mdflow.training.kernels import arrays
+from mdflow.training.kernels.arrays import ENERGY, FORCE, RESULTS, VIRIAL, VIRIAL_AXES
+
+
+class Tiles(NamedTuple):
+    """The bulk of a batch. `kernels.arrays` describes each."""
+
+    tile_kind: np.ndarray
+    atoms: np.ndarray
+    radial_starts: np.ndarray
+    radial_measures: np.ndarray
+    radial_links: np.ndarray
+    angular_starts: np.ndarray
+    angular_measures: np.ndarray
+    angular_links: np.ndarray
+    slots: np.ndarray
+    """(atoms,): tile × lanes + lane."""
+    repulsion: np.ndarray
+    """(atoms, RESULTS): ZBL's part of the results, which no parameter changes."""
+
+
+class Room(NamedTuple):
+    """What a batch needs on the device, and the most neighbours that any of its atoms has."""
+
+    atoms: int
+    tiles: int
+    radial_rows: int
+    angular_rows: int
+    radial_neighbours: int
+    angular_neighbours: int
+
+    @classmethod
+    def of(cls, tiles: Tiles) -> "Room":
+        starts = (tiles.radial_starts, tiles.angular_starts)
+        rows, most = [each[-1] for each in starts], [np.diff(each).max() for each in starts]
+        return cls(len(tiles.slots), len(tiles.tile_kind), *map(int, rows + most))
+
+
+def split_evenly(sizes: np.ndarray, atoms_each: int) -> list[np.ndarray]:
+    """The indices of runs of consecutive frames, with about `atoms_each` atoms in a run."""
+    ends = np.cumsum(sizes)
+    runs = max(1, round(ends[-1] / atoms_each))
+    labels = np.floor((ends - sizes / 2) * runs / ends[-1])
+    return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(labels)) + 1)
+
+
+def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> Tiles:
+    repulsions = zbl.pair_parameters(model)
+    reach = max(model.radial_cutoffs.max(), repulsions[..., 0].max())
+    all_kinds, lists, count = [], [], 0
+    for frame in frames:
+        all_kinds.append(kinds_in(frame, model))
+        with blaming(frame):
+            own = list_pairs(frame.system, reach)
+        lists.append(own._replace(first=own.first + count, second=own.second + count))
+        count += len(frame.system)
+    kinds = np.concatenate(all_kinds)
+    pairs = HalfList(*map(np.concatenate, zip(*lists, strict=True)))
+
+    populations = np.bincount(kinds)
+    tile_counts = -(-populations // lanes)
+    padding = tile_counts * lanes - populations
+    order = np.argsort(kinds, kind="stable")
+    slots = np.empty(count, np.int32)
+    slots[order] = np.arange(count) + (np.cumsum(padding) - padding)[kinds[order]]
+    atoms = np.full((tile_counts.sum(), lanes), count, np.int32)
+    atoms.flat[slots] = np.arange(count)
+    return Tiles(
+        np.repeat(np.arange(len(tile_counts), dtype=np.int32), tile_counts),
+        atoms,
+        *_rows(pairs, model.radial_cutoffs, kinds, slots, atoms.shape),
+        *_rows(pairs, model.angular_cutoffs, kinds, slots, atoms.shape),
+        slots,
+        _repulsion(pairs, repulsions, kinds),
+    )
+
+
+def _rows(
+    pairs: HalfList,
+    cutoffs: np.ndarray,
+    kinds: np.ndarray,
+    slots: np.ndarray,
+    shape: tuple[int, ...],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    tiles, lanes = shape
+    reach = (cutoffs[kinds[pairs.first]] + cutoffs[kinds[pairs.second]]) / 2
+    is_inside = pairs.distances < reach
+    first, second, vectors, distances = pairs.where(is_inside)
+    centre, neighbour = slots[np.concatenate([first, second])], np.concatenate([second, first])
+
+    counts = np.bincount(centre, minlength=tiles * lanes)
+    starts = np.concatenate([[0], counts.reshape(shape).max(axis=1).cumsum()]).astype(np.int32)
+    key = centre * len(cutoffs) + kinds[neighbour]
+    # NumPy sorts short integers by radix, several times faster.
+    order = np.argsort(key.astype(np.min_scalar_type(counts.size * len(cutoffs))), kind="stable")
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    row = starts[centre // lanes] + rank - (counts.cumsum() - counts)[centre]
+    place = row * lanes + centre % lanes
+
+    def spread(values: np.ndarray, empty: float | np.ndarray) -> np.ndarray:
+        table = np.full((starts[-1], lanes), empty, values.dtype)
+        table.reshape(-1)[place] = values
+        return table
+
+    # An empty lane holds a pair beyond the cutoff, which is its own reverse.
+    units = (vectors.T / distances).astype(np.float32)
+    measures = [spread(np.concatenate([unit, -unit]), 0) for unit in units]
+    measures += [spread(np.tile(distances, 2), 2), spread(np.tile(1 / reach[is_inside], 2), 1)]
+    own_places = np.arange(starts[-1] * lanes).reshape(-1, lanes)
+    links = [spread(neighbour, 0), spread(np.roll(place, len(first)), own_places)]
+    links.append(spread(kinds[neighbour], -1))
+    highest = links[arrays.KIND].max(axis=1, keepdims=True)
+    links[arrays.KIND] = np.where(links[arrays.KIND] < 0, highest, links[arrays.KIND])
+    return starts, np.stack(measures, 1, dtype=np.float32), np.stack(links, 1, dtype=np.int32)
+
+
+def _repulsion(pairs: HalfList, table: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    outer = table[kinds[pairs.first], kinds[pairs.second], 0]
+    first, second, vectors, distances = pairs.where(pairs.distances < outer)
+    energies, slopes = zbl.repulsion(distances, table[kinds[first], kinds[second]].T)
+    gradients = vectors * (slopes / distances)[:, None]
+    a, b = np.transpose(VIRIAL_AXES)
+    results = np.zeros((len(kinds), RESULTS))
+    np.add.at(results[:, ENERGY], first, energies)
+    np.add.at(results[:, FORCE:VIRIAL], first, gradients)
+    np.add.at(results[:, FORCE:VIRIAL], second, -gradients)
+    np.add.at(results[:, VIRIAL:], first, -vectors[:, a] * gradients[:, b])
+    return results
+
+
+class TileStore:
+    """Batches in memory up to a limit, and beyond it in a nameless file in `folder`."""
+
+    def __init__(self, limit_bytes: float, folder: Path) -> None:
+        self._left, self._folder = limit_bytes, folder
+        self._entries: list[Tiles | int] = []
+        self._file: IO[bytes] | None = None
+        self.room = Room(0, 0, 0, 0, 0, 0)
+        """Enough for any of the batches."""
+
+    def add(self, tiles: Tiles) -> int:
+        """Returns the batch's index."""
+        self.room = Room(*map(max, self.room, Room.of(tiles)))
+        self._left -= sum(array.nbytes for array in tiles)
+        if self._left >= 0:
+            self._entries.append(tiles)
+        else:
+            self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            self._entries.append(self._file.seek(0, 2))
+            for array in tiles:
+                np.save(self._file, array)
+        return len(self._entries) - 1
+
+    def __getitem__(self, index: int) -> Tiles:
+        entry = self._entries[index]
+        if isinstance(entry, Tiles):
+            return entry
+        assert self._file
+        self._file.seek(entry)
+        return Tiles(*(np.load(self._file) for _ in Tiles._fields))
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()

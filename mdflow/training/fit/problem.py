@@ -1,0 +1,90 @@
+"""Frames made ready for fitting: in batches, with their labels, beside an evaluator."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mdflow.core.nep import NepModel
+from mdflow.engine.backend import Backend
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.fit.batches import TileStore, pack, split_evenly
+from mdflow.training.fit.evaluator import Evaluator
+from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.loss import Labels, Loss, Residuals
+from mdflow.training.fit.parameters import fit_offsets
+
+_BATCHES_WANTED, _BATCH_ATOMS = 100, (250, 2000)
+_SAMPLE_OF_EACH_KIND = 5000
+
+
+class Problem:
+    """Batches are numbered: first those to train on, then those to test."""
+
+    def __init__(
+        self,
+        model: NepModel,
+        train: Sequence[LabelledFrame],
+        test: Sequence[LabelledFrame],
+        settings: Settings,
+        backend: Backend,
+        folder: Path,
+    ) -> None:
+        atoms = sum(len(frame.system) for frame in train)
+        each = settings.batch_atoms or int(np.clip(atoms / _BATCHES_WANTED, *_BATCH_ATOMS))
+        self.store = TileStore(settings.memory_mb * 1e6, folder)
+        self.labels: list[Labels] = []
+
+        def add(frames: Sequence[LabelledFrame]) -> range:
+            first, sizes = len(self.labels), np.array([len(frame.system) for frame in frames])
+            for run in split_evenly(sizes, each) if frames else ():
+                batch = [frames[index] for index in run]
+                self.store.add(pack(model, batch, backend.lanes))
+                self.labels.append(Labels(batch, model, settings))
+            return range(first, len(self.labels))
+
+        try:
+            self.train, self.test = add(train), add(test)
+            self.evaluator = Evaluator(model, self.store.room, backend)
+        except BaseException:
+            self.store.close()
+            raise
+        self.train_loss, self.test_loss = (
+            Loss([self.labels[index] for index in part], settings)
+            for part in (self.train, self.test)
+        )
+
+    def close(self) -> None:
+        self.store.close()
+
+    def residuals(self, batch: int, offsets: np.ndarray) -> Residuals:
+        return self.labels[batch].residuals(self.evaluator.predict(self.store[batch]), offsets)
+
+    def squares(self, batches: range, offsets: np.ndarray) -> np.ndarray:
+        """As `Labels.squares`, over these batches."""
+        each = (self.labels[index].squares(self.residuals(index, offsets)) for index in batches)
+        return sum(each, np.zeros((2, 3)))
+
+    def best_offsets(self, offsets: np.ndarray) -> np.ndarray:
+        """Those that suit the present weights best, by least squares in float64."""
+        labels = [self.labels[index] for index in self.train]
+        return offsets - fit_offsets(
+            np.concatenate([each.shares for each in labels]),
+            np.concatenate([self.residuals(index, offsets).energies for index in self.train]),
+            np.concatenate([each.weights.energies for each in labels]),
+        )
+
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The descriptors and kinds of some training atoms of every kind."""
+        descriptors, kinds = zip(*self._sampled_batches(), strict=True)
+        return np.concatenate(descriptors, dtype=float), np.concatenate(kinds)
+
+    def _sampled_batches(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        seen = np.zeros(self.labels[0].shares.shape[1], int)
+        for index in self.train:
+            tiles = self.store[index]
+            kinds = tiles.tile_kind[tiles.slots // tiles.atoms.shape[1]]
+            if (wanted := seen[kinds] < _SAMPLE_OF_EACH_KIND).any():
+                self.evaluator.predict(tiles)
+                seen += np.bincount(kinds, minlength=len(seen))
+                yield self.evaluator.descriptors()[wanted], kinds[wanted]
