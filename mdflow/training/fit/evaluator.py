@@ -11,7 +11,7 @@ from mdflow.engine.nep.physics.harmonics import harmonic_count
 from mdflow.engine.nep.physics.radial import chebyshev_coefficients
 from mdflow.engine.nep.shape import shape_of
 from mdflow.training.fit.batches import Room, Tiles
-from mdflow.training.kernels import tiles as kernels
+from mdflow.training.kernels import tile_kernels as kernels
 from mdflow.training.kernels.arrays import (
     BLOCK,
     LINKS,
