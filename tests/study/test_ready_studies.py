@@ -11,12 +11,12 @@ from property_tables import tables_of
 from studies import CPU, ROOT, rows
 
 from benchmarks import j14_properties
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.nep_file import write_nep
 from mdflow.engine import evaluate, select_backend
 from mdflow.study.plan import make_plan
 from mdflow.study.scaffold import create_study_folder
 from mdflow.study.study_file import read_study
-from mdflow.training.labelling import Label, Labelling
+from mdflow.training.data.labelling import Label, Labelling
 from mdflow.workflow.jobs.md_job import run_md_job
 from mdflow.workflow.results.table import write_outputs
 from mdflow.workflow.scheduler.controller import Controller

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from mdflow.gpumd.binary import variable_of
+from mdflow.gpumd.driver.binary import variable_of
 from mdflow.study.fields import Count, Number, Section
 from mdflow.study.yamlfile import read_yaml
 

@@ -10,17 +10,18 @@ from mdflow.core.system import System
 from mdflow.engine import select_backend
 from mdflow.store.points import COVERAGE_FILE
 from mdflow.training import physical_checks
-from mdflow.training.dataset import LabelledFrame, read_dataset
-from mdflow.training.exploration import Conditions, Trajectory, run_md
-from mdflow.training.labelling import LabelFailure, Labeller, Labelling
-from mdflow.training.novelty import Coverage, most_novel
-from mdflow.training.starting_frames import (
+from mdflow.training.data.dataset import read_dataset
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labelling import LabelFailure, Labeller, Labelling
+from mdflow.training.data.starting_frames import (
     Crystal,
     draw_crystal,
     pinched,
     random_cell,
     starting_frame,
 )
+from mdflow.training.exploration import Conditions, Trajectory, run_md
+from mdflow.training.novelty import Coverage, most_novel
 from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.training import steps, stored
 from mdflow.workflow.training.steps import Step

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.crystals.formats.structure_file import read_structure
 from mdflow.crystals.formula import VACANCY
 from mdflow.crystals.lattice import Lattice
 from mdflow.crystals.occupancy import occupy
-from mdflow.crystals.structure_file import read_structure
 from mdflow.study.keys import Material
 from mdflow.study.study_file import lattice_of, resolve_path
 from mdflow.study.yamlfile import Document

@@ -14,7 +14,7 @@ from mdflow.store.points import digest
 from mdflow.study.keys import Study
 from mdflow.study.training_keys import Training
 from mdflow.study.yamlfile import Document
-from mdflow.training.labelling import Labeller, file_digest
+from mdflow.training.data.labelling import Labeller, file_digest
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.inputs import find_inputs
 from mdflow.workflow.training.steps import Cost, Step

@@ -31,8 +31,8 @@ from studies import (
 
 import mdflow
 from mdflow.core.errors import InputError, MdflowError
-from mdflow.core.extxyz import read_frame
-from mdflow.core.nep_file import write_nep
+from mdflow.core.formats.extxyz import read_frame
+from mdflow.core.formats.nep_file import write_nep
 from mdflow.store.checkpoint import read_checkpoint
 from mdflow.store.files import try_lock
 from mdflow.study.study_file import read_study

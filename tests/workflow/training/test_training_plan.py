@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from mdflow.core.checks import check_system
 from mdflow.core.errors import InputError
+from mdflow.core.structure_checks import check_system
 from mdflow.study.study_file import read_study
-from mdflow.training.starting_frames import Crystal, starting_frame
+from mdflow.training.data.starting_frames import Crystal, starting_frame
 from mdflow.workflow.scheduler.controller import Controller
 from mdflow.workflow.scheduler.site import Machine, Site
 from mdflow.workflow.training.plan import plan_training
