@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks and times the CUDA backend on a real GPU, beside GPUMD if that is on PATH or in
-# $MDFLOW_GPUMD. It needs only NumPy, Numba, Numba-CUDA, CuPy and pytest, and runs from the checkout.
-# The trainer's kernels are tested too if SciPy is there.
+# $MDFLOW_GPUMD. It needs only NumPy, Numba, Numba-CUDA, CuPy, chardet and pytest,
+# and runs from the checkout. The trainer's kernels are tested too if SciPy is there.
 #
 #   benchmarks/on_gpu.sh DATA        DATA holds the reference folders nep-cases/ and j14/
 #

@@ -16,7 +16,7 @@ LONGEST_FILES = (
     "trainer",
 )
 
-# The GPU tests also run on nodes that have only NumPy, Numba, CuPy and pytest.
+# The GPU tests also run on nodes that have only NumPy, Numba, CuPy, chardet and pytest.
 if find_spec("hypothesis"):
     from hypothesis import settings
 

@@ -1,1 +1,1 @@
-"""Plain data and file formats that every layer shares. Needs only NumPy."""
+"""Plain data and file formats that every layer shares. Loads with NumPy alone."""

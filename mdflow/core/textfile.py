@@ -1,6 +1,5 @@
 """Read text however it was saved, and write files whole or not at all."""
 
-import codecs
 import math
 import os
 import re
@@ -12,13 +11,18 @@ from pathlib import Path
 from mdflow.core.errors import InputError
 
 MAX_FILE_BYTES = 2 * 1024**3
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _MAX_LINE_CHARACTERS = 1_000_000
 _NUMBER = re.compile(r"[+-]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eEdD][+-]?[0-9]++)?")
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     """The file's text with `\\n` line ends, from UTF-8, UTF-16 or a Windows code page."""
-    text = _decode(_read_bytes(path, max_bytes))
+    import chardet  # Here, so that `core` and `engine` load without it.
+
+    data = _read_bytes(path, max_bytes)
+    encoding = chardet.detect(data, max_bytes=max_bytes, include_encodings=_ENCODINGS)["encoding"]
+    text = data.decode(encoding or "utf-8", errors="replace")
     if "\0" in text:
         raise InputError(
             "this is not a text file, or it is damaged",
@@ -26,7 +30,7 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
             path=path,
         )
     # Joined files and text pasted from a page hold marks that no editor shows.
-    text = text.replace("\ufeff", "").replace("\u200b", "").removesuffix("\x1a")
+    text = text.replace("\ufeff", "").replace("\u200b", "").removesuffix("\x1a").removeprefix("ï»¿")
     # Converting a Windows file a second time doubles each carriage return.
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -53,19 +57,6 @@ def _read_bytes(path: Path, max_bytes: int) -> bytearray:
             path=path,
         )
     return data
-
-
-def _decode(data: bytearray) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if data[1:4:2] == b"\0\0":
-        return data.decode("utf-16-le", errors="replace")
-    if data[0:3:2] == b"\0\0":
-        return data.decode("utf-16-be", errors="replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:

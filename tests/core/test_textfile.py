@@ -85,3 +85,23 @@ def test_a_failed_write_names_the_file_that_was_asked_for(tmp_path):
     with pytest.raises(FileNotFoundError) as caught:
         write_text(tmp_path / "absent" / "a", "")
     assert caught.value.filename == str(tmp_path / "absent" / "a")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("formula: Ce₀.₈Gd₀.₂O₂−δ\n", "utf-8"),
+        ("T (°C),κ\n", "utf-8"),
+        ("T (°C)\n25\n", "cp1252"),
+        ("1 2 3\n" * 50_000 + "4\xa05\n", "cp1252"),
+    ],
+    ids=["subscripts", "greek", "degrees", "late in a long file"],
+)
+def test_a_few_unusual_letters_survive(tmp_path, text, encoding):
+    (tmp_path / "a").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "a") == text
+
+
+def test_a_comment_in_another_code_page_spoils_nothing_else(tmp_path):
+    (tmp_path / "a").write_bytes(b"\xef\xbb\xbfrun 10 # " + "熱伝導率、です\n".encode("shift_jis"))
+    assert list(numbered_words(read_text(tmp_path / "a"))) == [(1, ["run", "10"])]

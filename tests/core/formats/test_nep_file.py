@@ -79,7 +79,8 @@ def test_letter_case_does_not_matter(read):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
 def test_a_file_cut_at_any_byte_is_called_truncated(read, encoding):
     data = TEXT.rstrip().encode(encoding)
-    for size in range(0 if encoding == "utf-8" else 4, len(data), 1 + (encoding != "utf-8")):
+    # UTF-16 with no byte-order mark can be recognised from its sixth letter on.
+    for size in range(0 if encoding == "utf-8" else 12, len(data), 1 + (encoding != "utf-8")):
         with pytest.raises(InputError, match=r"nep.txt, line \d+: the file is truncated.*again"):
             read(data[:size])
 
