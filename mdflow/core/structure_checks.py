@@ -1,6 +1,5 @@
 """Refuse structures that no potential describes, before any MD starts."""
 
-import math
 from itertools import product
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from mdflow.core.elements import SYMBOLS, ZBL_RADII_A
 from mdflow.core.errors import InputError
-from mdflow.core.system import System, cell_widths, complete_cell
+from mdflow.core.system import System, complete_cell, periodic_images
 
 MAX_LENGTH_A = 1e6
 """Of a coordinate or a component of the cell."""
@@ -126,24 +125,6 @@ def _shorten(vectors: list[np.ndarray], index: int) -> bool:
     return True
 
 
-def _with_images(
-    positions: np.ndarray, cell: np.ndarray, periodic: np.ndarray, reach: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Wrapped positions, then the images within `reach` of the cell; and the atom that each is."""
-    fractions = positions @ np.linalg.inv(cell)
-    fractions -= np.floor(fractions) * periodic
-    atoms = np.arange(len(positions))
-    for axis in np.flatnonzero(periodic):
-        margin = reach / cell_widths(cell)[axis]
-        # Any pair can be translated until neither atom is below the lower face.
-        shifts = range(1, math.ceil(margin) + 1)
-        near = [np.flatnonzero(fractions[:, axis] + shift <= 1 + margin) for shift in shifts]
-        images = [fractions[i] + n * np.eye(3)[axis] for n, i in zip(shifts, near, strict=True)]
-        fractions = np.concatenate([fractions, *images])
-        atoms = np.concatenate([atoms, *(atoms[i] for i in near)])
-    return fractions @ cell, atoms
-
-
 def _find_overlap(
     system: System,
     cell: np.ndarray,
@@ -155,8 +136,12 @@ def _find_overlap(
 
     Points are sorted into cubes, and only occupied cubes cost anything. A crowded cube holds an
     overlap among its first few points, which ends the search, so the work per atom is bounded.
+    A full pair list of a damaged file, with all its atoms in one place, would fill the memory.
     """
-    points, atoms = _with_images(system.positions, cell, periodic, limits[1])
+    wrapped = system.positions @ np.linalg.inv(cell)
+    wrapped -= np.floor(wrapped) * periodic
+    atoms, shifts = periodic_images(wrapped, cell, system.periodic, limits[1], half=True)
+    points = (wrapped[atoms] + shifts) @ cell
     strides = np.array([2**42, 2**21, 1])
     keys = np.floor(points / limits[1]).astype(np.int64) @ strides
     order = np.argsort(keys, kind="stable")

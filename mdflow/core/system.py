@@ -1,5 +1,7 @@
 """A set of atoms in a cell."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -68,3 +70,25 @@ def complete_cell(cell: np.ndarray, keep: np.ndarray) -> np.ndarray:
     kept = completed[keep]
     completed[~keep] = np.linalg.svd(kept)[2][len(kept) :] if len(kept) else np.eye(3)
     return completed
+
+
+def periodic_images(
+    wrapped: np.ndarray, cell: np.ndarray, periodic: Sequence[bool], reach: float, half: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The atoms and images within `reach` of the cell: each one's atom, and its shift in cells.
+
+    `wrapped` holds fractional coordinates from 0 to 1. With `half`, only one of each two opposite
+    shifts is taken, which is enough to find every pair once.
+    """
+    along_axes = []
+    for column, width, repeats in zip(wrapped.T, cell_widths(cell), periodic, strict=True):
+        margin = reach / width if repeats else np.inf
+        most = math.ceil(margin) if repeats else 0
+        steps = range(-most, most + 1)
+        along_axes.append([(n, abs(column + n - 0.5) <= 0.5 + margin) for n in steps])
+    atoms, shifts = [], []
+    for (a, near_a), (b, near_b), (c, near_c) in itertools.product(*along_axes):
+        if not half or (a, b, c) >= (0, 0, 0):
+            atoms.append(np.flatnonzero(near_a & near_b & near_c))
+            shifts.append((a, b, c))
+    return np.concatenate(atoms), np.repeat(shifts, list(map(len, atoms)), axis=0)

@@ -1,6 +1,5 @@
 """A lattice with its sublattices, and the lattices that ship in `structures/`."""
 
-import itertools
 import math
 import tomllib
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from mdflow.core.shipped import shipped_folder
 from mdflow.core.system import System, cell_widths
 from mdflow.core.textfile import read_text
 from mdflow.crystals.formula import Composition
+from mdflow.pair_search import find_pairs
 
 ANIONS = ("O", "S", "Se", "Te", "F", "Cl", "Br", "I", "N", "C")
 FORMAT = 1
@@ -111,14 +111,11 @@ def site_ranges(lattice: Lattice, repeats: Sequence[int]) -> list[slice]:
 def _neighbour_shells(system: System) -> np.ndarray:
     """Mean distances to the nearest neighbours, in units of the mean spacing."""
     spacing = (system.volume / len(system)) ** (1 / 3)
-    reach = np.minimum(np.round(2 * spacing / cell_widths(system.cell)), 8).astype(int)
-    images = np.array(list(itertools.product(*(range(-n, n + 1) for n in reach))))
+    reach = min(3 * spacing, 8 * cell_widths(system.cell).min())
+    centres = np.linspace(0, len(system) - 1, _SAMPLED_ATOMS).astype(int)
     fractional = system.positions @ np.linalg.inv(system.cell)
-    shells = []
-    for centre in fractional[np.linspace(0, len(system) - 1, _SAMPLED_ATOMS).astype(int)]:
-        offsets = (fractional - centre + 0.5) % 1 - 0.5
-        distances = np.linalg.norm((offsets[:, None] + images) @ system.cell, axis=-1)
-        shells.append(np.resize(np.sort(distances, axis=None)[1:], _NEIGHBOURS))
+    pairs = find_pairs(fractional, system.cell, reach, np.unique(centres))
+    shells = [np.resize(np.sort(pairs.distances[pairs.first == i]), _NEIGHBOURS) for i in centres]
     return np.mean(shells, axis=0) / spacing
 
 

@@ -3,46 +3,22 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from mdflow.core.system import System, cell_widths
+from mdflow.core.system import System
 from mdflow.crystals.lattice import Lattice, site_ranges
+from mdflow.pair_search import PairList, find_pairs
 
 
-@dataclass(frozen=True, eq=False)
-class Bonds:
-    """From each site of one unit cell to the sites around it, in the order of the first."""
-
-    first: np.ndarray
-    """Indices into `Lattice.sites`."""
-    second: np.ndarray
-    shifts: np.ndarray
-    """(bonds, 3): the cell that the second is in."""
-    vectors: np.ndarray
-    """(bonds, 3), in units of the lattice constant."""
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return np.linalg.norm(self.vectors, axis=1)
-
-    def where(self, chosen: np.ndarray) -> "Bonds":
-        return Bonds(*(a[chosen] for a in (self.first, self.second, self.shifts, self.vectors)))
-
-
-def bonds_within(lattice: Lattice, reach: float) -> Bonds:
-    """Those shorter than `reach` lattice constants."""
-    spans = np.ceil(reach / cell_widths(lattice.cell)).astype(int)
-    shifts = np.array(list(itertools.product(*(range(-n, n + 1) for n in spans))))
-    images = (lattice.sites[:, None] + shifts) @ lattice.cell
-    parts = []
-    for index, centre in enumerate(lattice.sites @ lattice.cell):
-        lengths = np.linalg.norm(images - centre, axis=-1)
-        second, shift = np.nonzero((lengths > 1e-9) & (lengths < reach))
-        vectors = images[second, shift] - centre
-        parts.append((np.full(len(second), index), second, shifts[shift], vectors))
-    return Bonds(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+def bonds_within(lattice: Lattice, reach: float) -> PairList:
+    """From each of `Lattice.sites` to the sites around it, with lengths in lattice constants."""
+    sites = lattice.sites
+    bonds = find_pairs(sites, lattice.cell, reach * (1 + 1e-9), np.arange(len(sites)))
+    # NumPy's rounding, and not the tree's, decides a bond that is as long as the reach.
+    bonds = bonds._replace(distances=np.linalg.norm(bonds.vectors, axis=1))
+    bonds = bonds.where(bonds.distances < reach)
+    return bonds.where(np.lexsort((*bonds.shifts.T[::-1], bonds.second, bonds.first)))
 
 
 def site_indices(lattice: Lattice, repeats: Sequence[int]) -> np.ndarray:
@@ -51,7 +27,7 @@ def site_indices(lattice: Lattice, repeats: Sequence[int]) -> np.ndarray:
     return np.concatenate([block.reshape(*repeats, -1) for block in blocks], axis=-1)
 
 
-def bonded_sites(bonds: Bonds, lattice: Lattice, repeats: Sequence[int]) -> np.ndarray:
+def bonded_sites(bonds: PairList, lattice: Lattice, repeats: Sequence[int]) -> np.ndarray:
     """(2, bonds, cells): the supercell's sites at the two ends of each bond."""
     indices = site_indices(lattice, repeats).astype(np.int32)
     ends = np.empty((2, len(bonds.first), math.prod(repeats)), dtype=np.int32)

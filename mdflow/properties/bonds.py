@@ -5,7 +5,8 @@ import numpy as np
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.system import System
 from mdflow.crystals.lattice import ANIONS
-from mdflow.properties.neighbours import Pairs, at_most, fractional, pairs_within, spacing
+from mdflow.pair_search import PairList
+from mdflow.properties.neighbours import at_most, fractional, pairs_within, spacing
 from mdflow.properties.point import Arrays
 
 RDF_REACH_A, RDF_BIN_A = 6.0, 0.02
@@ -25,7 +26,7 @@ def anions_of(numbers: np.ndarray) -> np.ndarray:
     return firm if firm.any() else np.isin(numbers, [ATOMIC_NUMBERS[name] for name in ANIONS])
 
 
-def _find_bonds(built: System) -> Pairs:
+def _find_bonds(built: System) -> PairList:
     """From cations to their first shell of anions; with no such kinds, between all atoms."""
     anions = anions_of(built.numbers)
     ionic = 0 < anions.sum() < len(built)
@@ -34,9 +35,9 @@ def _find_bonds(built: System) -> Pairs:
     if ionic:
         pairs = pairs.where(anions[pairs.second])
     shortest = np.full(len(built), np.inf)
-    np.minimum.at(shortest, pairs.first, pairs.distance_A)
+    np.minimum.at(shortest, pairs.first, pairs.distances)
     slack = _IONIC_SLACK if ionic else _METALLIC_SLACK
-    pairs = pairs.where(pairs.distance_A < slack * shortest[pairs.first])
+    pairs = pairs.where(pairs.distances < slack * shortest[pairs.first])
     return pairs.where(np.argsort(pairs.first, kind="stable"))
 
 
@@ -63,7 +64,7 @@ def bond_statistics(
     places = places - np.round(places[0] - fractional(built))
     lengths = np.array(
         [
-            np.linalg.norm((frame[bonds.second] + bonds.shift - frame[bonds.first]) @ cell, axis=1)
+            np.linalg.norm((frame[bonds.second] + bonds.shifts - frame[bonds.first]) @ cell, axis=1)
             for frame, cell in zip(places, cells, strict=True)
         ]
     )
@@ -111,7 +112,7 @@ def radial_distributions(numbers: np.ndarray, places: np.ndarray, cells: np.ndar
         system = System(numbers, places[frame] @ cells[frame], cells[frame])
         pairs = pairs_within(system, RDF_REACH_A * (1 - 1e-9), centres)
         pair_kinds = kinds[pairs.first] * elements + kinds[pairs.second]
-        bins = pair_kinds * len(radii) + (pairs.distance_A / RDF_BIN_A).astype(int)
+        bins = pair_kinds * len(radii) + (pairs.distances / RDF_BIN_A).astype(int)
         hits = np.bincount(bins, minlength=elements**2 * len(radii)).reshape(elements, elements, -1)
         both = (hits + hits.transpose(1, 0, 2)) / (possible + possible.T)[..., None]
         found.append((both * system.volume / shells)[np.triu_indices(elements)])

@@ -31,11 +31,11 @@ def _without_lattice(system: System) -> list[_Parameter]:
     cations = System(system.numbers[chosen], system.positions[chosen], system.cell)
     centres = at_most(np.arange(len(cations)), _MOST_CENTRES)
     pairs = pairs_within(cations, 2.2 * spacing(cations), centres)
-    pairs = pairs.where(np.lexsort((pairs.distance_A, pairs.first)))
+    pairs = pairs.where(np.lexsort((pairs.distances, pairs.first)))
     _, starts, found = np.unique(pairs.first, return_index=True, return_counts=True)
-    typical = np.median(pairs.distance_A[starts[:, None] + np.arange(found.min())], axis=0)
+    typical = np.median(pairs.distances[starts[:, None] + np.arange(found.min())], axis=0)
     gaps = np.flatnonzero(typical[1:] > _SHELL_GAP * typical[:-1])[:_SHELLS]
-    shells = np.searchsorted((typical[gaps] + typical[gaps + 1]) / 2, pairs.distance_A)
+    shells = np.searchsorted((typical[gaps] + typical[gaps + 1]) / 2, pairs.distances)
     parameters = []
     for shell in range(len(gaps)):
         met, own = np.zeros((len(elements),) * 2), pairs.where(shells == shell)

@@ -76,8 +76,8 @@ def test_a_mistake_gets_one_line_and_loses_nothing(build, tmp_path, arguments, m
 
 def test_a_job_builds_its_cell_without_the_slow_imports():
     script = (
-        "import sys; from mdflow.crystals import lattice, occupancy, supercell\n"
-        "rock_salt = lattice.load_lattice('rocksalt')\n"
+        "import sys; from mdflow.crystals import lattice_source, occupancy, supercell\n"
+        "rock_salt = lattice_source.load_lattice('rocksalt')\n"
         "supercell.build_supercell({'Mg': 4, 'O': 4}, rock_salt, [1, 1, 1], 1)\n"
         "print({'pymatgen', 'ase', 'scipy', 'numba'} & sys.modules.keys())"
     )

@@ -61,7 +61,7 @@ class Frame:
 
 
 def read_frames(path: Path) -> list[Frame]:
-    """Every frame of a file, at least one. The geometry is left to `checks.check_system`."""
+    """Every frame of a file, at least one. The geometry is left to `check_system`."""
     return list(_frames(path))
 
 

@@ -15,12 +15,12 @@ from mdflow.core.system import System
 from mdflow.crystals.formula import VACANCY
 from mdflow.crystals.lattice import ANIONS, Lattice, shipped_lattices, site_ranges
 from mdflow.crystals.site_pairs import (
-    Bonds,
     bonded_sites,
     bonds_within,
     lattice_constant_of,
     occupants_of,
 )
+from mdflow.pair_search import PairList
 
 # Distances that differ by less belong to one shell, which a distorted lattice splits.
 _SHELL_GAP = 0.03
@@ -42,7 +42,7 @@ class PairOrder:
 class Shell:
     sublattices: tuple[int, int]
     number: int
-    bonds: Bonds
+    bonds: PairList
     """From the first sublattice to the second. Within one, a pair thus comes twice."""
 
 
@@ -58,12 +58,12 @@ def mixed_shells(
     for pair in itertools.combinations_with_replacement(mixed, 2):
         while True:
             own = bonds.where((homes[bonds.first] == pair[0]) & (homes[bonds.second] == pair[1]))
-            edges = _shell_edges(own.lengths)
+            edges = _shell_edges(own.distances)
             if len(edges) > count:
                 break
             reach *= 1.3
             bonds = bonds_within(lattice, reach)
-        numbers = np.searchsorted(edges, own.lengths, side="right")
+        numbers = np.searchsorted(edges, own.distances, side="right")
         shells += [Shell(pair, n, own.where(numbers == n)) for n in range(1, count + 1)]
     return shells
 
@@ -98,7 +98,7 @@ def warren_cowley(
             np.bincount(own := occupants[ranges[index]]) / len(own) for index in shell.sublattices
         )
         label = "-".join(lattice.sublattices[index].name for index in shell.sublattices)
-        distance = float(shell.bonds.lengths.mean() * constant)
+        distance = float(shell.bonds.distances.mean() * constant)
         for i, j in itertools.product(np.flatnonzero(firsts), np.flatnonzero(seconds)):
             if i <= j or shell.sublattices[0] != shell.sublattices[1]:
                 alpha = float(1 - counts[i, j] / (counts.sum() * firsts[i] * seconds[j]))

@@ -9,8 +9,9 @@ import numpy as np
 
 from mdflow.core.nep import NepModel
 from mdflow.engine.nep.physics import zbl
+from mdflow.pair_search import PairList
 from mdflow.training.data.frames import Structure, blaming, kinds_in
-from mdflow.training.fit.half_list import HalfList, list_pairs
+from mdflow.training.fit.half_list import list_pairs
 from mdflow.training.kernels import arrays
 from mdflow.training.kernels.arrays import ENERGY, FORCE, RESULTS, VIRIAL, VIRIAL_AXES
 
@@ -68,7 +69,7 @@ def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> Tiles:
         lists.append(own._replace(first=own.first + count, second=own.second + count))
         count += len(frame.system)
     kinds = np.concatenate(all_kinds)
-    pairs = HalfList(*map(np.concatenate, zip(*lists, strict=True)))
+    pairs = PairList(*map(np.concatenate, zip(*lists, strict=True)))
 
     populations = np.bincount(kinds)
     tile_counts = -(-populations // lanes)
@@ -89,7 +90,7 @@ def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> Tiles:
 
 
 def _rows(
-    pairs: HalfList,
+    pairs: PairList,
     cutoffs: np.ndarray,
     kinds: np.ndarray,
     slots: np.ndarray,
@@ -98,7 +99,7 @@ def _rows(
     tiles, lanes = shape
     reach = (cutoffs[kinds[pairs.first]] + cutoffs[kinds[pairs.second]]) / 2
     is_inside = pairs.distances < reach
-    first, second, vectors, distances = pairs.where(is_inside)
+    first, second, _, vectors, distances = pairs.where(is_inside)
     centre, neighbour = slots[np.concatenate([first, second])], np.concatenate([second, first])
 
     counts = np.bincount(centre, minlength=tiles * lanes)
@@ -128,9 +129,9 @@ def _rows(
     return starts, np.stack(measures, 1, dtype=np.float32), np.stack(links, 1, dtype=np.int32)
 
 
-def _repulsion(pairs: HalfList, table: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+def _repulsion(pairs: PairList, table: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     outer = table[kinds[pairs.first], kinds[pairs.second], 0]
-    first, second, vectors, distances = pairs.where(pairs.distances < outer)
+    first, second, _, vectors, distances = pairs.where(pairs.distances < outer)
     energies, slopes = zbl.repulsion(distances, table[kinds[first], kinds[second]].T)
     gradients = vectors * (slopes / distances)[:, None]
     a, b = np.transpose(VIRIAL_AXES)
