@@ -10,6 +10,7 @@ from mdflow.analysis.point import analyse_point
 from mdflow.core.evidence import Evidence
 from mdflow.report.methods import Setup
 from mdflow.store.files import IMPORT_FILE, results_folder
+from mdflow.store.imported import read_imported
 from mdflow.study.plan import Plan, read_plan
 from mdflow.workflow.results.gather import Runs
 from mdflow.workflow.results.sizing import standing_of
@@ -18,8 +19,6 @@ from mdflow.workflow.results.sizing import standing_of
 def _contents(out: Path) -> tuple[Plan, Iterable[Evidence], list[str]]:
     """The plan, each row's evidence in turn, and notes for the reader."""
     if (out / IMPORT_FILE).exists():
-        from mdflow.workflow.results.importing import read_imported
-
         return Plan({}), *read_imported(out)
     plan = read_plan(out)
     rows = (point for point in plan.points if point.conditions.measures_kappa)

@@ -1,0 +1,45 @@
+"""The stored form of imported GPUMD runs: an HDF5 file for each state point, and their list."""
+
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from mdflow.core.errors import InputError
+from mdflow.core.evidence import Evidence
+from mdflow.store import hdf5
+from mdflow.store.files import IMPORT_FILE, read_json, write_json
+
+IMPORT_FOLDER = "imported"
+
+
+def write_imported(out: Path, points: list[Evidence], notes: list[str]) -> None:
+    """Store the points under new names, so an earlier import stays whole until they all are."""
+    token = secrets.token_hex(4)
+    names = [f"point-{number:04}-{token}.h5" for number in range(1, len(points) + 1)]
+    for name, point in zip(names, points, strict=True):
+        with hdf5.writing(out / IMPORT_FOLDER / name) as file:
+            hdf5.store(file, "evidence", point)
+    write_json(out / IMPORT_FILE, {"points": names, "notes": notes})
+    for path in (out / IMPORT_FOLDER).glob("point-*-*.h5"):
+        if not path.stem.endswith(token):
+            path.unlink()
+
+
+def read_imported(out: Path) -> tuple[Iterator[Evidence], list[str]]:
+    """The state points, one at a time, and the notes on what was left out."""
+    stored = read_json(out / IMPORT_FILE)
+    if not {"points", "notes"} <= stored.keys():
+        raise _damaged(out / IMPORT_FILE)
+    return (_read_point(out / IMPORT_FOLDER / name) for name in stored["points"]), stored["notes"]
+
+
+def _read_point(path: Path) -> Evidence:
+    try:
+        with hdf5.reading(path) as file:
+            return hdf5.load(file, "evidence")
+    except (OSError, KeyError):
+        raise _damaged(path) from None
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError("the file is missing or damaged", "Run mdflow import again", path=path)
