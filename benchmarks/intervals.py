@@ -8,9 +8,9 @@ import argparse
 import numpy as np
 from scipy.signal import lfilter
 
-from mdflow.analysis.findings import Estimate
-from mdflow.analysis.pooling import pool
 from mdflow.analysis.sizing import growth_needed
+from mdflow.stats.estimate import Estimate
+from mdflow.stats.pooling import pool
 from mdflow.workflow.material_points import FIRST_PRODUCTION_PS
 
 TRUTH, SAMPLE_PS, MEMORY_PS = 1.0, 2.0, 2.0

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from mdflow.report.wording import align, with_error
+from mdflow.render.wording import align, with_error
 
 STUDY = {
     "materials": {

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from mdflow.analysis.findings import Estimate
+from mdflow.stats.estimate import Estimate
 from mdflow.workflow.table import analyse_folder
 
 J14 = "(Mg,Co,Ni,Cu,Zn)O"

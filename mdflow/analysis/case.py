@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from mdflow.analysis import spectra
 from mdflow.analysis.conditions import Observed
-from mdflow.analysis.findings import Estimate, PointResult
-from mdflow.analysis.pooling import student
+from mdflow.analysis.findings import PointResult
 from mdflow.analysis.runs import Conduction
 from mdflow.core.evidence import Evidence, Measurement
+from mdflow.stats.estimate import Estimate, student
 
 CHANCE = 0.001
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, pairwise
 
-from mdflow.analysis import significance
 from mdflow.analysis.families import (
     SETTINGS,
     STATE,
@@ -17,8 +16,9 @@ from mdflow.analysis.families import (
     value,
 )
 from mdflow.analysis.findings import Difference, Findings, LengthFit, PointResult
-from mdflow.analysis.significance import with_error
 from mdflow.analysis.trends import find_trends, fit_lengths
+from mdflow.stats import significance
+from mdflow.stats.significance import spelled_out
 
 MOST_PAIRED = 8
 """In a larger family only neighbours are compared, or the comparisons would drown each other."""
@@ -77,7 +77,7 @@ def _differences(
         pairs, effects, significance.resolved(effects), strict=True
     ):
         first, second = label(points[a], varies), label(points[b], varies)
-        size = with_error(effect.mean, effect.error, "+")
+        size = spelled_out(effect.mean, effect.error, "+")
         more, verdict = None, "resolved"
         if not resolved:
             more = significance.more_sampling(effect, len(pairs))
@@ -91,7 +91,7 @@ def _differences(
 
 
 def _quoted(point: PointResult) -> str:
-    return f"{with_error(kappa_of(point).mean, kappa_of(point).error)} W/m/K"
+    return f"{spelled_out(kappa_of(point).mean, kappa_of(point).error)} W/m/K"
 
 
 def _disagreements(points: Sequence[PointResult], differences: Sequence[Difference]) -> Warnings:
@@ -122,7 +122,7 @@ def _against_nemd(points: Sequence[PointResult], fits: Sequence[LengthFit]) -> W
     for (fit, kappa, index), resolved in zip(pairs, significance.resolved(effects), strict=True):
         warning = (
             f"Results disagree, as {label(points[index], 'method')} gives {_quoted(points[index])} "
-            f"and NEMD extrapolates to {with_error(kappa.mean, kappa.error)}: add a longer cell."
+            f"and NEMD extrapolates to {spelled_out(kappa.mean, kappa.error)}: add a longer cell."
         )
         yield from ((member, warning) for member in (index, *fit.points) if resolved)
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdflow.analysis.findings import Curve, Estimate
 from mdflow.analysis.nemd import fixed_atoms
-from mdflow.analysis.pooling import Series, estimate, pool_runs, scaled
 from mdflow.analysis.runs import cell_of, thinned, volume_of
 from mdflow.core.evidence import Measurement
 from mdflow.core.result import StageResult
 from mdflow.core.system import cell_widths
+from mdflow.stats.estimate import Curve, Estimate, with_interval
+from mdflow.stats.pooling import TimeSeries, pool_runs
 
 CHANGE_BLOCKS = 20
 
@@ -48,15 +48,15 @@ def _volume(samples: StageResult) -> np.ndarray:
     return abs(np.linalg.det(samples.cell_A)) if len(samples.cell_A) else np.empty(0)
 
 
-def _sampled(run: Measurement, quantity: Quantity) -> Series | None:
+def _sampled(run: Measurement, quantity: Quantity) -> TimeSeries | None:
     values = quantity(run.samples)
     if not (len(values) and np.isfinite(values).all()):
         return None
     steps = run.stage.thermo_every or run.stage.steps / len(values)
-    return Series(values, steps * run.stage.time_step_fs / 1000, run.arrangement)
+    return TimeSeries(values, steps * run.stage.time_step_fs / 1000, run.arrangement)
 
 
-def production_temperature(run: Measurement) -> Series | None:
+def production_temperature(run: Measurement) -> TimeSeries | None:
     """As it was logged, or else from a temperature profile, over the atoms that move."""
     settings, profile, groups = run.stage.profile, run.samples.profile, run.start.groups
     if len(run.samples.temperature_K) or not (settings and profile) or groups is None:
@@ -64,10 +64,10 @@ def production_temperature(run: Measurement) -> Series | None:
     labels, atoms = np.unique(groups[~fixed_atoms(run), settings.grouping], return_counts=True)
     kelvin = profile.temperature_K[:, labels] @ atoms / atoms.sum()
     row_ps = settings.sample_every * settings.samples * run.stage.time_step_fs / 1000
-    return Series(kelvin, row_ps, run.arrangement) if len(kelvin) else None
+    return TimeSeries(kelvin, row_ps, run.arrangement) if len(kelvin) else None
 
 
-def _logged(run: Measurement, quantity: Quantity) -> tuple[Series | None, bool]:
+def _logged(run: Measurement, quantity: Quantity) -> tuple[TimeSeries | None, bool]:
     """The run's samples, or else those of the stage before; and whether they are the latter."""
     if (own := _sampled(run, quantity)) or run.equilibration is None:
         return own, False
@@ -94,7 +94,7 @@ def _mean(runs: Sequence[Measurement], quantity: Quantity, settling: bool) -> Es
     return pool_runs(kept) if kept else None
 
 
-def _change(runs: Iterable[Series | None]) -> Estimate | None:
+def _change(runs: Iterable[TimeSeries | None]) -> Estimate | None:
     """The largest change of any run, from its first quarter to its last, stretched to its ends.
 
     Noise is judged by the median step between blocks, which a drift or a jump hardly raises.
@@ -109,8 +109,8 @@ def _change(runs: Iterable[Series | None]) -> Estimate | None:
             spread = 1.05 * float(np.median(abs(steps - np.median(steps))))
             change = float(blocks[-quarter:].mean() - blocks[:quarter].mean())
             # A median is worth about a third of its samples.
-            found = estimate(change, spread * math.sqrt(2 / quarter), CHANGE_BLOCKS / 3)
-            changes.append(scaled(found, 4 / 3))
+            found = with_interval(change, spread * math.sqrt(2 / quarter), CHANGE_BLOCKS / 3)
+            changes.append(found.times(4 / 3))
     return max(changes, key=lambda each: abs(each.mean), default=None)
 
 
@@ -146,6 +146,6 @@ def observe(runs: Sequence[Measurement], settling: bool = False) -> Observed:
         _mean(runs, pressure, settling),
         volume.mean if volume else float(np.mean([volume_of(run) for run in runs])),
         None if settling else _change(map(production_temperature, runs)),
-        energy and scaled(energy, 1 / len(runs[0].start)),
+        energy and energy.times(1 / len(runs[0].start)),
         max(map(_wandering, runs)),
     )

@@ -4,7 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
-from mdflow.analysis.findings import Estimate, PointResult
+from mdflow.analysis.findings import PointResult
+from mdflow.stats.estimate import Estimate
 
 STATE = ("material", "temperature_K", "target_pressure_GPa", "direction", "method")
 SETTINGS = ("potential", "engine", "supercell", "driving_force_per_A")

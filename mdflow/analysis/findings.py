@@ -3,42 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-
-@dataclass(frozen=True)
-class Estimate:
-    mean: float
-    error: float
-    """One standard error, from thermal noise and arrangement scatter. NaN from a single sample."""
-    freedom: float
-    """The effective degrees of freedom of `error`, for Student's t."""
-    low: float
-    high: float
-    """The 95% interval, which includes `bias`."""
-    thermal_error: float | None = None
-    """The standard error that thermal noise alone would give."""
-    arrangement_scatter: float | None = None
-    """The standard deviation between arrangements beyond thermal noise, given two or more."""
-    bias: float | None = None
-    """The largest shift by a non-linear response that runs at other forces cannot exclude."""
-    blocks: int = 0
-    """How many block averages measured the thermal noise."""
-
-    @property
-    def least(self) -> float:
-        """Two standard errors down. `low` can be 13 down, so is no guide to the value's size."""
-        return self.mean - 2 * self.error
-
-
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """A few hundred points at most. A NaN in `y` is masked, and is not to be drawn."""
-
-    x: np.ndarray
-    y: np.ndarray
-    error: np.ndarray | None = None
-    """One standard error of `y`."""
+from mdflow.stats.estimate import Curve, Estimate
 
 
 @dataclass(frozen=True, eq=False)

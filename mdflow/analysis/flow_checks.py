@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import chdtri
+import scipy
 
 from mdflow.analysis import hnemd, methods, nemd, spectra
 from mdflow.analysis.case import CHANCE, Case, beyond
 from mdflow.analysis.linearity import MAX_RESPONSE
-from mdflow.analysis.pooling import BLOCK_PS, block_noise, student
 from mdflow.analysis.runs import AXES
 from mdflow.core.units import BOLTZMANN
+from mdflow.stats.estimate import student
+from mdflow.stats.pooling import BLOCK_PS, block_noise
 
 MAX_RELATIVE_ERROR = 0.1
 MIN_RUN_PS = 50.0
@@ -105,7 +106,7 @@ def unexpected_noise(case: Case) -> Iterator[str]:
     if total_ps < 0.9 * BLOCK_PS * noise.blocks or not noise.freedom:
         return
     ratio = math.sqrt(noise.strength / total_ps) / found.predicted_error
-    high, low = np.sqrt(chdtri(noise.freedom, [CHANCE, 1 - CHANCE]) / noise.freedom)
+    high, low = np.sqrt(scipy.special.chdtri(noise.freedom, [CHANCE, 1 - CHANCE]) / noise.freedom)
     doubt = math.sqrt(1 + 2 * kappa.error / kappa.mean)
     if ratio > max(MAX_NOISE_RATIO, high * doubt):
         yield (

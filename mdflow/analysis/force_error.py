@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 
 from mdflow.analysis import hnemd
-from mdflow.analysis.findings import Estimate, ForceErrorCorrection
-from mdflow.analysis.fitting import fit_resistivity, reciprocal
+from mdflow.analysis.findings import ForceErrorCorrection
 from mdflow.core.evidence import Measurement
 from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2
+from mdflow.stats.estimate import Estimate
+from mdflow.stats.fitting import fit_resistivity, reciprocal
 
 
 def added_noise_eV_A(run: Measurement) -> float:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdflow.analysis.findings import Curve, Estimate, GreenKubo
-from mdflow.analysis.pooling import BLOCK_PS, WELL_KNOWN, Noise, Series, combine, pool_runs
+from mdflow.analysis.findings import GreenKubo
 from mdflow.analysis.runs import CURVE_POINTS, Conduction, running_integral, volume_of
 from mdflow.core.evidence import Measurement
 from mdflow.core.units import BOLTZMANN, W_MK_PER_EV_FS_A_K
+from mdflow.stats.estimate import Curve, Estimate
+from mdflow.stats.pooling import BLOCK_PS, WELL_KNOWN, Noise, TimeSeries, combine, pool_runs
 
 SMOOTHING_PS = 0.1
 CUTOFF_PS_PER_W_MK = 5.0
@@ -144,7 +145,7 @@ def _pool(runs: Sequence[_Run], cutoff_ps: float) -> Estimate:
         count = len(run.current)
         weights = run.weights(cutoff_ps) * count / (count - np.arange(len(run.correlation)))
         shares = run.current * _correlate(weights, run.current)
-        products.append(Series(shares, run.duration_ps / count, run.arrangement))
+        products.append(TimeSeries(shares, run.duration_ps / count, run.arrangement))
     return pool_runs(products, predicted, max(BLOCK_PS, 4 * cutoff_ps))
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mdflow.analysis.pooling import Series, pool_runs
 from mdflow.analysis.runs import Conduction, drop_transients, running_means, volume_of
 from mdflow.core.evidence import Measurement
 from mdflow.core.units import BOLTZMANN, W_MK_PER_EV_FS_A_K
+from mdflow.stats.pooling import TimeSeries, pool_runs
 
 SETTLING_PS_PER_W_MK = 1.0
 """About five times the mean phonon lifetime 3κ/(C v²), for C = 4 MJ/m³/K and v = 2 km/s."""
@@ -38,12 +38,12 @@ def has_samples(run: Measurement) -> bool:
     return len(run.samples.heat_current) > 0 and force_of(run) > 0 and temperature_of(run) > 0
 
 
-def _kappa_series(run: Measurement) -> Series:
+def _kappa_series(run: Measurement) -> TimeSeries:
     """κ = J·Fe/(T V Fe²) in W/m/K, for each average of the heat current."""
     along = run.samples.heat_current.sum(axis=-1) @ np.array(run.stage.driving_force_per_A)
     scale = W_MK_PER_EV_FS_A_K / (temperature_of(run) * volume_of(run) * force_of(run) ** 2)
     sample_ps = run.stage.heat_every * run.stage.time_step_fs / 1000
-    return Series(along * scale, sample_ps, run.arrangement)
+    return TimeSeries(along * scale, sample_ps, run.arrangement)
 
 
 def conduction(runs: Sequence[Measurement]) -> Conduction:

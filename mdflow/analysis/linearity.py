@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mdflow.analysis import hnemd
-from mdflow.analysis.findings import Estimate, Linearity
-from mdflow.analysis.pooling import estimate, joint_freedom, student
+from mdflow.analysis.findings import Linearity
 from mdflow.core.evidence import Measurement
+from mdflow.stats.estimate import Estimate, joint_freedom, student, with_interval
+from mdflow.stats.significance import POWER_QUANTILE
 
-POWER_QUANTILE = 0.8416
-"""A shift this many standard errors beyond a threshold is found four times in five."""
 MAX_RESPONSE = 5e-3
 """κ Fe in W/m/K/Å. Mean free paths grow with κ, so beyond this Fe λ nears one for the longest."""
 
@@ -45,7 +44,7 @@ def shift(trial: Trial, witness: Trial) -> Estimate:
         variances.append(((kappa.thermal_error or 0.0) if shared else kappa.error) ** 2)
     freedoms = [max(k.blocks * 0.8, 1) if shared else k.freedom for k in kappas]
     lever = 1 / ((witness.force_per_A / trial.force_per_A) ** 2 - 1)
-    return estimate(
+    return with_interval(
         lever * (kappas[1].mean - kappas[0].mean),
         abs(lever) * math.sqrt(sum(variances)),
         joint_freedom(variances, freedoms),

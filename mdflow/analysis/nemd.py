@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdflow.analysis.findings import Curve, Nemd
+from mdflow.analysis.findings import Nemd
 from mdflow.analysis.hnemd import predicted_variance
-from mdflow.analysis.pooling import Series, pool_runs, scaled
 from mdflow.analysis.runs import (
     CURVE_POINTS,
     Conduction,
@@ -20,6 +19,8 @@ from mdflow.analysis.runs import (
 from mdflow.core.evidence import Measurement
 from mdflow.core.system import cell_widths
 from mdflow.core.units import BOLTZMANN, W_MK_PER_EV_FS_A_K
+from mdflow.stats.estimate import Curve
+from mdflow.stats.pooling import TimeSeries, pool_runs
 
 GW_M2K_PER_EV_FS_A2_K = 10 * W_MK_PER_EV_FS_A_K
 
@@ -110,12 +111,12 @@ def _records(run: Measurement) -> tuple[np.ndarray, np.ndarray, float]:
     return profile.bath_energy_eV, profile.temperature_K, row_ps
 
 
-def flux_series(run: Measurement, shape: Layout) -> Series:
+def flux_series(run: Measurement, shape: Layout) -> TimeSeries:
     """In GW/m², from the mean of what the source gives and the sink takes."""
     energies, _, row_ps = _records(run)
     passed = np.diff((energies[:, 0] - energies[:, 1]) / 2, prepend=0)
     flux = passed / (1000 * row_ps * shape.area_A2) * GW_M2K_PER_EV_FS_A2_K
-    return Series(flux, row_ps, run.arrangement)
+    return TimeSeries(flux, row_ps, run.arrangement)
 
 
 def conduction(runs: Sequence[Measurement], axis: int, temperature_K: float) -> Conduction:
@@ -136,10 +137,10 @@ def conduction(runs: Sequence[Measurement], axis: int, temperature_K: float) -> 
     kappa = pool_runs(kept, per_kappa * level)
     running, each_running = running_means(kept, dropped_ps, kappa)
     found = Nemd(
-        scaled(kappa, 1 / length_nm),
+        kappa.times(1 / length_nm),
         length_nm,
         shape.difference_K,
-        scaled(kappa, shape.difference_K / length_nm),
+        kappa.times(shape.difference_K / length_nm),
         None,
         _profile(runs, shape, kept),
         shape.centres_A.get(shape.source, math.nan) / 10,
@@ -168,7 +169,7 @@ def _settling_ps(shape: Layout, kappa_W_mK: float) -> float:
     return 3 * shape.length_A**2 * capacity / (math.pi**2 * max(kappa_W_mK, 1e-9)) / 1000
 
 
-def _profile(runs: Sequence[Measurement], shape: Layout, kept: Sequence[Series]) -> Curve:
+def _profile(runs: Sequence[Measurement], shape: Layout, kept: Sequence[TimeSeries]) -> Curve:
     settings, baths = runs[0].stage.profile, runs[0].stage.baths
     same_groups = settings and baths and settings.grouping == baths.grouping
     tables = [_records(run)[1] for run in runs]

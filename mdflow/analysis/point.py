@@ -15,7 +15,6 @@ from mdflow.analysis import (
 )
 from mdflow.analysis.case import Case
 from mdflow.analysis.findings import PointResult, Procedure, RunTrace
-from mdflow.analysis.pooling import scaled
 from mdflow.analysis.runs import AXES, Conduction, length_ps
 from mdflow.core.evidence import Evidence, Measurement
 
@@ -138,7 +137,7 @@ def _with_spectrum(
         return result, None
     density = spectra.multiplied(own, found.nemd.length_nm)
     spectrum = spectra.describe(density, found.kappa, kelvin)
-    flux = scaled(spectrum.total_W_mK, found.nemd.temperature_difference_K / found.nemd.length_nm)
+    flux = spectrum.total_W_mK.times(found.nemd.temperature_difference_K / found.nemd.length_nm)
     curve = spectra.shown(own.curve, spectrum.bands[-1][1])
     return replace(
         result,

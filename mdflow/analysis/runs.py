@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdflow.analysis.findings import Curve, Estimate, GreenKubo, Nemd
-from mdflow.analysis.pooling import Series, block_noise, student
+from mdflow.analysis.findings import GreenKubo, Nemd
 from mdflow.core.evidence import Measurement
+from mdflow.stats.estimate import Curve, Estimate, student
+from mdflow.stats.pooling import TimeSeries, block_noise
 
 AXES = {"x": 0, "y": 1, "z": 2}
 CURVE_POINTS = 200
@@ -27,7 +28,7 @@ class Conduction:
     predicted_error: float | None = None
     green_kubo: GreenKubo | None = None
     nemd: Nemd | None = None
-    kept: Sequence[Series] = ()
+    kept: Sequence[TimeSeries] = ()
     """Each run's samples of κ, where κ is an average over time."""
 
 
@@ -52,7 +53,7 @@ def running_integral(y: np.ndarray, step: float) -> np.ndarray:
     return (y.cumsum() - (y + y[0]) / 2) * step
 
 
-def transient_share(runs: Sequence[Series]) -> float:
+def transient_share(runs: Sequence[TimeSeries]) -> float:
     """How much of each run to drop because it differs from the second half: at most a half.
 
     Leading tenths go while they differ at the 0.1% level, and then one more, since the end of a
@@ -75,8 +76,8 @@ def transient_share(runs: Sequence[Series]) -> float:
 
 
 def drop_transients(
-    series: Sequence[Series], runs: Sequence[Measurement], settling_ps: float
-) -> tuple[list[Series], float]:
+    series: Sequence[TimeSeries], runs: Sequence[Measurement], settling_ps: float
+) -> tuple[list[TimeSeries], float]:
     """The steady part of each series, and the longest time dropped.
 
     `settling_ps` is how long the response should need, from when the drive was switched on.
@@ -94,7 +95,7 @@ def drop_transients(
     return kept, max(a.duration_ps - b.duration_ps for a, b in zip(series, kept, strict=True))
 
 
-def thinned(series: Series) -> Curve:
+def thinned(series: TimeSeries) -> Curve:
     """Averages over equal spans, against the time in ps at the middle of each."""
     count = len(series.values)
     spans = min(count, CURVE_POINTS)
@@ -104,7 +105,7 @@ def thinned(series: Series) -> Curve:
 
 
 def running_means(
-    runs: Sequence[Series], offset_ps: float, final: Estimate
+    runs: Sequence[TimeSeries], offset_ps: float, final: Estimate
 ) -> tuple[Curve, list[Curve]]:
     """The average so far of all runs together, which ends at `final`, and of each."""
     longest = max(runs, key=lambda run: run.duration_ps)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mdflow.analysis import green_kubo, hnemd, linearity, methods
-from mdflow.analysis.findings import Estimate
 from mdflow.analysis.runs import length_ps
 from mdflow.core.evidence import Evidence, Measurement
+from mdflow.stats.estimate import Estimate
 
 FORCES_PER_A = tuple(1.6e-3 / 2**rung for rung in range(11))
 SHORTEST_PILOT_PS = 100.0

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mdflow.analysis import hnemd, nemd
-from mdflow.analysis.findings import Curve, Estimate, Spectrum
-from mdflow.analysis.pooling import estimate, pool_rows, student
+from mdflow.analysis.findings import Spectrum
 from mdflow.analysis.runs import running_integral, volume_of
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.evidence import Measurement
 from mdflow.core.units import BOLTZMANN, JOULE_PER_EV, W_MK_PER_EV_FS_A_K
+from mdflow.stats.estimate import Curve, Estimate, student, with_interval
+from mdflow.stats.pooling import pool_rows
 
 PLANCK_EV_PS = 6.62607015e-34 / JOULE_PER_EV * 1e12
 BAND_THZ = 5.0
@@ -132,12 +133,9 @@ def conductance(runs: Sequence[Measurement], axis: int) -> Density | None:
 
 
 def multiplied(density: Density, factor: float) -> Density:
-    curve = density.curve
     return replace(
         density,
-        curve=Curve(
-            curve.x, curve.y * factor, None if curve.error is None else curve.error * factor
-        ),
+        curve=density.curve.times(factor),
         rows=[each * factor for each in density.rows],
         direct=[each * factor for each in density.direct],
     )
@@ -162,7 +160,6 @@ def describe(
     parts = np.diff(np.interp(edges, x, cumulative))
     direct = total[0] - sum_rule_gap(density)[0]
     kept = math.sqrt(min(1.0, abs(quantum[0] / total[0]))) if total[0] else 1.0
-    error = density.curve.error
     spectrum = Spectrum(
         density.resolution_THz,
         shown(density.curve, top),
@@ -170,7 +167,7 @@ def describe(
         _no_surer_than(total, kappa.error, kappa.freedom),
         tuple(zip(edges[:-1].tolist(), edges[1:].tolist(), parts.tolist(), strict=True)),
         total[0] / direct if math.isfinite(direct) and direct else None,
-        shown(Curve(x, y * weight, None if error is None else error * weight), top),
+        shown(density.curve.times(weight), top),
         _no_surer_than(quantum, kappa.error * kept, kappa.freedom),
     )
     if ballistic is None:
@@ -186,7 +183,7 @@ def describe(
 
 def _no_surer_than(found: tuple[float, float, int], least: float, freedom: float) -> Estimate:
     """A few blocks can agree by luck, but the spectrum is no better known than the direct κ."""
-    return estimate(*found) if found[1] > least else estimate(found[0], least, freedom)
+    return with_interval(*found) if found[1] > least else with_interval(found[0], least, freedom)
 
 
 def _top_THz(x: np.ndarray, y: np.ndarray) -> float:
@@ -198,9 +195,7 @@ def _top_THz(x: np.ndarray, y: np.ndarray) -> float:
 
 def shown(curve: Curve, top_THz: float) -> Curve:
     count = int(np.searchsorted(curve.x, top_THz * (1 + 1e-9)))
-    part = slice(0, count, math.ceil(count / SHOWN_POINTS))
-    error = None if curve.error is None else curve.error[part].copy()
-    return Curve(curve.x[part].copy(), curve.y[part].copy(), error)
+    return curve.part(np.arange(0, count, math.ceil(count / SHOWN_POINTS)))
 
 
 def _clear_of_noise(density: Density) -> np.ndarray:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdflow.analysis import significance
 from mdflow.analysis.families import compared_in, families, kappa_of, subject
-from mdflow.analysis.findings import Curve, LengthFit, PointResult, Trend
-from mdflow.analysis.fitting import Line, fit_line, fit_resistivity, full_error, reciprocal
-from mdflow.analysis.significance import with_error
+from mdflow.analysis.findings import LengthFit, PointResult, Trend
+from mdflow.stats import significance
+from mdflow.stats.estimate import Curve, full_error
+from mdflow.stats.fitting import Line, fit_line, fit_resistivity, reciprocal
+from mdflow.stats.significance import spelled_out
 
 LEAST_MATERIALS = 3
 """A line through two materials says no more than their difference."""
@@ -96,10 +97,10 @@ def _trend(
     if found.variable == "temperature_K":
         y = np.exp(line.intercept.mean + slope.mean * np.log(x))
         interval = f"{slope.low:.2f} to {slope.high:.2f}".replace("-", "−")
-        size = f"κ ∝ Tⁿ with n = {with_error(slope.mean, slope.error)}, 95% interval {interval}"
+        size = f"κ ∝ Tⁿ with n = {spelled_out(slope.mean, slope.error)}, 95% interval {interval}"
     else:
         y = line.intercept.mean + slope.mean * x
-        size = f"{with_error(slope.mean, slope.error, '+')} W/m/K {unit}"
+        size = f"{spelled_out(slope.mean, slope.error, '+')} W/m/K {unit}"
     more = None
     if resolved:
         verdict = f"κ {'rises' if slope.mean > 0 else 'falls'} with {name} ({size})"
@@ -158,7 +159,7 @@ def _fit_length(
         sentence = f"{opening} does not bound the bulk κ: add a longer cell, or sample for longer."
     else:
         path = line.slope.mean * kappa.mean if line.slope.low > 0 else None
-        sentence = f"{opening} extrapolates to {with_error(kappa.mean, kappa.error)} W/m/K"
+        sentence = f"{opening} extrapolates to {spelled_out(kappa.mean, kappa.error)} W/m/K"
         sentence += f", with a mean free path of {path:.2g} nm" if path else ""
         if path and path > lengths[-1]:
             sentence += ", which no cell reaches, so that it is probably too low: add a longer cell"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from mdflow.properties import summaries
-from mdflow.properties.estimates import estimate
+from mdflow.properties.estimates import pooled
 from mdflow.properties.point import Arrays, PropertyPoint, PropertyRun
 
 _LEFT_SITES = 0.02
@@ -54,7 +54,7 @@ def _has_drifted(
         series = series_of(arrays)
         return series[-(len(series) // 2) :] - series[: len(series) // 2]
 
-    drift, size = estimate(point, later_less_earlier), estimate(point, series_of).mean
+    drift, size = pooled(point, later_less_earlier), pooled(point, series_of).mean
     return abs(drift.mean) > max(_DRIFT_ERRORS * drift.error, share * abs(size))
 
 

@@ -3,32 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.analysis.pooling import pool
 from mdflow.properties.point import Arrays, PropertyPoint, PropertyRun
 from mdflow.properties.protocols import SAMPLED_STRAINS
-
-
-class Value(NamedTuple):
-    mean: float
-    error: float
-    """One standard error; NaN from a single number."""
-
-    def times(self, factor: float) -> "Value":
-        return Value(self.mean * factor, self.error * abs(factor))
-
-    def root(self) -> "Value":
-        """Of a mean square, which noise may have made negative."""
-        if math.isnan(self.mean):
-            return self
-        square = max(self.mean, 0.0)
-        return Value(math.sqrt(square), math.sqrt(square + self.error) - math.sqrt(square))
-
-
-UNKNOWN = Value(math.nan, math.nan)
+from mdflow.stats.estimate import UNKNOWN, Estimate
+from mdflow.stats.pooling import pool
 
 
 def sampled_ps(point: PropertyPoint) -> float:
@@ -61,28 +42,27 @@ def pool_samples(arrangements: Sequence[Sequence[np.ndarray]]) -> tuple[np.ndarr
     return means.mean(axis=0), np.fmax(within, _error_of_mean(means))
 
 
-def pool_series(arrangements: Sequence[Sequence[np.ndarray]], duration_ps: float) -> Value:
+def pool_series(arrangements: Sequence[Sequence[np.ndarray]], duration_ps: float) -> Estimate:
     """Each run gives a series in time, or a single number. Runs that lack it are left out."""
     known = [[s for s in replicas if np.isfinite(s).all()] for replicas in arrangements]
     if not (known := [replicas for replicas in known if replicas]):
         return UNKNOWN
     if (samples := len(known[0][0])) == 1:
         mean, error = pool_samples(known)
-        return Value(float(mean[0]), float(error[0]))
-    pooled = pool(known, duration_ps / samples)
-    return Value(pooled.mean, pooled.error)
+        return Estimate(float(mean[0]), float(error[0]))
+    return pool(known, duration_ps / samples)
 
 
-def estimate(
+def pooled(
     point: PropertyPoint,
     series_of: Callable[[Arrays], np.ndarray],
     runs: Sequence[PropertyRun] | None = None,
-) -> Value:
+) -> Estimate:
     groups = by_arrangement(point.runs if runs is None else runs).values()
     series = [[np.atleast_1d(series_of(arrays)) for arrays in replicas] for replicas in groups]
     return pool_series(series, sampled_ps(point))
 
 
-def column(point: PropertyPoint, name: str, index: int) -> Value:
+def column(point: PropertyPoint, name: str, index: int) -> Estimate:
     """Of one entry along the last axis of a stored array."""
-    return estimate(point, lambda arrays: arrays[name][..., index])
+    return pooled(point, lambda arrays: arrays[name][..., index])

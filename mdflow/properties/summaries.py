@@ -12,22 +12,19 @@ from mdflow.core.elements import SYMBOLS
 from mdflow.core.units import GPA_PER_EV_A3
 from mdflow.properties import elastic, tensile
 from mdflow.properties.estimates import (
-    UNKNOWN,
-    Value,
     by_arrangement,
     column,
-    estimate,
     pool_samples,
     pool_series,
+    pooled,
     sampled_ps,
 )
 from mdflow.properties.point import Arrays, PropertyPoint
+from mdflow.stats.estimate import UNKNOWN, Curve, Estimate
 
 ALL = "all"
 """Stands for every element together."""
 
-Curve = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""x, y, and the error of y."""
 
 _STEP_GPA = 1e-5
 
@@ -40,21 +37,21 @@ def atoms_of(point: PropertyPoint) -> int:
     return int(point.runs[0].arrays["counts"].sum())
 
 
-def lattice_constant_A(point: PropertyPoint) -> Value:
+def lattice_constant_A(point: PropertyPoint) -> Estimate:
     """The cube root of a unit cell's volume. A lattice that is not cubic has no one constant."""
     if not (cells := point.unit_cells) or (
         point.lattice and not point.runs[0].arrays["is_cubic"][0]
     ):
         return UNKNOWN
-    return estimate(point, lambda arrays: np.cbrt(arrays["volume_A3"] / cells))
+    return pooled(point, lambda arrays: np.cbrt(arrays["volume_A3"] / cells))
 
 
-def volume_A3(point: PropertyPoint) -> Value:
+def volume_A3(point: PropertyPoint) -> Estimate:
     """Of an atom."""
-    return estimate(point, lambda arrays: arrays["volume_A3"] / atoms_of(point))
+    return pooled(point, lambda arrays: arrays["volume_A3"] / atoms_of(point))
 
 
-def expansion_per_K(points: Sequence[PropertyPoint]) -> Value:
+def expansion_per_K(points: Sequence[PropertyPoint]) -> Estimate:
     """The least-squares slope of (ln V)/3 against temperature.
 
     It is taken within each arrangement, since their volumes differ by more than their slopes do.
@@ -78,7 +75,7 @@ def expansion_per_K(points: Sequence[PropertyPoint]) -> Value:
     return pool_series(slopes, sampled_ps(points[-1]))
 
 
-def _root_mean_squares(point: PropertyPoint, name: str, weights: np.ndarray) -> dict[str, Value]:
+def _root_mean_squares(point: PropertyPoint, name: str, weights: np.ndarray) -> dict[str, Estimate]:
     """By element and together, of those that have a weight."""
     used = weights > 0
     values = {
@@ -87,16 +84,16 @@ def _root_mean_squares(point: PropertyPoint, name: str, weights: np.ndarray) -> 
         if used[index]
     }
     shares = weights[used] / weights[used].sum()
-    together = estimate(point, lambda arrays: arrays[name][:, used] @ shares)
+    together = pooled(point, lambda arrays: arrays[name][:, used] @ shares)
     return values | {ALL: together.root()}
 
 
-def displacements_A(point: PropertyPoint) -> dict[str, Value]:
+def displacements_A(point: PropertyPoint) -> dict[str, Estimate]:
     """Root mean square, of each atom from its own mean position."""
     return _root_mean_squares(point, "thermal_square_A2", point.runs[0].arrays["counts"])
 
 
-def distortions_A(point: PropertyPoint) -> dict[str, Value]:
+def distortions_A(point: PropertyPoint) -> dict[str, Estimate]:
     """Root mean square, of each atom's mean position from the average structure."""
     return _root_mean_squares(point, "static_square_A2", point.runs[0].arrays["counts"])
 
@@ -104,11 +101,11 @@ def distortions_A(point: PropertyPoint) -> dict[str, Value]:
 @dataclass(frozen=True)
 class Bonds:
     coordination: float
-    length_A: Value
-    spread_A: Value
+    length_A: Estimate
+    spread_A: Estimate
     """The standard deviation of the lengths at an instant."""
-    instant_split_A: Value
-    lasting_split_A: Value
+    instant_split_A: Estimate
+    lasting_split_A: Estimate
 
 
 def bonds_of(point: PropertyPoint) -> dict[str, Bonds]:
@@ -134,12 +131,12 @@ def radial_distributions(point: PropertyPoint) -> dict[tuple[str, str], Curve]:
     pairs = combinations_with_replacement(elements_of(point), 2)
     radii = point.runs[0].arrays["rdf_radii_A"]
     return {
-        pair: (radii, mean, error)
+        pair: Curve(radii, mean, error)
         for pair, mean, error in zip(pairs, *pool_samples(blocks), strict=True)
     }
 
 
-def warren_cowley(point: PropertyPoint) -> dict[tuple[str, int, str, str], Value]:
+def warren_cowley(point: PropertyPoint) -> dict[tuple[str, int, str, str], Estimate]:
     """By sublattices, shell and the two elements."""
     lines = point.runs[0].arrays["order_names"].tobytes().decode().splitlines()
     return {
@@ -166,7 +163,7 @@ def end_member_fractions(point: PropertyPoint) -> np.ndarray:
     return nominal + np.linalg.lstsq(members, shares(point.runs[0].arrays) - members @ nominal)[0]
 
 
-def mixing_enthalpy_meV(point: PropertyPoint) -> Value:
+def mixing_enthalpy_meV(point: PropertyPoint) -> Estimate:
     """For each atom: H − Σ x H_end, where H = U + K + PV.
 
     K has the same mean in every cell, so U − K serves as well. That is far less noisy, as the
@@ -175,29 +172,29 @@ def mixing_enthalpy_meV(point: PropertyPoint) -> Value:
     if point.pressure_GPa is None:
         return UNKNOWN
     if not point.end_members:
-        return Value(0.0, 0.0) if point.runs[0].arrays["is_pure"][0] else UNKNOWN
+        return Estimate(0.0, 0.0) if point.runs[0].arrays["is_pure"][0] else UNKNOWN
     pressure = point.pressure_GPa / GPA_PER_EV_A3
 
     def enthalpy(arrays: Arrays) -> np.ndarray:
         whole = arrays["potential_eV"] - arrays["kinetic_eV"] + pressure * arrays["volume_A3"]
         return 1000 * whole / arrays["counts"].sum()
 
-    own = estimate(point, enthalpy)
+    own = pooled(point, enthalpy)
     ends = [
-        estimate(point, enthalpy, end.runs).times(x)
+        pooled(point, enthalpy, end.runs).times(x)
         for end, x in zip(point.end_members, end_member_fractions(point), strict=True)
     ]
     variance = own.error**2 + np.nansum([end.error**2 for end in ends])
-    return Value(own.mean - sum(end.mean for end in ends), math.sqrt(variance))
+    return Estimate(own.mean - sum(end.mean for end in ends), math.sqrt(variance))
 
 
 @dataclass(frozen=True)
 class Elasticity:
-    constants_GPa: dict[tuple[int, int], Value]
+    constants_GPa: dict[tuple[int, int], Estimate]
     """C_ij for 1 ≤ i ≤ j ≤ 6."""
-    cubic_GPa: list[Value]
+    cubic_GPa: list[Estimate]
     """C11, C12 and C44 over their three directions; unknown unless the lattice is cubic."""
-    moduli: list[Value]
+    moduli: list[Estimate]
     """As `elastic.moduli`."""
 
 
@@ -211,8 +208,8 @@ def elasticity(point: PropertyPoint) -> Elasticity:
     """A modulus is that of the mean tensor, with the error of its first-order change."""
     mean, units = mean_stiffness_GPa(point), np.eye(36).reshape(36, 6, 6)
 
-    def linear(value: float, gradient: np.ndarray) -> Value:
-        return estimate(
+    def linear(value: float, gradient: np.ndarray) -> Estimate:
+        return pooled(
             point,
             lambda arrays: (
                 value
@@ -237,9 +234,9 @@ def elasticity(point: PropertyPoint) -> Elasticity:
 
 @dataclass(frozen=True)
 class Tension:
-    strength_GPa: Value
-    strain: Value
-    modulus_GPa: Value
+    strength_GPa: Estimate
+    strain: Estimate
+    modulus_GPa: Estimate
 
 
 def strength_of(arrays: Arrays) -> tensile.Strength:
@@ -249,9 +246,9 @@ def strength_of(arrays: Arrays) -> tensile.Strength:
 def tension(point: PropertyPoint) -> Tension:
     """Over each run's own peak, since the peak of a mean curve is too low."""
     return Tension(
-        estimate(point, lambda arrays: np.array(strength_of(arrays).stress_GPa)),
-        estimate(point, lambda arrays: np.array(strength_of(arrays).strain)),
-        estimate(point, lambda arrays: np.array(strength_of(arrays).modulus_GPa)),
+        pooled(point, lambda arrays: np.array(strength_of(arrays).stress_GPa)),
+        pooled(point, lambda arrays: np.array(strength_of(arrays).strain)),
+        pooled(point, lambda arrays: np.array(strength_of(arrays).modulus_GPa)),
     )
 
 
@@ -260,4 +257,4 @@ def stress_strain(point: PropertyPoint) -> Curve:
     size = min(len(run.arrays["strain"]) for run in point.runs)
     groups = by_arrangement(point.runs).values()
     mean, error = pool_samples([[arrays["stress_GPa"][:size] for arrays in g] for g in groups])
-    return point.runs[0].arrays["strain"][:size], mean, error
+    return Curve(point.runs[0].arrays["strain"][:size], mean, error)

@@ -5,18 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mdflow.analysis.findings import Findings, PointResult
-from mdflow.report.content import Block, Caution, Cell, Facts, Link, Section, Table
+from mdflow.render.content import Block, Caution, Cell, Facts, Link, Section, Table
+from mdflow.render.wording import align, count, interval, listed, number, plus_minus, printable
 from mdflow.report.naming import Names
 from mdflow.report.rows import as_table, kappa_rows
-from mdflow.report.wording import (
-    align,
-    count,
-    estimate,
-    interval,
-    listed,
-    number,
-    printable,
-)
 
 _HEADLINES = 3
 _SHOWN_WARNINGS = 8
@@ -41,7 +33,7 @@ def answer_section(findings: Findings, names: Names, notes: Sequence[str]) -> Se
 
 def kappa_text(point: PointResult) -> str:
     if point.kappa_W_mK:
-        return estimate(point.kappa_W_mK)
+        return plus_minus(point.kappa_W_mK)
     if point.method != "npt":
         return "none yet"
     return f"none; a = {point.lattice_constant_A:.4f} Å" if point.lattice_constant_A else "none"
@@ -101,9 +93,7 @@ def _table(points: Sequence[PointResult], names: Names) -> Table:
     shown: dict[str, Sequence[Cell]] = {
         "Material": [Link(*pair) for pair in zip(names.series, names.stems, strict=True)],
         "T (K)": [point.temperature_K for point in points],
-        "κ (W/m/K)": [
-            (k.mean, k.error) if (k := point.kappa_W_mK) else kappa_text(point) for point in points
-        ],
+        "κ (W/m/K)": [point.kappa_W_mK or kappa_text(point) for point in points],
         "95% interval": [interval(point.kappa_W_mK) for point in points],
         "NEMD length (nm)": [round(p.nemd.length_nm, 2) if p.nemd else None for p in points],
         "Pressure (GPa)": [

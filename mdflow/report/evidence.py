@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from mdflow.analysis.findings import PointResult
+from mdflow.render.content import Block, Caution, Chart, Facts, Section, SmallPrint
+from mdflow.render.wording import count, duration, exists, interval, number, plus_minus
 from mdflow.report.answer import length_text, result_text
-from mdflow.report.content import Block, Caution, Chart, Facts, Section, SmallPrint
 from mdflow.report.naming import Names, setting
 from mdflow.report.run_panels import run_panels
 from mdflow.report.spectral_panels import spectral_panels
-from mdflow.report.wording import count, duration, estimate, exists, interval, number
 
 DRAWN_POINTS = 48
 _OPEN_POINTS = 3
@@ -59,11 +59,11 @@ def _facts(point: PointResult) -> Iterator[Fact]:
     when = "; in equilibration" * any(trace.from_equilibration for trace in point.traces)
     if point.mean_temperature_K:
         target = f"target {point.temperature_K:g} K"
-        yield "Temperature (K)", estimate(point.mean_temperature_K), target + when
+        yield "Temperature (K)", plus_minus(point.mean_temperature_K), target + when
     if point.pressure_GPa:
         target = "target " * (point.target_pressure_GPa is not None)
         target += setting(point, "target_pressure_GPa")
-        yield "Pressure (GPa)", estimate(point.pressure_GPa), target + when
+        yield "Pressure (GPa)", plus_minus(point.pressure_GPa), target + when
     if point.lattice_constant_A:
         yield "Lattice constant (Å)", f"{point.lattice_constant_A:.4f}", ""
     runs = count(point.runs, "run")
@@ -88,7 +88,7 @@ def _setup(point: PointResult) -> SmallPrint:
 def _kappa_facts(point: PointResult) -> Iterator[Fact]:
     if not (kappa := point.kappa_W_mK):
         return
-    yield "κ (W/m/K)", estimate(kappa), f"95%: {interval(kappa)}"
+    yield "κ (W/m/K)", plus_minus(kappa), f"95%: {interval(kappa)}"
     if exists(kappa.thermal_error):
         expected = point.predicted_error_W_mK
         remark = f"theory expects {number(expected, 2)}" if exists(expected) else ""
@@ -106,15 +106,19 @@ def _method_facts(point: PointResult) -> Iterator[Fact]:
         yield "Integral cut off at", duration(integral.cutoff_ps), remark
     if nemd := point.nemd:
         length = f"over {number(nemd.length_nm, 3)} nm"
-        yield "Conductance (GW/m²/K)", estimate(nemd.conductance_GW_m2K), length
+        yield "Conductance (GW/m²/K)", plus_minus(nemd.conductance_GW_m2K), length
         spectral = nemd.spectral_flux_GW_m2
-        remark = f"spectrum: {estimate(spectral)}" if spectral else ""
-        yield "Baths' flux (GW/m²)", estimate(nemd.flux_GW_m2), remark
+        remark = f"spectrum: {plus_minus(spectral)}" if spectral else ""
+        yield "Baths' flux (GW/m²)", plus_minus(nemd.flux_GW_m2), remark
     if spectrum := point.spectrum:
         rule = spectrum.sum_rule
         remark = f"sum rule: {rule:.1%}" if exists(rule) else ""
-        yield "Spectral total (W/m/K)", estimate(spectrum.total_W_mK), remark
-        quantum = estimate(spectrum.quantum_total_W_mK)
+        yield "Spectral total (W/m/K)", plus_minus(spectrum.total_W_mK), remark
+        quantum = plus_minus(spectrum.quantum_total_W_mK)
         yield "Quantum κ (W/m/K)", quantum, "for strong disorder only"
     if point.force_error:
-        yield "Corrected κ (W/m/K)", estimate(point.force_error.corrected_W_mK), "at no force error"
+        yield (
+            "Corrected κ (W/m/K)",
+            plus_minus(point.force_error.corrected_W_mK),
+            "at no force error",
+        )

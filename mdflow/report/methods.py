@@ -7,9 +7,9 @@ from typing import Any
 from mdflow import __version__
 from mdflow.analysis import rules
 from mdflow.analysis.findings import Findings, PointResult, Procedure
-from mdflow.report.content import Block, Section, SmallPrint, walk
+from mdflow.render.content import Block, Section, SmallPrint, walk
+from mdflow.render.wording import listed, span
 from mdflow.report.references import Citations
-from mdflow.report.wording import listed, span
 
 Points = Sequence[PointResult]
 

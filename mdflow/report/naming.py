@@ -6,8 +6,8 @@ from typing import Any
 
 from mdflow.analysis.families import METHOD_NAMES
 from mdflow.analysis.findings import PointResult
-from mdflow.report.content import file_stem
-from mdflow.report.wording import number
+from mdflow.render.content import file_stem
+from mdflow.render.wording import number
 
 _FORCE = "driving_force_per_A"
 _ALWAYS_NAMED = ("target_pressure_GPa", "method", "direction")

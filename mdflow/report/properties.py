@@ -1,6 +1,5 @@
 """The report's sections on structure, elasticity and strength, and on κ against disorder."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -11,10 +10,8 @@ from mdflow.core.elements import SYMBOLS
 from mdflow.properties import summaries
 from mdflow.properties.bonds import anions_of
 from mdflow.properties.cautions import cautions
-from mdflow.properties.estimates import UNKNOWN, Value
 from mdflow.properties.point import PropertyPoint
-from mdflow.report import properties_mechanics, properties_structure
-from mdflow.report.content import (
+from mdflow.render.content import (
     MOST_SERIES,
     Block,
     Cell,
@@ -24,7 +21,9 @@ from mdflow.report.content import (
     Section,
     Series,
     Table,
+    markers_of,
 )
+from mdflow.report import properties_mechanics, properties_structure
 from mdflow.report.properties_common import (
     MOST_CASES,
     Topic,
@@ -34,6 +33,7 @@ from mdflow.report.properties_common import (
     measured,
     spread_out,
 )
+from mdflow.stats.estimate import UNKNOWN, Estimate
 
 _SECTIONS = {
     "lattice": properties_structure.lattice_section,
@@ -88,10 +88,9 @@ def _pictures(points: Sequence[PropertyPoint]) -> list[Section]:
     return [Section("The cell", [Chart("cell", caption, panels)])] if panels else []
 
 
-def _disorder(result: PointResult, structure: PropertyPoint | None) -> list[Value]:
+def _disorder(result: PointResult, structure: PropertyPoint | None) -> list[Estimate]:
     exact = [
-        UNKNOWN if value is None else Value(value, math.nan)
-        for value in (result.entropy_kB, result.mass_disorder)
+        UNKNOWN if x is None else Estimate(x) for x in (result.entropy_kB, result.mass_disorder)
     ]
     if structure is None:
         return [*exact, UNKNOWN, UNKNOWN]
@@ -115,7 +114,7 @@ def _kappa_against_disorder(
         case = result.material, result.potential, result.supercell, result.target_pressure_GPa
         if case not in labels or not result.kappa_W_mK:
             continue
-        kappa = Value(result.kappa_W_mK.mean, result.kappa_W_mK.error)
+        kappa = result.kappa_W_mK
         structure = structures.get((case, result.temperature_K))
         measures = _disorder(result, structure)
         warnings = [*result.warnings, *(cautions(structure, "displacement") if structure else ())]
@@ -134,11 +133,9 @@ def _kappa_against_disorder(
     for k, measure in enumerate(_DISORDER):
         series = []
         for name, members in spread_out(list(groups.items()), MOST_SERIES):
-            x, y = np.array([m[1][k] for m in members]), np.array([m[0] for m in members])
-            hollow = [member[2] for member in members]
-            series.append(
-                Series(name, x[:, 0], y[:, 0], y[:, 1], "points", hollow=hollow, x_error=x[:, 1])
-            )
+            kappas, disorders, hollow = zip(*members, strict=True)
+            x, errors = np.transpose([(each[k].mean, each[k].error) for each in disorders])
+            series.append(markers_of(name, x, kappas, hollow=hollow, x_error=errors))
         places = {round(float(x), 9) for each in series for x in np.ravel(each.x) if np.isfinite(x)}
         if len(places) > 1:
             panels.append(Panel("", measure.heading, "κ (W/m/K)", series, from_zero=True))

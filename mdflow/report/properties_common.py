@@ -8,10 +8,21 @@ from typing import TypeVar
 
 from mdflow.core.elements import SYMBOLS
 from mdflow.properties.cautions import cautions
-from mdflow.properties.estimates import Value
 from mdflow.properties.point import PropertyPoint
-from mdflow.report.content import MOST_SERIES, Block, Caution, Cell, Column, Panel, Series, Table
-from mdflow.report.wording import listed
+from mdflow.render.content import (
+    MOST_SERIES,
+    Block,
+    Caution,
+    Cell,
+    Column,
+    Panel,
+    Series,
+    Style,
+    Table,
+    markers_of,
+)
+from mdflow.render.wording import listed
+from mdflow.stats.estimate import Estimate
 
 MOST_CASES = 4
 """Of charts that take a panel or two for each. The CSV files hold every case."""
@@ -133,25 +144,24 @@ class Topic:
         self,
         label: str,
         x: Sequence[float],
-        values: dict[PropertyPoint, Value],
-        joined: bool = True,
+        values: dict[PropertyPoint, Estimate],
+        style: Style = "joined",
     ) -> Series:
-        return Series(
-            label,
-            x,
-            [value.mean for value in values.values()],
-            [value.error for value in values.values()],
-            "joined" if joined else "points",
-            hollow=[bool(self.warnings[point]) for point in values],
-        )
+        hollow = [bool(self.warnings[point]) for point in values]
+        return markers_of(label, x, values.values(), style, hollow=hollow)
 
     def against_temperature(
-        self, label: str, points: Sequence[PropertyPoint], value: Callable[[PropertyPoint], Value]
+        self,
+        label: str,
+        points: Sequence[PropertyPoint],
+        value: Callable[[PropertyPoint], Estimate],
     ) -> Series:
         kelvin = [point.temperature_K for point in points]
         return self.series(label, kelvin, {point: value(point) for point in points})
 
-    def panels(self, title: str, axis: str, value: Callable[[PropertyPoint], Value]) -> list[Panel]:
+    def panels(
+        self, title: str, axis: str, value: Callable[[PropertyPoint], Estimate]
+    ) -> list[Panel]:
         """One value against temperature for a few cases, and against the case for many."""
         known = {point: value(point) for point in self.points}
         cases = {
@@ -174,19 +184,20 @@ class Topic:
                 if point.temperature_K == kelvin
             }
             values = {point: known[point] for point in at.values()}
-            series.append(self.series(f"{kelvin:g} K", list(at), values, joined=False))
+            series.append(self.series(f"{kelvin:g} K", list(at), values, "points"))
         return [Panel(title, "", axis, series, categories=names)]
 
     def element_panels(
-        self, title: str, axis: str, values: dict[PropertyPoint, dict[str, Value]]
+        self, title: str, axis: str, values: dict[PropertyPoint, dict[str, Estimate]]
     ) -> list[Panel]:
         """A series for each element: against temperature for a few cases, or else the case."""
 
         def panel(where: str, at: dict[PropertyPoint, float], names: Sequence[str] = ()) -> Panel:
             series = []
+            style: Style = "points" if names else "joined"
             for element, colour in self.colours.items():
                 if own := {p: values[p][element] for p in at if element in values[p]}:
-                    drawn = self.series(element, [at[p] for p in own], own, joined=not names)
+                    drawn = self.series(element, [at[p] for p in own], own, style)
                     series.append(replace(drawn, colour=colour))
             x_label = "" if names else "Temperature (K)"
             return Panel(

@@ -3,7 +3,8 @@
 from itertools import combinations_with_replacement
 
 from mdflow.properties import summaries, tensile
-from mdflow.report.content import MOST_SERIES, Chart, Column, Panel, Section, Series
+from mdflow.render.content import MOST_SERIES, Chart, Column, Panel, Section, line_of
+from mdflow.render.wording import span
 from mdflow.report.properties_common import (
     MOST_CASES,
     Row,
@@ -11,7 +12,6 @@ from mdflow.report.properties_common import (
     measured,
     spread_out,
 )
-from mdflow.report.wording import span
 
 _CUBIC = ("C11", "C12", "C44")
 _MODULI = ("Bulk", "Shear", "Young's")
@@ -84,7 +84,7 @@ def tensile_section(topic: Topic) -> Section:
     panels += topic.panels("Strain at the strength", "Strain", lambda point: found[point].strain)
     for label, points in spread_out(list(topic.by_case().items()), MOST_CASES):
         series = [
-            Series(f"{point.temperature_K:g} K", *curves[point], style="line")
+            line_of(f"{point.temperature_K:g} K", curves[point])
             for point in spread_out(points, MOST_SERIES)
         ]
         panels.append(

@@ -6,9 +6,20 @@ from itertools import pairwise
 import numpy as np
 
 from mdflow.properties import summaries
-from mdflow.properties.estimates import UNKNOWN, Value, column
+from mdflow.properties.estimates import column
 from mdflow.properties.point import PropertyPoint
-from mdflow.report.content import MOST_SERIES, Block, Chart, Column, Guide, Panel, Section, Series
+from mdflow.render.content import (
+    MOST_SERIES,
+    Block,
+    Chart,
+    Column,
+    Guide,
+    Panel,
+    Section,
+    line_of,
+    markers_of,
+)
+from mdflow.render.wording import span
 from mdflow.report.properties_common import (
     MOST_CASES,
     Row,
@@ -16,9 +27,9 @@ from mdflow.report.properties_common import (
     measured,
     spread_out,
 )
-from mdflow.report.wording import span
+from mdflow.stats.estimate import UNKNOWN, Curve, Estimate
 
-Curves = dict[tuple[str, str], summaries.Curve]
+Curves = dict[tuple[str, str], Curve]
 _ELEMENT = Column("Element", "element")
 
 
@@ -44,7 +55,7 @@ def lattice_section(topic: Topic) -> Section:
         for p in topic.points
     ]
     slopes: list[Row] = []
-    steps: dict[PropertyPoint, Value] = {}
+    steps: dict[PropertyPoint, Estimate] = {}
     warnings = dict(topic.warnings)
     for points in topic.by_case().values():
         for interval in _intervals(points):
@@ -142,11 +153,9 @@ def _distribution_panels(
         series = []
         for name in list(bonds)[:MOST_SERIES]:
             partner = "O" if "O" in anions else [*anions, name][0]
-            r, g, error = curves.get((name, partner)) or curves[partner, name]
-            near, colour = (low < r) & (r < high), topic.colours[name]
-            series.append(
-                Series(f"{name}–{partner}", r[near], g[near], error[near], "line", colour)
-            )
+            curve = curves.get((name, partner)) or curves[partner, name]
+            near = curve.part((low < curve.x) & (curve.x < high))
+            series.append(line_of(f"{name}–{partner}", near, colour=topic.colours[name]))
         panels.append(Panel(f"{heading}: {title}", "r (Å)", "g(r)", series, from_zero=True))
     return panels
 
@@ -160,10 +169,10 @@ def bonds_section(topic: Topic) -> Section:
         for name, b in bonds[p].items()
     ]
     distributions: list[Row] = [
-        (point, [*pair, float(r[k]), (float(g[k]), float(error[k]))])
+        (point, [*pair, float(g.x[k]), g.at(k)])
         for point in topic.points
-        for pair, (r, g, error) in curves[point].items()
-        for k in np.flatnonzero(np.cumsum(g))
+        for pair, g in curves[point].items()
+        for k in np.flatnonzero(np.cumsum(g.y)).tolist()
     ]
     panels: list[Panel] = []
     cases = [[point for point in points if bonds[point]] for points in topic.by_case().values()]
@@ -220,10 +229,8 @@ def order_section(topic: Topic) -> Section:
         several = len({sites for sites, *_ in pairs}) > 1
         series = []
         for shell in sorted({key[1] for key in own}):
-            values = np.array([own.get((sites, shell, a, b), UNKNOWN) for sites, a, b in pairs])
-            series.append(
-                Series(f"Shell {shell}", range(len(pairs)), values[:, 0], values[:, 1], "points")
-            )
+            values = [own.get((sites, shell, a, b), UNKNOWN) for sites, a, b in pairs]
+            series.append(markers_of(f"Shell {shell}", range(len(pairs)), values))
         names = [f"{a}–{b}" + f" ({sites})" * several for sites, a, b in pairs]
         guides = [Guide("", "y", 0)]
         panels.append(

@@ -2,7 +2,7 @@
 
 import re
 
-from mdflow.report.content import Section
+from mdflow.render.content import Section
 
 WORKS = {
     "nep": "Z. Fan et al., Phys. Rev. B 104, 104309 (2021).",

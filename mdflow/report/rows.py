@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mdflow.analysis.findings import Findings, PointResult
-from mdflow.report.content import Column, Table
+from mdflow.render.content import Column, Table
 from mdflow.report.naming import Names
 
 Row = dict[str, Any]

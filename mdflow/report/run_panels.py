@@ -4,17 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mdflow.analysis.findings import Curve, Estimate, Nemd, PointResult, RunTrace
-from mdflow.report.content import Guide, Panel, Series, Style
-from mdflow.report.wording import estimate, exists, number
+from mdflow.analysis.findings import Nemd, PointResult, RunTrace
+from mdflow.render.content import Guide, Panel, Series, line_of, markers_of
+from mdflow.render.wording import exists, number, plus_minus
+from mdflow.stats.estimate import Curve, Estimate
 
 Captioned = Iterator[tuple[Panel, str]]
 KAPPA = "κ (W/m/K)"
 _SHOWN_RUNS = 6
-
-
-def line(label: str, curve: Curve, style: Style = "line", colour: int | None = None) -> Series:
-    return Series(label, curve.x, curve.y, curve.error, style, colour)
 
 
 def level(label: str, value: Estimate | None) -> list[Guide]:
@@ -34,7 +31,7 @@ def run_panels(point: PointResult) -> Captioned:
     if point.running_kappa_W_mK and has_values(point.running_kappa_W_mK):
         yield _running_kappa(point, point.running_kappa_W_mK)
     if point.green_kubo and has_values(point.green_kubo.correlation):
-        series = [line("", point.green_kubo.correlation)]
+        series = [line_of("", point.green_kubo.correlation)]
         yield (
             Panel("Autocorrelation", "Correlation time (ps)", "⟨J(0)J(t)⟩/⟨J²⟩", series),
             "The heat current's autocorrelation, without its optical oscillation.",
@@ -61,7 +58,7 @@ def _faint(label: str, runs: Sequence[tuple[str, Curve]]) -> list[Series]:
 def _running_kappa(point: PointResult, pooled: Curve) -> tuple[Panel, str]:
     runs = _runs(point.traces, "running_kappa_W_mK") if point.runs > 1 else []
     series = [
-        line("All runs" if point.runs > 1 else "The run", pooled),
+        line_of("All runs" if point.runs > 1 else "The run", pooled),
         *_faint("Single runs", runs),
     ]
     guides = level("Result", point.kappa_W_mK)
@@ -110,7 +107,7 @@ def _history(
 
 def _nemd(nemd: Nemd, direction: str) -> Captioned:
     if has_values(profile := nemd.profile_K):
-        series = [line("Slabs", profile, "joined")]
+        series = [line_of("Slabs", profile, "joined")]
         for name, place in (("Source", nemd.source_nm), ("Sink", nemd.sink_nm)):
             slab = [np.argmin(np.abs(profile.x - place))]
             series.append(Series(name, profile.x[slab], profile.y[slab], style="points"))
@@ -121,7 +118,7 @@ def _nemd(nemd: Nemd, direction: str) -> Captioned:
         )
     if has_values(nemd.source_eV):
         series = [
-            line("Given by the source", nemd.source_eV, colour=1),
+            line_of("Given by the source", nemd.source_eV, colour=1),
             Series("Taken by the sink", nemd.sink_eV.x, -nemd.sink_eV.y, style="line", colour=2),
         ]
         yield (
@@ -130,13 +127,11 @@ def _nemd(nemd: Nemd, direction: str) -> Captioned:
         )
 
 
-def _ladder(label: str, x: Sequence[float], kappas: Sequence[Estimate]) -> Series:
-    return Series(label, x, [k.mean for k in kappas], [k.error for k in kappas], "points")
-
-
 def _ladders(point: PointResult) -> Captioned:
     if tried := point.linearity:
-        series = [_ladder("Forces tried", [1e4 * f for f in tried.forces_per_A], tried.kappas_W_mK)]
+        series = [
+            markers_of("Forces tried", [1e4 * f for f in tried.forces_per_A], tried.kappas_W_mK)
+        ]
         guides = level("Result", point.kappa_W_mK)
         guides.append(Guide("Force used", "x", 1e4 * (point.driving_force_per_A or np.nan)))
         verdict = "No departure from" if tried.linear else "A departure from"
@@ -151,11 +146,11 @@ def _ladders(point: PointResult) -> Captioned:
         corrected = noise.corrected_W_mK
         x = np.linspace(0, max(noise.force_errors_eV_A), 50)
         series = [
-            _ladder("Runs", noise.force_errors_eV_A, noise.kappas_W_mK),
-            _ladder("Corrected", [0], [corrected]),
+            markers_of("Runs", noise.force_errors_eV_A, noise.kappas_W_mK),
+            markers_of("Corrected", [0], [corrected]),
             Series("Fit", x, 1 / (1 / corrected.mean + noise.slope * x), None, "dashed", 0),
         ]
         yield (
             Panel("Force-error correction", "Total force error (eV/Å)", KAPPA, series),
-            f"κ with random forces added, which gives {estimate(corrected)} W/m/K at no error.",
+            f"κ with random forces added, which gives {plus_minus(corrected)} W/m/K at no error.",
         )

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdflow.analysis.findings import Curve, PointResult, Spectrum
-from mdflow.report.content import Guide, Panel
-from mdflow.report.run_panels import KAPPA, Captioned, has_values, line
-from mdflow.report.wording import listed, number
+from mdflow.analysis.findings import PointResult, Spectrum
+from mdflow.render.content import Guide, Panel, line_of
+from mdflow.render.wording import listed, number
+from mdflow.report.run_panels import KAPPA, Captioned, has_values
+from mdflow.stats.estimate import Curve
 
 _FREQUENCY = "Frequency ν (THz)"
 
@@ -21,7 +22,7 @@ def spectral_panels(point: PointResult) -> Captioned:
             shares_axis = panel.x_label == _FREQUENCY
             yield replace(panel, x_limits=limits) if shares_axis else panel, caption
     if densities:
-        series = [line(element, curve) for element, curve in densities.items()]
+        series = [line_of(element, curve) for element, curve in densities.items()]
         title, y_label = "Vibrational density of states", "States (1/THz)"
         yield (
             Panel(title, _FREQUENCY, y_label, series, x_limits=limits, from_zero=True),
@@ -36,8 +37,8 @@ def _highest_frequency(densities: Sequence[Curve]) -> float | None:
 
 
 def _spectrum(point: PointResult, spectrum: Spectrum) -> Captioned:
-    quantum = replace(line("Quantum-corrected", spectrum.quantum_W_mK_THz, "dashed"), error=None)
-    series = [line("Classical", spectrum.kappa_W_mK_THz), quantum]
+    quantum = replace(line_of("Quantum-corrected", spectrum.quantum_W_mK_THz, "dashed"), error=None)
+    series = [line_of("Classical", spectrum.kappa_W_mK_THz), quantum]
     bands = listed(
         f"{number(round(kappa, 2))} W/m/K in {number(low)}–{number(high)} THz"
         for low, high, kappa in spectrum.bands
@@ -48,7 +49,7 @@ def _spectrum(point: PointResult, spectrum: Spectrum) -> Captioned:
         f"κ by frequency, resolved to {number(spectrum.resolution_THz, 2)} THz"
         + (f": {bands}." if bands else "."),
     )
-    series = [line("Spectrum", spectrum.cumulative_W_mK)]
+    series = [line_of("Spectrum", spectrum.cumulative_W_mK)]
     guides = [Guide("Result", "y", point.kappa_W_mK.mean)] if point.kappa_W_mK else []
     yield (
         Panel("Cumulative conductivity", _FREQUENCY, KAPPA, series, guides, from_zero=True),
@@ -56,19 +57,19 @@ def _spectrum(point: PointResult, spectrum: Spectrum) -> Captioned:
     )
     if (conductance := spectrum.conductance_GW_m2K_THz) and has_values(conductance):
         title = "Spectral conductance" if point.nemd else "Ballistic conductance"
-        series = [line("", conductance)]
+        series = [line_of("", conductance)]
         yield (
             Panel(title, _FREQUENCY, "G(ν) (GW/m²/K/THz)", series, from_zero=True),
             f"The conductance of {'the' if point.nemd else 'a cold, short'} channel.",
         )
     if (paths := spectrum.mean_free_path_nm) and has_values(paths):
-        series = [line("", paths)]
+        series = [line_of("", paths)]
         yield (
             Panel("Mean free path", _FREQUENCY, "λ(ν) (nm)", series, log_y=True),
             "λ = κ(ν)/G(ν), only where both stand out from their noise.",
         )
     if (of_length := spectrum.kappa_of_length_W_mK) and has_values(of_length):
-        series, guides = [line("", of_length)], [Guide("Bulk", "y", spectrum.total_W_mK.mean)]
+        series, guides = [line_of("", of_length)], [Guide("Bulk", "y", spectrum.total_W_mK.mean)]
         yield (
             Panel("Size effect", "Length L (nm)", KAPPA, series, guides, True, from_zero=True),
             "The κ that κ(ν) and G(ν) give a sample of length L.",

@@ -8,8 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from mdflow.analysis.findings import Findings, MeasuredValue, PointResult, Trend
-from mdflow.report.answer import length_text
-from mdflow.report.content import (
+from mdflow.render.content import (
     MOST_SERIES,
     Block,
     Chart,
@@ -19,10 +18,12 @@ from mdflow.report.content import (
     Series,
     Style,
     Table,
+    markers_of,
 )
+from mdflow.render.wording import number, plus_minus
+from mdflow.report.answer import length_text
 from mdflow.report.naming import Names
 from mdflow.report.rows import Row, as_table, comparison_rows, extrapolation_rows, trend_rows
-from mdflow.report.wording import estimate, number
 
 T = TypeVar("T")
 
@@ -54,8 +55,8 @@ def _kappas(
     label: str, x: Sequence[float], points: Sequence[PointResult], colour: int, style: Style
 ) -> Series:
     kappas = [point.kappa_W_mK for point in points if point.kappa_W_mK]
-    means, errors = [k.mean for k in kappas], [k.error for k in kappas]
-    return Series(label, x, means, errors, style, colour, [bool(p.warnings) for p in points])
+    hollow = [bool(point.warnings) for point in points]
+    return markers_of(label, x, kappas, style, colour=colour, hollow=hollow)
 
 
 class TrendsPart:
@@ -114,7 +115,7 @@ class TrendsPart:
 
     def _with_fit(self, drawn: Series, trend: Trend, symbol: str) -> list[Series]:
         verdict = "" if trend.resolved else " (not resolved)"
-        slope = f"{symbol} = {estimate(trend.slope)}{verdict}"
+        slope = f"{symbol} = {plus_minus(trend.slope)}{verdict}"
         label = f"{drawn.label}: {slope}" if drawn.label else slope
         name = f"{drawn.label} fit".strip()
         fit = Series("", trend.fit.x, trend.fit.y, None, "dashed", drawn.colour, name=name)
@@ -188,7 +189,7 @@ class TrendsPart:
                 Series("Fit", fit.fit.x, fit.fit.y, None, "dashed", 0),
             ]
             if bulk := fit.kappa_W_mK:
-                label, error = f"κ∞ = {estimate(bulk)} W/m/K", bulk.error / bulk.mean**2
+                label, error = f"κ∞ = {plus_minus(bulk)} W/m/K", bulk.error / bulk.mean**2
                 series.append(Series(label, [0], [1 / bulk.mean], [error], "points", 1))
             title = self._names.shared(fit.points)
             panels.append(Panel(title, "1/L (1/nm)", "1/κ (m K/W)", series, from_zero=True))

@@ -1,36 +1,22 @@
 """One self-contained page that says how good a potential is, and on what evidence."""
 
-import base64
-import io
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from importlib.resources import files
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from mdflow import __version__
 from mdflow.core.nep import NepModel
 from mdflow.core.textfile import atomic_path, write_text
+from mdflow.render.content import Caution, Column, Drawing, Section, Table
+from mdflow.render.page import page_html
 from mdflow.training.parity import draw_parity
 from mdflow.training.validation import Comparison, Paired
 
 PAGE = "validation.html"
 _WORST_FRAMES = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Section:
-    title: str
-    text: str = ""
-    header: Sequence[str] = ()
-    rows: Sequence[Sequence[Any]] = ()
-    """Floats are shown to three figures, and None as a dash."""
-    figure: Figure | None = None
 
 
 def write_page(
@@ -51,7 +37,8 @@ def write_page(
             matplotlib.rc_context({"pdf.fonttype": 42}),
         ):
             parity.savefig(temporary, dpi=200)
-    every = [
+    every = [Section("Notes", [Caution(notes)])] if notes else []
+    every += [
         _errors(comparisons, parity),
         _by_element(comparisons),
         _worst_frames(comparisons),
@@ -59,28 +46,27 @@ def write_page(
         _data(comparisons),
         _architecture(model),
     ]
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True)
-    environment.filters["cell"] = format_cell
-    template = files(__package__).joinpath(PAGE).read_text(encoding="utf-8")
-    shown = [(section, section.figure and _embedded(section.figure)) for section in every]
-    page = environment.from_string(template)
-    write_text(
-        folder / PAGE, page.render(name=name, notes=notes, sections=shown, version=__version__)
-    )
+    write_text(folder / PAGE, page_html(f"Validation of {name}", "", every, {}))
     return folder / PAGE
 
 
-def format_cell(value: Any) -> str:
+def table_section(
+    title: str,
+    text: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    figure: Figure | None = None,
+) -> Section:
+    """A paragraph, a table and perhaps a figure."""
+    table = Table("", [*map(Column, header)], [[*map(_cell_text, row)] for row in rows])
+    return Section(title, [text, table, Drawing(f"Plot: {title}", figure) if figure else ""])
+
+
+def _cell_text(value: Any) -> str:
+    """Floats have three significant figures, and None is a dash."""
     if isinstance(value, float):
         return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}".removesuffix(".")
     return "–" if value is None else str(value)
-
-
-def _embedded(figure: Figure) -> dict[str, Any]:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=150)
-    width = round(96 * figure.get_figwidth())
-    return {"data": base64.b64encode(image.getvalue()).decode(), "width": width}
 
 
 def _statistics(paired: Paired) -> list[Any]:
@@ -110,7 +96,7 @@ def _errors(comparisons: Mapping[str, Comparison], parity: Figure) -> Section:
         "of guessing its mean. Only frames that training never saw show how well the potential "
         "predicts. A large set is thinned in the plots, but its worst points are all drawn."
     )
-    return Section("Errors", text, ("Quantity", "Set", "Values", *_STATISTICS), rows, parity)
+    return table_section("Errors", text, ("Quantity", "Set", "Values", *_STATISTICS), rows, parity)
 
 
 def _by_element(comparisons: Mapping[str, Comparison]) -> Section:
@@ -120,7 +106,7 @@ def _by_element(comparisons: Mapping[str, Comparison]) -> Section:
         for symbol, paired in each.forces_by_element().items()
     ]
     text = "In meV/Å. A reference gives energies and virials only for whole frames."
-    return Section("Forces by element", text, ("Element", "Set", "Atoms", *_STATISTICS), rows)
+    return table_section("Forces by element", text, ("Element", "Set", "Atoms", *_STATISTICS), rows)
 
 
 def _worst_frames(comparisons: Mapping[str, Comparison]) -> Section:
@@ -132,7 +118,7 @@ def _worst_frames(comparisons: Mapping[str, Comparison]) -> Section:
             formula = "".join(f"{symbol}{n}" for symbol, n in zip(symbols, counts, strict=True))
             rows.append([label, index + 1, formula, forces[index], energies[index]])
     header = ("Set", "Frame", "Atoms", "Force RMSE (meV/Å)", "Energy error (meV/atom)")
-    return Section("Worst frames", "By force error. Frames count from 1.", header, rows)
+    return table_section("Worst frames", "By force error. Frames count from 1.", header, rows)
 
 
 def _data(comparisons: Mapping[str, Comparison]) -> Section:
@@ -150,7 +136,7 @@ def _data(comparisons: Mapping[str, Comparison]) -> Section:
         rows.append([label, *counts, sizes, span(volumes, ".2f"), strongest])
     header = ("Set", "Frames", "With a virial", "Atoms a frame", "Volume (Å³/atom)")
     text = "The errors above say nothing of structures outside these ranges."
-    return Section("Data", text, (*header, "Largest force (eV/Å)"), rows)
+    return table_section("Data", text, (*header, "Largest force (eV/Å)"), rows)
 
 
 def _architecture(model: NepModel) -> Section:
@@ -173,4 +159,4 @@ def _architecture(model: NepModel) -> Section:
         ("ZBL repulsion", zbl or "none"),
     ]
     text = f"NEP{model.version}, after Fan et al., J. Chem. Phys. 157, 114801 (2022)."
-    return Section("Potential", text, rows=rows)
+    return table_section("Potential", text, ("Setting", "Value"), rows)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.analysis.findings import Curve, Estimate, Findings, PointResult
+from mdflow.analysis.findings import Findings, PointResult
 from mdflow.report.naming import Names
 from mdflow.report.rows import comparison_rows, extrapolation_rows, kappa_rows, trend_rows
+from mdflow.stats.estimate import Curve, Estimate
 
 Columns = dict[str, np.ndarray]
 

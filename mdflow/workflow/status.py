@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from mdflow.core.progress import format_duration
-from mdflow.report.wording import align
+from mdflow.render.wording import align
 from mdflow.workflow.plan import read_plan
 from mdflow.workflow.points import Point
 from mdflow.workflow.run_folder import RunFolder

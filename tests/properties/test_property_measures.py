@@ -55,7 +55,7 @@ def test_errors_of_displacement_and_distortion_match_their_scatter():
         arrays = dict(zip(("thermal_square_A2", "static_square_A2"), squares, strict=True))
         point = point_of("structure", [arrays | {"numbers": [8], "counts": np.array([64])}])
         values.append([summaries.displacements_A(point)["O"], summaries.distortions_A(point)["O"]])
-    means, errors = np.transpose(values, (2, 0, 1))
+    means, errors = np.transpose([[(v.mean, v.error) for v in row] for row in values], (2, 0, 1))
     assert np.sqrt((errors**2).mean(axis=0)) == pytest.approx(means.std(axis=0), rel=0.25)
 
 
@@ -166,7 +166,7 @@ def test_errors_of_moduli_match_their_scatter(is_cubic):
         series = cubic(250, 120, 90) + rng.normal(0, 8, (20, 6, 6))
         point = point_of("elastic", [{"stiffness_GPa": series, "is_cubic": [is_cubic]}])
         values.append(summaries.elasticity(point).moduli)
-    means, errors = np.transpose(values, (2, 0, 1))
+    means, errors = np.transpose([[(v.mean, v.error) for v in row] for row in values], (2, 0, 1))
     assert np.sqrt((errors**2).mean(axis=0)) == pytest.approx(means.std(axis=0), rel=0.3)
 
 
@@ -223,7 +223,8 @@ def test_mixing_enthalpy_is_for_the_atoms_that_were_built_and_includes_the_press
     ]
     runs = [cell({8: 32, 12: 24, 28: 8}, energy, 10) for energy in (-5.49, -5.47)]
     point = point_of("static", runs, 0, pressure_GPa=1.602176634, end_members=ends)
-    assert summaries.mixing_enthalpy_meV(point) == pytest.approx((20 + 10, 10))
+    found = summaries.mixing_enthalpy_meV(point)
+    assert (found.mean, found.error) == pytest.approx((20 + 10, 10))
 
 
 def test_strength_is_the_first_peak_and_not_what_the_pieces_do():

@@ -8,11 +8,12 @@ import pytest
 from models import toy_model
 from property_points import crystal_of, point_of
 
-from mdflow.analysis.findings import Estimate, Findings, PointResult
+from mdflow.analysis.findings import Findings, PointResult
 from mdflow.engine import Simulation, select_backend
-from mdflow.report.content import Caution, Chart, Table, walk
+from mdflow.render.content import Caution, Chart, Table, walk
+from mdflow.render.spreadsheet import chart_csv, table_csv
 from mdflow.report.properties import property_sections
-from mdflow.report.spreadsheet import chart_csv, table_csv
+from mdflow.stats.estimate import Estimate
 from mdflow.workflow import properties
 
 QUICK = {"measure": "all", "sampling_ps": 0.2, "strain_rate_per_s": 1e12}

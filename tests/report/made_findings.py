@@ -6,8 +6,6 @@ import numpy as np
 
 from mdflow.analysis.comparison import compare
 from mdflow.analysis.findings import (
-    Curve,
-    Estimate,
     ForceErrorCorrection,
     GreenKubo,
     Linearity,
@@ -17,6 +15,7 @@ from mdflow.analysis.findings import (
     RunTrace,
     Spectrum,
 )
+from mdflow.stats.estimate import Curve, Estimate
 
 ODD_NAMES = ["<b>x</b>", "=1+1", r"$\bad{x$", "_a/../b", "酸化物 " + "W" * 150]
 TIME = np.linspace(2, 200, 100)

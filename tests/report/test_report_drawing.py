@@ -10,10 +10,10 @@ from made_findings import ODD_NAMES, bare_point
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.transforms import Bbox
 
-from mdflow.report.content import Chart, Guide, Panel, Series, file_stem
-from mdflow.report.drawing import draw, house_style, render
+from mdflow.render.content import Chart, Guide, Panel, Series, file_stem
+from mdflow.render.drawing import draw, house_style, render
+from mdflow.render.wording import number, with_error
 from mdflow.report.naming import Names
-from mdflow.report.wording import number, with_error
 
 AWKWARD = "aAp0_-./\\ :*\0\né酸₂"
 

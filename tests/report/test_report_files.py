@@ -10,13 +10,13 @@ from made_findings import bare_point, every_kind, full_hnemd, green_kubo, value,
 
 from mdflow.analysis.comparison import compare
 from mdflow.analysis.findings import Findings, Procedure
-from mdflow.report import drawing
-from mdflow.report.content import Chart, Column, Panel, Section, Series, Table
+from mdflow.render import drawing
+from mdflow.render.content import Chart, Column, Panel, Section, Series, Table
+from mdflow.render.ledger import LEDGER
+from mdflow.render.publish import publish
 from mdflow.report.evidence import DRAWN_POINTS
-from mdflow.report.folder import LEDGER
 from mdflow.report.methods import methods_section
 from mdflow.report.outputs import write_outputs
-from mdflow.report.publish import publish
 from mdflow.workflow.results import view
 
 MANUAL = Path(__file__).parents[2] / "docs" / "report.md"

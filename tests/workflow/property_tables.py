@@ -2,9 +2,9 @@
 
 import csv
 
-from mdflow.report.content import Table, walk
+from mdflow.render.content import Table, walk
+from mdflow.render.spreadsheet import table_csv
 from mdflow.report.properties import property_sections
-from mdflow.report.spreadsheet import table_csv
 from mdflow.workflow.gather import Runs
 from mdflow.workflow.plan import read_plan
 from mdflow.workflow.table import analyse_folder

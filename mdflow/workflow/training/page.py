@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.render.content import Section
 from mdflow.training.dataset import LabelledFrame
 from mdflow.training.exploration import OFF_SITE_A
 from mdflow.training.physical_checks import DISPLACEMENT_A, STRAIN, Properties
 from mdflow.training.physical_figures import equation_of_state_figure, phonon_figure
 from mdflow.training.sweep import describe, speed_figure
-from mdflow.training.validation_page import Section
+from mdflow.training.validation_page import table_section
 
 _RMSE_HEADER = ("Energy (meV/atom)", "Force (meV/Å)", "Virial (meV/atom)")
 
@@ -55,7 +56,7 @@ def verdict(checks: Sequence[Check], reasons: Sequence[str], caveats: Sequence[s
         for c in checks
         if c.limit is not None
     ]
-    return Section("The gate", text, ("Threshold", "Of", "Error", "Limit", "Verdict"), rows)
+    return table_section("The gate", text, ("Threshold", "Of", "Error", "Limit", "Verdict"), rows)
 
 
 def data(labeller: str | None, sets: Mapping[str, Sequence[LabelledFrame]]) -> Section:
@@ -75,7 +76,7 @@ def data(labeller: str | None, sets: Mapping[str, Sequence[LabelledFrame]]) -> S
         for name, frames in sets.items()
         if frames
     ]
-    return Section("The data", text, ("Set", "Frames", "Atoms"), rows)
+    return table_section("The data", text, ("Set", "Frames", "Atoms"), rows)
 
 
 def _cubic(elastic: np.ndarray) -> list[float]:
@@ -95,7 +96,7 @@ def physics(pairs: Mapping[str, tuple[Properties, Properties]]) -> list[Section]
         for material, pair in pairs.items()
         for source, found in zip(("potential", "labeller"), pair, strict=True)
     ]
-    state = Section(
+    state = table_section(
         "Equation of state",
         "The labeller relaxed a small cell of each material, keeping its shape. Both then saw the "
         "same scaled copies, fitted to the third-order Birch–Murnaghan form.",
@@ -103,7 +104,7 @@ def physics(pairs: Mapping[str, tuple[Properties, Properties]]) -> list[Section]
         [(m, s, _number(p.volume_A3_atom, 3), _number(p.bulk_modulus_GPa)) for m, s, p in both],
         equation_of_state_figure(pairs),
     )
-    elastic = Section(
+    elastic = table_section(
         "Elastic constants",
         f"From the stresses of that cell under strains of ±{STRAIN:.1%}, at 0 K, with the ions "
         "clamped. The table averages over the axes; the gate compares the whole tensor.",
@@ -112,8 +113,8 @@ def physics(pairs: Mapping[str, tuple[Properties, Properties]]) -> list[Section]
     )
     modes = [(m, s, p.phonons_THz) for m, s, p in both if p.phonons_THz is not None]
     if not modes:
-        return [state, elastic, Section("Phonons", "Not compared: phonopy is not installed.")]
-    phonons = Section(
+        return [state, elastic, Section("Phonons", ["Not compared: phonopy is not installed."])]
+    phonons = table_section(
         "Phonons",
         f"By phonopy, from displacements of ±{DISPLACEMENT_A} Å, at the wave vectors that fit that "
         "cell and with no long-range correction. A negative frequency is imaginary.",
@@ -130,7 +131,7 @@ def physics(pairs: Mapping[str, tuple[Properties, Properties]]) -> list[Section]
 def stability(runs: Mapping[str, Mapping[str, Any]]) -> Section:
     first = next(iter(runs.values()))
     pressure = "fixed volume" if first["pressure_GPa"] is None else f"{first['pressure_GPa']:g} GPa"
-    return Section(
+    return table_section(
         "Stability",
         f"MD for {first['duration_ps']:g} ps at {first['temperature_K']:g} K and {pressure}, in "
         f"steps of {first['time_step_fs']:g} fs. An atom is off its site beyond {OFF_SITE_A} Å.",
@@ -151,7 +152,7 @@ def stability(runs: Mapping[str, Mapping[str, Any]]) -> Section:
 
 def learning(fit: Mapping[str, Any]) -> Section:
     why = "their criterion was met" if fit["converged"] else "they ran out"
-    return Section(
+    return table_section(
         "Active learning",
         f"The ordinary rounds stopped because {why}; any hot rounds follow them. New frames are "
         "scored before training on them; the other errors are on held-out frames.",
@@ -169,7 +170,7 @@ def learning(fit: Mapping[str, Any]) -> Section:
 
 def sweep(result: Mapping[str, Any]) -> Section:
     rows, best = result["candidates"], result["best"]
-    return Section(
+    return table_section(
         "Sweep",
         f"Candidate {best + 1} has the least held-out force error, and is the potential of this "
         f"page. Speed is of MD on {result['atoms']} atoms. {result['device']}",

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 
 from mdflow import __version__
-from mdflow.report.content import Chart, Section, Table, walk
-from mdflow.report.folder import ReportFolder, digest
-from mdflow.report.page import Picture, page_html
-from mdflow.report.spreadsheet import chart_csv, table_csv
+from mdflow.render.content import Chart, Section, Table, walk
+from mdflow.render.ledger import ReportFolder, digest
+from mdflow.render.page import Picture, page_html
+from mdflow.render.spreadsheet import chart_csv, table_csv
 
 PAGE = "report.html"
 FIGURES = "figures"
@@ -57,7 +57,7 @@ def _write_chart(folder: ReportFolder, chart: Chart) -> Picture:
     if notes := folder.keep(names, source):
         return Picture((folder.out / png).read_bytes(), notes["boxes"])
     # Matplotlib takes half a second to import.
-    from mdflow.report.drawing import render
+    from mdflow.render.drawing import render
 
     drawn = render(chart)
     folder.write(png, drawn.png, source=source, boxes=drawn.boxes)

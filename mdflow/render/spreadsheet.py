@@ -8,14 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdflow.report.content import Cell, Chart, Column, Link, Panel, Table
-from mdflow.report.wording import printable
+from mdflow.render.content import Cell, Chart, Column, Link, Panel, Table
+from mdflow.render.wording import printable
+from mdflow.stats.estimate import Estimate
 
-Value = str | float | None
+_Field = str | float | None
 CHART_COLUMNS = ("panel", "series", "x_axis", "y_axis", "x", "y", "y_error", "x_error")
 
 
-def _csv_text(header: Iterable[str], rows: Iterable[Iterable[Value]]) -> str:
+def _csv_text(header: Iterable[str], rows: Iterable[Iterable[_Field]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, header))
@@ -23,7 +24,7 @@ def _csv_text(header: Iterable[str], rows: Iterable[Iterable[Value]]) -> str:
     return text.getvalue()
 
 
-def _cell(value: Value) -> str:
+def _cell(value: _Field) -> str:
     if isinstance(value, str):
         text = printable(value)
         # A spreadsheet would run these as formulas.
@@ -42,10 +43,11 @@ def _names(column: Column) -> list[str]:
     return [name for name in (column.name, column.error_name) if name and column.name]
 
 
-def _values(columns: Sequence[Column], row: Sequence[Cell]) -> Iterator[Value]:
+def _values(columns: Sequence[Column], row: Sequence[Cell]) -> Iterator[_Field]:
     for column, cell in zip(columns, row, strict=True):
         plain = cell.text if isinstance(cell, Link) else cell
-        yield from (plain if isinstance(plain, tuple) else (plain, None))[: len(_names(column))]
+        pair = (plain.mean, plain.error) if isinstance(plain, Estimate) else (plain, None)
+        yield from pair[: len(_names(column))]
 
 
 def chart_csv(chart: Chart) -> str:
@@ -53,7 +55,7 @@ def chart_csv(chart: Chart) -> str:
     return _csv_text(CHART_COLUMNS, (row for panel in chart.panels for row in _points(panel)))
 
 
-def _points(panel: Panel) -> Iterator[tuple[Value, ...]]:
+def _points(panel: Panel) -> Iterator[tuple[_Field, ...]]:
     axes = panel.x_label, panel.y_label
     for series in panel.series:
         size = np.size(series.x)

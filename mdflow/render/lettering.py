@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from mdflow.report.wording import printable
+from mdflow.render.wording import printable
 
 
 @cache

@@ -1,13 +1,13 @@
-"""One mean, with an honest error and interval, from correlated series of equal standing."""
+"""The mean of several correlated time series, with its error from block averages."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri, fdtri, stdtrit
+import scipy
 
-from mdflow.analysis.findings import Estimate
+from mdflow.stats.estimate import Estimate, student
 
 BLOCK_PS = 20.0
 BLOCKS_PER_RUN = (20, 10, 5)
@@ -16,7 +16,7 @@ WELL_KNOWN = 1000.0
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class TimeSeries:
     """Evenly spaced samples of one run."""
 
     values: np.ndarray
@@ -27,10 +27,10 @@ class Series:
     def duration_ps(self) -> float:
         return len(self.values) * self.sample_ps
 
-    def after(self, ps: float) -> "Series":
+    def after(self, ps: float) -> "TimeSeries":
         """Without the whole samples in the first `ps`."""
         dropped = max(0, int(ps / self.sample_ps + 1e-9))
-        return Series(self.values[dropped:], self.sample_ps, self.arrangement)
+        return TimeSeries(self.values[dropped:], self.sample_ps, self.arrangement)
 
 
 @dataclass(frozen=True)
@@ -42,37 +42,11 @@ class Noise:
     blocks: int = 0
 
 
-def student(freedom: float, level: float = 0.05) -> float:
-    """The value that |t| exceeds with probability `level`."""
-    return float(stdtrit(freedom, 1 - level / 2))
-
-
-def estimate(mean: float, error: float, freedom: float) -> Estimate:
-    half = student(freedom) * error
-    return Estimate(mean, error, freedom, mean - half, mean + half)
-
-
-def scaled(value: Estimate, factor: float) -> Estimate:
-    """In another unit. The factor is positive."""
-    thermal, scatter, bias = (
-        None if part is None else part * factor
-        for part in (value.thermal_error, value.arrangement_scatter, value.bias)
-    )
-    mean, error, low, high = (x * factor for x in (value.mean, value.error, value.low, value.high))
-    return Estimate(mean, error, value.freedom, low, high, thermal, scatter, bias, value.blocks)
-
-
-def joint_freedom(variances: Sequence[float], freedoms: Sequence[float]) -> float:
-    """Welch and Satterthwaite's degrees of freedom for a sum of variances."""
-    spread = sum(v**2 / f for v, f in zip(variances, freedoms, strict=True))
-    return sum(variances) ** 2 / spread if spread > 0 else min(freedoms)
-
-
 def pool(arrangements: Sequence[Sequence[np.ndarray]], sample_ps: float) -> Estimate:
     """Pool any quantity, given one series for each replica of each arrangement."""
     return pool_runs(
         [
-            Series(np.asarray(values, dtype=float), sample_ps, number)
+            TimeSeries(np.asarray(values, dtype=float), sample_ps, number)
             for number, replicas in enumerate(arrangements)
             for values in replicas
         ]
@@ -80,7 +54,7 @@ def pool(arrangements: Sequence[Sequence[np.ndarray]], sample_ps: float) -> Esti
 
 
 def pool_runs(
-    runs: Sequence[Series], predicted: float = 0.0, block_ps: float = BLOCK_PS
+    runs: Sequence[TimeSeries], predicted: float = 0.0, block_ps: float = BLOCK_PS
 ) -> Estimate:
     """Pool runs, none of them empty. `predicted` is the noise's strength, where theory gives it.
 
@@ -91,7 +65,7 @@ def pool_runs(
     if predicted > 0 and not noise.strength >= predicted:
         short = sum(run.duration_ps for run in runs) < block_ps * noise.blocks * (1 - 1e-9)
         freedom = max(noise.freedom, 1)
-        if short or not noise.strength * freedom > predicted * chdtri(freedom, 0.99):
+        if short or not noise.strength * freedom > predicted * scipy.special.chdtri(freedom, 0.99):
             noise = Noise(predicted, freedom, noise.blocks)
     return combine(
         [float(run.values.mean()) for run in runs],
@@ -101,7 +75,7 @@ def pool_runs(
     )
 
 
-def block_noise(runs: Sequence[Series], block_ps: float = BLOCK_PS) -> Noise:
+def block_noise(runs: Sequence[TimeSeries], block_ps: float = BLOCK_PS) -> Noise:
     """From 5 to 20 block averages a run, which lengthen while their quarters are correlated."""
     for most in BLOCKS_PER_RUN:
         counts = [max(BLOCKS_PER_RUN[-1], min(most, int(r.duration_ps / block_ps))) for r in runs]
@@ -119,7 +93,7 @@ def block_noise(runs: Sequence[Series], block_ps: float = BLOCK_PS) -> Noise:
     return Noise(float(strength), freedom, len(deviations))
 
 
-def _deviations(run: Series, blocks: int) -> np.ndarray:
+def _deviations(run: TimeSeries, blocks: int) -> np.ndarray:
     """Each block's mean less the run's, times the root of its duration."""
     count = len(run.values)
     blocks = min(blocks, count)
@@ -144,7 +118,7 @@ def combine(
     strength, freedom = noise.strength, noise.freedom
     if spare := len(values) - count:
         seen = float(weights @ (values - centres[member]) ** 2) / spare
-        if not freedom or seen > strength * fdtri(spare, freedom, 0.95):
+        if not freedom or seen > strength * scipy.special.fdtri(spare, freedom, 0.95):
             strength, freedom = seen, spare
     mean, thermal = float(centres.mean()), strength * float((1 / totals).mean())
     error = thermal_error = math.sqrt(thermal / count)
@@ -172,7 +146,7 @@ def _interval_for(
     must agree: otherwise real scatter would too often hide behind a lucky agreement.
     """
     chance = 0.6 * (arrangements - 1) / max(arrangements, 3)
-    if freedom and between < thermal * fdtri(arrangements - 1, freedom, chance):
+    if freedom and between < thermal * scipy.special.fdtri(arrangements - 1, freedom, chance):
         return freedom, 0.035 / chance
     return arrangements - 1, 0.05
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtri
+import scipy
 
-from mdflow.analysis.findings import Estimate
-from mdflow.analysis.pooling import estimate, joint_freedom
+from mdflow.stats.estimate import Estimate, full_error, joint_freedom, with_interval
 
 
 @dataclass(frozen=True)
@@ -17,11 +16,6 @@ class Line:
     slope: Estimate
     fits: bool
     """If not, the errors come from the scatter about the line."""
-
-
-def full_error(value: Estimate) -> float:
-    """The standard error with any bias, whose bound counts as two standard errors."""
-    return math.hypot(value.error, (value.bias or 0) / 2)
 
 
 def fit_line(
@@ -44,14 +38,14 @@ def fit_line(
     residuals = ys - to_intercept @ ys - (to_slope @ ys) * xs
     spare = len(xs) - 2
     misfit = float((residuals**2 / variances).sum()) / spare if spare else 0.0
-    fits = not spare or bool(misfit <= fdtri(spare, sum(freedoms), 0.95))
+    fits = not spare or bool(misfit <= scipy.special.fdtri(spare, sum(freedoms), 0.95))
 
     def coefficient(weights: np.ndarray) -> Estimate:
         parts = weights**2 * variances
         mean, error = float(weights @ ys), math.sqrt(parts.sum())
-        own = estimate(mean, error, joint_freedom(parts.tolist(), freedoms))
+        own = with_interval(mean, error, joint_freedom(parts.tolist(), freedoms))
         freedom = own.freedom if one_curve else spare
-        return own if fits else estimate(mean, error * math.sqrt(misfit), freedom)
+        return own if fits else with_interval(mean, error * math.sqrt(misfit), freedom)
 
     return Line(coefficient(to_intercept), coefficient(to_slope), fits)
 

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from scipy.special import ndtri, stdtr
+import scipy
 
-from mdflow.analysis.findings import Estimate
-from mdflow.analysis.fitting import full_error
-from mdflow.analysis.linearity import POWER_QUANTILE
-from mdflow.analysis.pooling import estimate, joint_freedom, student
+from mdflow.stats.estimate import Estimate, full_error, joint_freedom, student, with_interval
 
 LEVEL = 0.05
+POWER_QUANTILE = 0.8416
+"""A shift this many standard errors beyond a threshold is found four times in five."""
 MOST_SAMPLING = 1000.0
 
 
@@ -18,17 +17,17 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     """The second less the first."""
     variances = [full_error(first) ** 2, full_error(second) ** 2]
     freedom = joint_freedom(variances, [first.freedom, second.freedom])
-    return estimate(second.mean - first.mean, math.sqrt(sum(variances)), freedom)
+    return with_interval(second.mean - first.mean, math.sqrt(sum(variances)), freedom)
 
 
-def _chance_of(effect: Estimate) -> float:
-    """Of an effect this large, of either sign, where there is none."""
-    return 2 * float(stdtr(effect.freedom, -abs(effect.mean) / effect.error))
+def _p_value(effect: Estimate) -> float:
+    """The two-sided p-value: the chance of an effect this large where there is none."""
+    return 2 * float(scipy.special.stdtr(effect.freedom, -abs(effect.mean) / effect.error))
 
 
 def resolved(effects: Sequence[Estimate], level: float = LEVEL) -> list[bool]:
     """Holm's method: the chance of calling any absent effect resolved is at most `level`."""
-    chances = [_chance_of(effect) for effect in effects]
+    chances = [_p_value(effect) for effect in effects]
     verdicts = [False] * len(effects)
     for rank, index in enumerate(sorted(range(len(effects)), key=chances.__getitem__)):
         if not chances[index] <= level / (len(effects) - rank):
@@ -42,7 +41,7 @@ def more_sampling(effect: Estimate, comparisons: int) -> float:
     if not effect.mean:
         return math.inf
     level, noise = LEVEL / comparisons, effect.error / abs(effect.mean)
-    factor = max(1.1, ((POWER_QUANTILE - float(ndtri(level / 2))) * noise) ** 2)
+    factor = max(1.1, ((POWER_QUANTILE - float(scipy.special.ndtri(level / 2))) * noise) ** 2)
     while (student(effect.freedom * factor, level) + POWER_QUANTILE) * noise > math.sqrt(factor):
         factor *= 1.05
     return factor
@@ -56,7 +55,7 @@ def advice(factor: float, kappas: Sequence[Estimate]) -> str:
     return f"about {factor:.{0 if factor >= 10 else 1}f} times the {what} would settle it"
 
 
-def with_error(mean: float, error: float, sign: str = "") -> str:
-    """Both to the error's second digit."""
+def spelled_out(mean: float, error: float, sign: str = "") -> str:
+    """For a sentence: both to the error's second digit, and never with a power of ten."""
     digits = max(0, 1 - math.floor(math.log10(error))) if 0 < error < math.inf else 3
     return f"{mean:{sign}.{digits}f} ± {error:.{digits}f}".replace("-", "−")

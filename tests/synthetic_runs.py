@@ -6,11 +6,11 @@ import numpy as np
 from scipy.signal import lfilter
 
 from mdflow.analysis.findings import PointResult
-from mdflow.analysis.pooling import estimate
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.core.protocol import Baths, Correlation, Profile, Stage, Thermostat
 from mdflow.core.result import ProfileResult, SpectrumResult, StageResult, VibrationResult
 from mdflow.core.system import System
+from mdflow.stats.estimate import with_interval
 
 K_B, EV = 1.380649e-23, 1.602176634e-19
 CURRENT = EV * 1e-10 / 1e-15
@@ -175,4 +175,4 @@ def evidence(runs, **fields):
 def point(kappa, error, freedom=100, **fields):
     """A finished result, for comparisons."""
     plain = PointResult("A", "MgO", "toy", "8x8x8", 900.0, 0.0, "hnemd", "y", 4e-4, "native", 4096)
-    return replace(plain, kappa_W_mK=estimate(kappa, error, freedom), **fields)
+    return replace(plain, kappa_W_mK=with_interval(kappa, error, freedom), **fields)

@@ -22,10 +22,10 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import MaxNLocator, NullLocator
 from PIL import Image
 
-from mdflow.report.content import Chart, Panel
-from mdflow.report.lettering import text_inches, wrap
-from mdflow.report.marks import Entry, draw_marks
-from mdflow.report.wording import number
+from mdflow.render.content import Chart, Panel
+from mdflow.render.lettering import text_inches, wrap
+from mdflow.render.marks import Entry, draw_marks
+from mdflow.render.wording import number
 
 Box = tuple[float, float, float, float]
 """Left, top, width and height, as fractions of the figure."""

@@ -1,4 +1,4 @@
-"""What a report says, apart from how it looks: sections of text, tables and charts.
+"""What a page says, apart from how it looks: sections of text, tables and charts.
 
 Every string is plain text. Nothing in it is ever read as HTML, mathtext or a spreadsheet formula,
 so write symbols in Unicode (κ, Å³, 10⁻⁶/K). A number that does not exist is NaN or None.
@@ -7,11 +7,17 @@ so write symbols in Unicode (κ, Å³, 10⁻⁶/K). A number that does not exist
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
+
+from mdflow.stats.estimate import Curve, Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Style = Literal["points", "joined", "line", "dashed", "faint", "bars", "atoms"]
 MOST_SERIES = 8
@@ -42,6 +48,18 @@ class Series:
     """Of `atoms`, in the axes' unit."""
     name: str = ""
     """In the CSV, if not the label."""
+
+
+def markers_of(
+    label: str, x: ArrayLike, values: Iterable[Estimate], style: Style = "points", **look: Any
+) -> Series:
+    """A series of estimates, with their errors as bars."""
+    y, errors = np.reshape([(each.mean, each.error) for each in values], (-1, 2)).T
+    return Series(label, x, y, errors, style, **look)
+
+
+def line_of(label: str, curve: Curve, style: Style = "line", colour: int | None = None) -> Series:
+    return Series(label, curve.x, curve.y, curve.error, style, colour)
 
 
 @dataclass(frozen=True)
@@ -87,6 +105,14 @@ class Chart:
     """Embed TrueType fonts in the PDF, as some journals ask, for 0.3 s more."""
 
 
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """A Matplotlib figure that was drawn elsewhere. It is shown in the page, and has no files."""
+
+    description: str
+    figure: "Figure"
+
+
 @dataclass(frozen=True)
 class Link:
     """A table's cell that leads to the section with this anchor."""
@@ -95,8 +121,7 @@ class Link:
     anchor: str
 
 
-Cell = str | float | tuple[float, float] | Link | None
-"""A pair is a value with its standard error."""
+Cell = str | float | Estimate | Link | None
 
 
 @dataclass(frozen=True)
@@ -106,7 +131,7 @@ class Column:
     name: str = ""
     """In the CSV; with none, the column is only in the page."""
     error_name: str = ""
-    """The CSV's column for the errors, where the cells are pairs."""
+    """The CSV's column for the errors, where the cells are estimates."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +181,7 @@ class Section:
     """Works that `methods` cites as [1], [2], …; they are renumbered in the page."""
 
 
-Block = str | Caution | SmallPrint | Facts | Table | Chart | Section
+Block = str | Caution | SmallPrint | Facts | Table | Chart | Drawing | Section
 
 
 def walk(blocks: Sequence[Block]) -> Iterator[Block]:

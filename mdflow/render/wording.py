@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from mdflow.analysis.findings import Estimate
+from mdflow.stats.estimate import Estimate
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -38,7 +38,7 @@ def with_error(value: float | None, error: float | None) -> str:
     return f"{_signed(f'{value:.{decimals}f}')} ± {error:.{decimals}f}"
 
 
-def estimate(value: Estimate) -> str:
+def plus_minus(value: Estimate) -> str:
     return with_error(value.mean, value.error)
 
 

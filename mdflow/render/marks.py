@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D, AffineDeltaTransform
 
-from mdflow.report.content import Guide, Panel, Series
+from mdflow.render.content import Guide, Panel, Series
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers, dashes and hatches
 # do the same in grey print.

@@ -4,8 +4,8 @@ from scipy import stats
 from synthetic_runs import noise
 
 from benchmarks.intervals import coverage
-from mdflow.analysis.pooling import Series, pool, pool_runs
 from mdflow.analysis.runs import transient_share
+from mdflow.stats.pooling import TimeSeries, pool, pool_runs
 
 
 def correlated(rng, *shape, memory_ps=1.0):
@@ -58,7 +58,7 @@ def test_blocks_lengthen_when_the_noise_is_slow():
 
 
 def test_runs_weigh_by_their_length_however_they_were_sampled():
-    runs = [Series(np.full(300, 1.0), 1.0), Series(np.full(1000, 2.0), 0.1)]
+    runs = [TimeSeries(np.full(300, 1.0), 1.0), TimeSeries(np.full(1000, 2.0), 0.1)]
     assert pool_runs(runs).mean == pytest.approx(1.25)
 
 
@@ -69,5 +69,5 @@ def test_one_sample_has_no_error():
 
 def test_a_steady_series_is_almost_never_cut():
     rng = np.random.default_rng(0)
-    cuts = [transient_share([Series(correlated(rng, 2000), 0.1)]) > 0 for _ in range(500)]
+    cuts = [transient_share([TimeSeries(correlated(rng, 2000), 0.1)]) > 0 for _ in range(500)]
     assert np.mean(cuts) < 0.01

@@ -1,6 +1,7 @@
 """Sections as one HTML page, with no scripts and nothing to fetch."""
 
 import base64
+import io
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from pathlib import Path
 import jinja2
 
 from mdflow import __version__
-from mdflow.report.content import Cell, Link, Section, Table
-from mdflow.report.wording import number, with_error
+from mdflow.render.content import Cell, Drawing, Link, Section, Table
+from mdflow.render.wording import number, plus_minus
+from mdflow.stats.estimate import Estimate
 
 SHOWN_ROWS = 60
 """Of a table that also has a CSV."""
@@ -30,10 +32,6 @@ class Picture:
         return struct.unpack(">II", self.png[16:24])
 
     @property
-    def address(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
-
-    @property
     def views(self) -> list[str]:
         """SVG view boxes, by which panels reflow on a narrow screen."""
         return [
@@ -45,6 +43,7 @@ class Picture:
 def page_html(
     title: str, subtitle: str, sections: Sequence[Section], pictures: Mapping[str, Picture]
 ) -> str:
+    """`pictures` holds each chart's, by its stem."""
     return _template().render(
         title=title, subtitle=subtitle, sections=sections, pictures=pictures, version=__version__
     )
@@ -59,8 +58,20 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(kind=lambda block: type(block).__name__, shown=_shown)
+    environment.filters.update(
+        kind=lambda block: type(block).__name__, shown=_shown, address=_address, png=_png
+    )
     return environment.get_template("page.html")
+
+
+def _address(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+def _png(drawing: Drawing) -> bytes:
+    image = io.BytesIO()
+    drawing.figure.savefig(image, format="png", dpi=150)
+    return image.getvalue()
 
 
 def _shown(table: Table) -> tuple[list[tuple[str, str]], list[list[tuple[str, str, str]]]]:
@@ -78,9 +89,10 @@ def _shown(table: Table) -> tuple[list[tuple[str, str]], list[list[tuple[str, st
 
 
 def _column_class(cells: Sequence[Cell]) -> str:
+    """The CSS class of a column of text. Numbers have none."""
     texts = [_text(cell) for cell in cells if isinstance(cell, str | Link)]
-    if any(isinstance(cell, tuple) for cell in cells) or set("".join(texts)) <= _NUMERALS:
-        return "number"
+    if any(isinstance(cell, Estimate) for cell in cells) or set("".join(texts)) <= _NUMERALS:
+        return ""
     longest = max(map(len, texts))
     return "prose" if longest > _PROSE_CHARACTERS else "text" if longest > 16 else "word"
 
@@ -88,6 +100,6 @@ def _column_class(cells: Sequence[Cell]) -> str:
 def _text(cell: Cell) -> str:
     if isinstance(cell, Link):
         return cell.text
-    if isinstance(cell, tuple):
-        return with_error(*cell)
+    if isinstance(cell, Estimate):
+        return plus_minus(cell)
     return cell if isinstance(cell, str) else number(cell)

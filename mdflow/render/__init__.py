@@ -1,0 +1,1 @@
+"""Sections of text, tables and charts, written as HTML, CSV, PNG and PDF."""

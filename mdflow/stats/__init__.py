@@ -1,0 +1,1 @@
+"""Means, errors, fits and tests of significance. Nothing here knows any physics."""
