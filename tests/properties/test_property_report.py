@@ -14,7 +14,7 @@ from mdflow.render.content import Caution, Chart, Table, walk
 from mdflow.render.spreadsheet import chart_csv, table_csv
 from mdflow.report.properties import property_sections
 from mdflow.stats.estimate import Estimate
-from mdflow.workflow import properties
+from mdflow.study import properties
 
 QUICK = {"measure": "all", "sampling_ps": 0.2, "strain_rate_per_s": 1e12}
 FILES = (

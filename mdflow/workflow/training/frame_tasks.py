@@ -8,6 +8,7 @@ import numpy as np
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.system import System
 from mdflow.engine import select_backend
+from mdflow.store.points import COVERAGE_FILE
 from mdflow.training import physical_checks
 from mdflow.training.data.dataset import read_dataset
 from mdflow.training.data.frames import LabelledFrame
@@ -21,9 +22,8 @@ from mdflow.training.data.starting_frames import (
 )
 from mdflow.training.exploration import Conditions, Trajectory, run_md
 from mdflow.training.novelty import Coverage, most_novel
-from mdflow.workflow.points import COVERAGE_FILE
+from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.training import steps, stored
-from mdflow.workflow.training.coverage import as_seen
 from mdflow.workflow.training.steps import Step
 
 SNAPSHOTS = 20

@@ -10,11 +10,11 @@ from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
 from mdflow.core.system import System
 from mdflow.core.textfile import write_bytes, write_text
+from mdflow.store.points import COVERAGE_FILE
 from mdflow.training.data.dataset import read_dataset, write_dataset
 from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.data.labelling import file_digest
 from mdflow.training.fit.gpumd_trainer import RESTART
-from mdflow.workflow.points import COVERAGE_FILE
 from mdflow.workflow.training import steps
 
 PINCHED_WEIGHT = 0.3
