@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from mdflow.core.errors import InputError
 from mdflow.core.textfile import parse_number
 from mdflow.crystals.builder import DEFAULT_SWEEPS
-from mdflow.study.fields import (
+from mdflow.fields import (
     ANY_CASE,
     DISTINCT,
     NO_REPEATS,
@@ -18,7 +18,7 @@ from mdflow.study.fields import (
     Count,
     Duration,
     Number,
-    Section,
+    Schema,
     Text,
     Whole,
 )
@@ -54,7 +54,7 @@ Force = Annotated[Annotated[Number, Field(ge=1e-8, le=1)] | None, BeforeValidato
 Method = Annotated[Literal["hnemd", "green-kubo", "nemd"], ANY_CASE]
 
 
-class Settings(Section):
+class Settings(Schema):
     """What a study sets for every material, and one material may set for itself."""
 
     potential: Annotated[list[Text], ONE_OR_MORE, DISTINCT] = ["j14"]
@@ -114,7 +114,7 @@ class Material(Settings):
         return self
 
 
-class Plot(Section):
+class Plot(Schema):
     title: Text | None = None
     logarithmic: bool = False
 

@@ -10,9 +10,9 @@ from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import RunResult
 from mdflow.core.system import System
+from mdflow.fields import Duration, Number, Schema
 from mdflow.properties import protocols
 from mdflow.properties.point import Arrays
-from mdflow.study.fields import Duration, Number, Section
 
 if TYPE_CHECKING:
     from mdflow.crystals.lattice import Lattice
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Name = Literal["lattice", "displacement", "bonds", "order", "mixing-enthalpy", "elastic", "tensile"]
 
 
-class Properties(Section):
+class Properties(Schema):
     measure: list[Name]
     sampling_ps: Duration = 60.0
     elastic_strain: Annotated[Number, Field(ge=1e-4, le=0.05)] = 0.01

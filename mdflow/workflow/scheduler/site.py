@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from mdflow.fields import Count, Number, Schema
 from mdflow.gpumd.driver.binary import variable_of
-from mdflow.study.fields import Count, Number, Section
 from mdflow.study.yamlfile import read_yaml
 
 SITE_FILE = "site.yaml"
@@ -25,7 +25,7 @@ Program = Annotated[str, Field(pattern=r"^[^{}\x00-\x1f]+$")]
 Positive = Annotated[Number, Field(gt=0)]
 
 
-class Site(Section):
+class Site(Schema):
     """cluster/slurm/site.yaml, which explains each key."""
 
     account: Name | None = None

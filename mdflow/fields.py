@@ -57,5 +57,7 @@ ONE_OR_MORE, DISTINCT = BeforeValidator(_listed), AfterValidator(_distinct)
 NO_REPEATS, ANY_CASE = AfterValidator(_without_repeats), BeforeValidator(_lower_case)
 
 
-class Section(BaseModel):
+class Schema(BaseModel):
+    """A group of keys in a study or site file. A key that it does not list is a mistake."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
