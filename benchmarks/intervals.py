@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 from scipy.signal import lfilter
 
-from mdflow.analysis.sizing import growth_needed
+from mdflow.methods.sizing import growth_needed
 from mdflow.stats.estimate import Estimate
 from mdflow.stats.pooling import pool
 from mdflow.study.material_points import FIRST_PRODUCTION_PS

@@ -47,7 +47,7 @@ def apart(first: Estimate, second: Estimate) -> str:
 
 def describe(out: Path) -> str:
     hnemd, green_kubo, bar = analyse_folder(out).points
-    baths, spectral = bar.nemd.flux_GW_m2, bar.nemd.spectral_flux_GW_m2
+    baths, spectral = bar.details.flux_GW_m2, bar.details.spectral_flux_GW_m2
     return "\n".join(
         [
             f"HNEMD {show(hnemd.kappa_W_mK)} and Green–Kubo {show(green_kubo.kappa_W_mK)} W/m/K: "

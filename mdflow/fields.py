@@ -1,5 +1,6 @@
 """The kinds of value that study and site files hold."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -60,4 +61,13 @@ NO_REPEATS, ANY_CASE = AfterValidator(_without_repeats), BeforeValidator(_lower_
 class Schema(BaseModel):
     """A group of keys in a study or site file. A key that it does not list is a mistake."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+def merged(schemas: Iterable[type[Schema]]) -> Any:
+    """A base class that has the keys of all these."""
+    return type(
+        "Merged", (*reversed({each: 0 for each in schemas if each is not Schema}), Schema), {}
+    )

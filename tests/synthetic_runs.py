@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.signal import lfilter
 
-from mdflow.analysis.findings import PointResult
+from mdflow.analysis.point_result import PointResult
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.core.protocol import Baths, Correlation, Profile, Stage, Thermostat
 from mdflow.core.result import ProfileResult, SpectrumResult, StageResult, VibrationResult

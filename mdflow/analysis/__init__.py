@@ -1,1 +1,1 @@
-"""Statistics on the samples of finished runs, whichever engine made them."""
+"""What the methods share in analysing finished runs: statistics, spectra, checks and panels."""

@@ -1,11 +1,12 @@
 """What a check is given, and how it tells a fault from chance."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mdflow.analysis import spectra
-from mdflow.analysis.conditions import Observed
-from mdflow.analysis.findings import PointResult
-from mdflow.analysis.runs import Conduction
+from mdflow.analysis.conduction import Conduction
+from mdflow.analysis.point_result import PointResult
+from mdflow.analysis.state import Observed
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.stats.estimate import Estimate, student
 
@@ -14,12 +15,15 @@ CHANCE = 0.001
 
 @dataclass(frozen=True)
 class Case:
+    """One state point: its runs, and all that the analysis has made of them."""
+
     evidence: Evidence
     runs: list[Measurement]
     result: PointResult
-    seen: Observed
+    state: Observed
     found: Conduction | None
-    density: spectra.Density | None
+    density: spectra.Density | None = None
+    """κ(ν) on its full grid."""
 
     @property
     def imported(self) -> bool:
@@ -30,9 +34,14 @@ class Case:
 
     @property
     def longer(self) -> str:
+        """The remedy that lengthens the runs."""
         if self.evidence.target_error:
             return "raise max_production_ps"
         return self.remedy("raise production_ps", "run for longer")
+
+
+Check = Callable[[Case], Iterator[str]]
+"""Yields a warning for each reason to doubt the result, as a sentence with its remedy."""
 
 
 def beyond(value: Estimate, expected: float, tolerance: float) -> bool:

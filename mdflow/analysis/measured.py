@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mdflow.analysis.findings import MeasuredValue
 from mdflow.core.errors import InputError
 from mdflow.core.textfile import parse_number, read_text
 
@@ -37,6 +36,18 @@ _UNITS = {
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}\{}[0-9]{{3}}"
 
 Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class MeasuredValue:
+    """One row of a user's CSV, to draw beside the results."""
+
+    material: str
+    """Empty if the file names none."""
+    temperature_K: float
+    kappa_W_mK: float
+    error_W_mK: float | None = None
+    source: str = ""
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdflow.analysis import hnemd, nemd
-from mdflow.analysis.findings import Spectrum
-from mdflow.analysis.runs import running_integral, volume_of
+from mdflow.analysis.point_result import Spectrum
+from mdflow.analysis.runs import running_integral
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.evidence import Measurement
-from mdflow.core.units import BOLTZMANN, JOULE_PER_EV, W_MK_PER_EV_FS_A_K
-from mdflow.stats.estimate import Curve, Estimate, student, with_interval
+from mdflow.core.units import BOLTZMANN, JOULE_PER_EV
+from mdflow.stats.estimate import Curve, Estimate, with_interval
 from mdflow.stats.pooling import pool_rows
 
 PLANCK_EV_PS = 6.62607015e-34 / JOULE_PER_EV * 1e12
@@ -20,8 +19,6 @@ BAND_THZ = 5.0
 POINTS_PER_RESOLUTION = 10
 TRUSTED_SHARE_OF_NYQUIST = 0.8
 """Weight above this may have been folded down, so it is left out, and the sum rule then fails."""
-WEAKEST_SHARE_OF_PEAK = 0.02
-LEAST_UNMASKED_SHARE = 2 / 3
 SHOWN_POINTS = 400
 
 
@@ -44,6 +41,10 @@ class Density:
     def integral(self, weight: np.ndarray | float = 1.0) -> tuple[float, float, int]:
         """The weighted area, with its error and degrees of freedom."""
         return self.pooled([np.trapezoid(each * weight, self.curve.x) for each in self.rows])
+
+    def times(self, factor: float) -> "Density":
+        rows, direct = ([each * factor for each in part] for part in (self.rows, self.direct))
+        return replace(self, curve=self.curve.times(factor), rows=rows, direct=direct)
 
     def pooled(self, values: Sequence[np.ndarray]) -> tuple[float, float, int]:
         mean, error, freedom = pool_rows(
@@ -71,30 +72,33 @@ def _transform(even: np.ndarray, lag_ps: float) -> tuple[np.ndarray, np.ndarray]
     return np.fft.rfftfreq(size, lag_ps)[:count], density[..., :count]
 
 
-def _summed_atoms(run: Measurement) -> np.ndarray:
+def summed_atoms(run: Measurement) -> np.ndarray:
     group = run.stage.spectrum.group if run.stage.spectrum else None
     if group is None or run.start.groups is None:
         return np.ones(len(run.start), dtype=bool)
     return run.start.groups[:, group[0]] == group[1]
 
 
-def _density(
+def spectral_density(
     runs: Sequence[Measurement], axis: int, scale: Callable[[Measurement], float]
 ) -> Density | None:
-    """Pool the runs that were sampled like the first. A scale of zero leaves a run out."""
+    """2K̃(ν) times each run's `scale`, where K̃ is the transform of the virial–velocity correlation.
+
+    Only runs that were sampled like the first are pooled. A scale of zero leaves a run out.
+    """
     rows, weights, arrangements, direct, first = [], [], [], [], None
     for run in runs:
         settings, samples = run.stage.spectrum, run.samples.spectrum
         if settings is None or samples is None or settings.axis != axis:
             continue
         both_signs = samples.correlation.sum(axis=-1)
-        if not (both_signs.size and np.isfinite(both_signs).all() and _summed_atoms(run).any()):
+        if not (both_signs.size and np.isfinite(both_signs).all() and summed_atoms(run).any()):
             continue
         lags = (both_signs.shape[1] + 1) // 2
         lag_ps = settings.sample_every * run.stage.time_step_fs / 1000
         if not (factor := scale(run)) or (first and first[:2] != (lags, lag_ps)):
             continue
-        first = first or (lags, lag_ps, float(_summed_atoms(run).mean()))
+        first = first or (lags, lag_ps, float(summed_atoms(run).mean()))
         even = (both_signs[:, lags - 1 :] + both_signs[:, lags - 1 :: -1]) / 2
         frequencies, density = _transform(even * factor, lag_ps)
         rows.append(density)
@@ -108,49 +112,14 @@ def _density(
     return Density(curve, freedom, resolution, rows, weights, arrangements, direct, first[2])
 
 
-def conductivity(runs: Sequence[Measurement], axis: int) -> Density | None:
-    """HNEMD's κ(ν) = 2K̃/(V T Fe) in W/m/K/THz, with V the volume of the atoms summed."""
-
-    def scale(run: Measurement) -> float:
-        force = (run.stage.driving_force_per_A or (0, 0, 0))[axis]
-        volume = volume_of(run) * float(_summed_atoms(run).mean())
-        return force and W_MK_PER_EV_FS_A_K / (volume * hnemd.temperature_of(run) * force)
-
-    return _density(runs, axis, scale)
-
-
-def conductance(runs: Sequence[Measurement], axis: int) -> Density | None:
-    """NEMD's G(ν) = 2K̃/(V ΔT) in GW/m²/K/THz, if the atoms summed lie in the channel."""
-
-    def scale(run: Measurement) -> float:
-        shape, summed = nemd.layout(run, axis), _summed_atoms(run)
-        if not shape.in_channel[summed].all():
-            return 0.0
-        volume = shape.atom_A3 * int(summed.sum())
-        return shape.sign * nemd.GW_M2K_PER_EV_FS_A2_K / (volume * shape.difference_K)
-
-    return _density([run for run in runs if nemd.has_samples(run)], axis, scale)
-
-
-def multiplied(density: Density, factor: float) -> Density:
-    return replace(
-        density,
-        curve=density.curve.times(factor),
-        rows=[each * factor for each in density.rows],
-        direct=[each * factor for each in density.direct],
-    )
-
-
 def sum_rule_gap(density: Density) -> tuple[float, float, int]:
     """The area less the direct value over the same atoms, with its error and degrees of freedom."""
     areas = [np.trapezoid(each, density.curve.x) for each in density.rows]
     return density.pooled([a - b for a, b in zip(areas, density.direct, strict=True)])
 
 
-def describe(
-    density: Density, kappa: Estimate, temperature_K: float, ballistic: Density | None = None
-) -> Spectrum:
-    """What is shown of κ(ν), and what follows from it with the ballistic G(ν)."""
+def describe(density: Density, kappa: Estimate, temperature_K: float) -> Spectrum:
+    """What is shown of κ(ν): its curves, totals and bands."""
     x, y = density.curve.x, density.curve.y
     weight = quantum_weight(x, temperature_K)
     cumulative = running_integral(y, x[1] - x[0])
@@ -160,28 +129,19 @@ def describe(
     parts = np.diff(np.interp(edges, x, cumulative))
     direct = total[0] - sum_rule_gap(density)[0]
     kept = math.sqrt(min(1.0, abs(quantum[0] / total[0]))) if total[0] else 1.0
-    spectrum = Spectrum(
+    return Spectrum(
         density.resolution_THz,
         shown(density.curve, top),
         shown(Curve(x, cumulative), top),
-        _no_surer_than(total, kappa.error, kappa.freedom),
+        _with_least_error(total, kappa.error, kappa.freedom),
         tuple(zip(edges[:-1].tolist(), edges[1:].tolist(), parts.tolist(), strict=True)),
         total[0] / direct if math.isfinite(direct) and direct else None,
         shown(density.curve.times(weight), top),
-        _no_surer_than(quantum, kappa.error * kept, kappa.freedom),
-    )
-    if ballistic is None:
-        return spectrum
-    paths = _mean_free_paths(density, ballistic)
-    return replace(
-        spectrum,
-        conductance_GW_m2K_THz=shown(ballistic.curve, top),
-        mean_free_path_nm=shown(paths, top),
-        kappa_of_length_W_mK=_kappa_of_length(density.curve, paths),
+        _with_least_error(quantum, kappa.error * kept, kappa.freedom),
     )
 
 
-def _no_surer_than(found: tuple[float, float, int], least: float, freedom: float) -> Estimate:
+def _with_least_error(found: tuple[float, float, int], least: float, freedom: float) -> Estimate:
     """A few blocks can agree by luck, but the spectrum is no better known than the direct κ."""
     return with_interval(*found) if found[1] > least else with_interval(found[0], least, freedom)
 
@@ -194,43 +154,9 @@ def _top_THz(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def shown(curve: Curve, top_THz: float) -> Curve:
+    """Up to this frequency, and thinned for drawing."""
     count = int(np.searchsorted(curve.x, top_THz * (1 + 1e-9)))
     return curve.part(np.arange(0, count, math.ceil(count / SHOWN_POINTS)))
-
-
-def _clear_of_noise(density: Density) -> np.ndarray:
-    """Where a density stands out: from its error, from its peak's leakage, and from any dip."""
-    y, error = density.curve.y, density.curve.error
-    assert error is not None
-    factor = max(3.0, student(max(density.freedom, 1)))
-    return y > np.fmax(factor * error, max(WEAKEST_SHARE_OF_PEAK * y.max(), -y.min()))
-
-
-def _mean_free_paths(diffusive: Density, ballistic: Density) -> Curve:
-    """λ(ν) = κ(ν)/G(ν) in nm, masked where either is noise, and below the resolution."""
-    kappa, other = diffusive.curve, ballistic.curve
-    assert kappa.error is not None and other.error is not None
-    g, g_error, g_clear = (
-        np.interp(kappa.x, other.x, values, right=0)
-        for values in (other.y, other.error, _clear_of_noise(ballistic).astype(float))
-    )
-    resolution = max(diffusive.resolution_THz, ballistic.resolution_THz)
-    clear = _clear_of_noise(diffusive) & (g_clear == 1) & (kappa.x >= resolution / 2)
-    g = np.where(clear, g, np.nan)
-    return Curve(kappa.x, kappa.y / g, np.hypot(kappa.error, g_error * kappa.y / g) / g)
-
-
-def _kappa_of_length(kappa: Curve, paths: Curve) -> Curve | None:
-    """κ(L) = ∫κ(ν)/(1 + λ(ν)/L) dν. A masked λ takes its value from the nearest that are not.
-
-    None if too much of κ would rest on such guesses.
-    """
-    known = np.isfinite(paths.y)
-    if not known.any() or kappa.y[known].sum() < LEAST_UNMASKED_SHARE * abs(kappa.y).sum():
-        return None
-    filled = np.interp(kappa.x, paths.x[known], paths.y[known])
-    lengths = np.geomspace(filled.max() / 100, filled.max() * 100, 61)
-    return Curve(lengths, np.trapezoid(kappa.y / (1 + filled / lengths[:, None]), kappa.x))
 
 
 def vibrational_densities(runs: Sequence[Measurement]) -> dict[str, Curve]:

@@ -44,7 +44,7 @@ class Evidence:
     temperature_K: float
     target_pressure_GPa: float | None
     method: str
-    """hnemd, green-kubo or nemd."""
+    """A name in `mdflow.registry`."""
     direction: str
     driving_force_per_A: float | None
     engine: str

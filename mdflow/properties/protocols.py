@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
+from mdflow.store.points import THERMOSTAT_STEPS
 
 THERMO_STEPS = 5
 SETTLING_SHARE = 0.2
@@ -14,7 +15,6 @@ VOIGT = ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1))
 
 SAMPLED_STRAINS = 12
 """Each Voigt component, with both signs."""
-THERMOSTAT_STEPS = 100
 _BAROSTAT_STEPS = 200
 # Typical of oxides. They set how fast the cell relaxes, and not where it ends.
 MODULI_GPA = (200.0, 200.0, 200.0, 100.0, 100.0, 100.0)

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from mdflow.stats.estimate import Curve, Estimate
@@ -54,8 +53,8 @@ def markers_of(
     label: str, x: ArrayLike, values: Iterable[Estimate], style: Style = "points", **look: Any
 ) -> Series:
     """A series of estimates, with their errors as bars."""
-    y, errors = np.reshape([(each.mean, each.error) for each in values], (-1, 2)).T
-    return Series(label, x, y, errors, style, **look)
+    curve = Curve.through(x, values)
+    return Series(label, x, curve.y, curve.error, style, **look)
 
 
 def line_of(label: str, curve: Curve, style: Style = "line", colour: int | None = None) -> Series:
@@ -157,11 +156,15 @@ class SmallPrint:
     lines: Sequence[str]
 
 
+Fact = tuple[str, str, str]
+"""A name, a value and a remark."""
+
+
 @dataclass(frozen=True)
 class Facts:
-    """Values at a glance, each with a name above it and a remark below."""
+    """Values at a glance."""
 
-    items: Sequence[tuple[str, str, str]]
+    items: Sequence[Fact]
     large: bool = False
 
 

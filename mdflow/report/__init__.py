@@ -1,1 +1,1 @@
-"""What the analysis found, as tables, figures and one page."""
+"""Which sections the report has, and what a study's points say together."""

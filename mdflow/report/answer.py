@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from mdflow.analysis.findings import Findings, PointResult
+from mdflow.analysis.point_result import PointResult
+from mdflow.methods.method import Npt
 from mdflow.render.content import Block, Caution, Cell, Facts, Link, Section, Table
 from mdflow.render.wording import align, count, interval, listed, number, plus_minus, printable
+from mdflow.report.comparison.findings import Findings
 from mdflow.report.naming import Names
 from mdflow.report.rows import as_table, kappa_rows
 
@@ -22,7 +24,7 @@ def answer_section(findings: Findings, names: Names, notes: Sequence[str]) -> Se
     if len(points) <= _HEADLINES:
         headlines = zip(names.labels, points, strict=True)
         blocks.append(Facts([(name, *_headline(point)) for name, point in headlines], large=True))
-    blocks += [_standing(points), *_conclusions(findings), _table(points, names)]
+    blocks += [_verdict(points), *_conclusions(findings), _table(points, names)]
     blocks.append(Caution(_warnings(points, names), "Warnings"))
     if len(notes) > _SHOWN_WARNINGS:
         blocks.append(Section(count(len(notes), "note"), [Caution(notes)], folded=True))
@@ -34,7 +36,7 @@ def answer_section(findings: Findings, names: Names, notes: Sequence[str]) -> Se
 def kappa_text(point: PointResult) -> str:
     if point.kappa_W_mK:
         return plus_minus(point.kappa_W_mK)
-    if point.method != "npt":
+    if point.method != Npt.name:
         return "none yet"
     return f"none; a = {point.lattice_constant_A:.4f} Å" if point.lattice_constant_A else "none"
 
@@ -43,26 +45,26 @@ def result_text(point: PointResult) -> str:
     """κ with its unit, or the lattice constant of a run that measured only that."""
     if point.kappa_W_mK:
         return f"{kappa_text(point)} W/m/K"
-    if point.method == "npt" and point.lattice_constant_A:
+    if point.method == Npt.name and point.lattice_constant_A:
         return f"a = {point.lattice_constant_A:.4f} Å"
     return f"κ: {kappa_text(point)}"
 
 
 def length_text(point: PointResult) -> str:
     """NEMD's κ belongs to one length, which must never be left unsaid."""
-    return f" over {number(point.nemd.length_nm, 3)} nm" if point.nemd else ""
+    return f" over {number(point.length_nm, 3)} nm" if point.length_nm else ""
 
 
 def _headline(point: PointResult) -> tuple[str, str]:
     if not point.kappa_W_mK:
         return result_text(point), ""
     remark = f"95% interval: {interval(point.kappa_W_mK)}"
-    if point.nemd:
+    if point.length_nm:
         remark += f". This is κ{length_text(point)}, not the bulk's."
     return result_text(point), remark
 
 
-def _standing(points: Sequence[PointResult]) -> str:
+def _verdict(points: Sequence[PointResult]) -> str:
     doubted = sum(bool(point.warnings) for point in points)
     if not doubted:
         return "No check raised a warning."
@@ -95,7 +97,7 @@ def _table(points: Sequence[PointResult], names: Names) -> Table:
         "T (K)": [point.temperature_K for point in points],
         "κ (W/m/K)": [point.kappa_W_mK or kappa_text(point) for point in points],
         "95% interval": [interval(point.kappa_W_mK) for point in points],
-        "NEMD length (nm)": [round(p.nemd.length_nm, 2) if p.nemd else None for p in points],
+        "NEMD length (nm)": [p.length_nm and round(p.length_nm, 2) for p in points],
         "Pressure (GPa)": [
             f"{p.pressure_GPa.mean:z.2f}".replace("-", "−") if p.pressure_GPa else None
             for p in points

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from mdflow.analysis.findings import PointResult
-from mdflow.render.content import Block, Caution, Chart, Facts, Section, SmallPrint
+from mdflow.analysis.point_result import PointResult
+from mdflow.registry import analysis_named
+from mdflow.render.content import Block, Caution, Chart, Fact, Facts, Section, SmallPrint
 from mdflow.render.wording import count, duration, exists, interval, number, plus_minus
 from mdflow.report.answer import length_text, result_text
 from mdflow.report.naming import Names, setting
-from mdflow.report.run_panels import run_panels
-from mdflow.report.spectral_panels import spectral_panels
 
 DRAWN_POINTS = 48
 _OPEN_POINTS = 3
-
-Fact = tuple[str, str, str]
 
 
 def evidence_section(points: Sequence[PointResult], names: Names) -> tuple[Section, list[Chart]]:
@@ -45,7 +42,7 @@ def evidence_section(points: Sequence[PointResult], names: Names) -> tuple[Secti
 
 
 def _chart(point: PointResult, stem: str) -> Chart:
-    parts = [*run_panels(point), *spectral_panels(point)]
+    parts = list(analysis_named(point.method).panels(point))
     captions = [f"({chr(ord('a') + index)}) {text}" for index, (_, text) in enumerate(parts)]
     caption = " ".join(captions) if len(parts) != 1 else parts[0][1]
     if any(series.error is not None for panel, _ in parts for series in panel.series):
@@ -55,7 +52,7 @@ def _chart(point: PointResult, stem: str) -> Chart:
 
 def _facts(point: PointResult) -> Iterator[Fact]:
     yield from _kappa_facts(point)
-    yield from _method_facts(point)
+    yield from analysis_named(point.method).facts(point)
     when = "; in equilibration" * any(trace.from_equilibration for trace in point.traces)
     if point.mean_temperature_K:
         target = f"target {point.temperature_K:g} K"
@@ -98,27 +95,3 @@ def _kappa_facts(point: PointResult) -> Iterator[Fact]:
         yield "Scatter (W/m/K)", scatter, "between arrangements"
     if kappa.bias:
         yield "Non-linear bias (W/m/K)", f"up to {number(kappa.bias, 2)}", "in the 95% interval"
-
-
-def _method_facts(point: PointResult) -> Iterator[Fact]:
-    if integral := point.green_kubo:
-        remark = "levelled off" if integral.converged else "had not levelled off"
-        yield "Integral cut off at", duration(integral.cutoff_ps), remark
-    if nemd := point.nemd:
-        length = f"over {number(nemd.length_nm, 3)} nm"
-        yield "Conductance (GW/m²/K)", plus_minus(nemd.conductance_GW_m2K), length
-        spectral = nemd.spectral_flux_GW_m2
-        remark = f"spectrum: {plus_minus(spectral)}" if spectral else ""
-        yield "Baths' flux (GW/m²)", plus_minus(nemd.flux_GW_m2), remark
-    if spectrum := point.spectrum:
-        rule = spectrum.sum_rule
-        remark = f"sum rule: {rule:.1%}" if exists(rule) else ""
-        yield "Spectral total (W/m/K)", plus_minus(spectrum.total_W_mK), remark
-        quantum = plus_minus(spectrum.quantum_total_W_mK)
-        yield "Quantum κ (W/m/K)", quantum, "for strong disorder only"
-    if point.force_error:
-        yield (
-            "Corrected κ (W/m/K)",
-            plus_minus(point.force_error.corrected_W_mK),
-            "at no force error",
-        )

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from mdflow.analysis.families import METHOD_NAMES
-from mdflow.analysis.findings import PointResult
+from mdflow.analysis.point_result import PointResult
+from mdflow.registry import analysis_named
 from mdflow.render.content import file_stem
 from mdflow.render.wording import number
 
@@ -22,7 +22,7 @@ def setting(point: PointResult, name: str) -> str:
         case "target_pressure_GPa":
             return "cell kept" if value is None else f"{value:g} GPa"
         case "method":
-            return METHOD_NAMES.get(value, value)
+            return analysis_named(value).label
         case "direction":
             return f"along {value}" if value else ""
         case "driving_force_per_A":

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mdflow.analysis.findings import Findings, MeasuredValue
+from mdflow.analysis.measured import MeasuredValue
 from mdflow.render.content import Caution, Chart, Column, Section, Table
 from mdflow.render.publish import publish
 from mdflow.render.wording import count, listed, span
 from mdflow.report.answer import answer_section, terminal_summary
+from mdflow.report.comparison.findings import Findings
 from mdflow.report.evidence import evidence_section
-from mdflow.report.methods import Setup, methods_section
+from mdflow.report.methods_text import Setup, methods_section
 from mdflow.report.naming import Names, setting
 from mdflow.report.rows import KAPPA_COLUMNS
-from mdflow.report.trends import TrendsPart
+from mdflow.report.trend_charts import TrendsPart
 
 
 def write_outputs(

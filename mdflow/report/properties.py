@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mdflow.analysis.findings import Findings, PointResult
+from mdflow.analysis.point_result import PointResult
 from mdflow.core.elements import SYMBOLS
 from mdflow.properties import summaries
 from mdflow.properties.bonds import anions_of
@@ -24,6 +24,7 @@ from mdflow.render.content import (
     markers_of,
 )
 from mdflow.report import properties_mechanics, properties_structure
+from mdflow.report.comparison.findings import Findings
 from mdflow.report.properties_common import (
     MOST_CASES,
     Topic,

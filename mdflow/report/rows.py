@@ -4,8 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mdflow.analysis.findings import Findings, PointResult
+from mdflow.analysis.point_result import PointResult
+from mdflow.registry import analysis_named, methods
 from mdflow.render.content import Column, Table
+from mdflow.report.comparison.findings import Findings
 from mdflow.report.naming import Names
 
 Row = dict[str, Any]
@@ -34,11 +36,8 @@ KAPPA_COLUMNS = {
     "arrangement_scatter_W_mK": "kappa_W_mK.arrangement_scatter",
     "quantum_kappa_W_mK": "spectrum.quantum_total_W_mK.mean",
     "quantum_kappa_err_W_mK": "spectrum.quantum_total_W_mK.error",
-    "corrected_kappa_W_mK": "force_error.corrected_W_mK.mean",
-    "corrected_kappa_err_W_mK": "force_error.corrected_W_mK.error",
-    "conductance_GW_m2K": "nemd.conductance_GW_m2K.mean",
-    "conductance_err_GW_m2K": "nemd.conductance_GW_m2K.error",
-    "length_nm": "nemd.length_nm",
+    **{name: path for method in methods() for name, path in method.columns.items()},
+    "length_nm": "length_nm",
     "entropy_kB": "entropy_kB",
     "mass_disorder": "mass_disorder",
     "runs": "runs",
@@ -66,7 +65,13 @@ def _row_numbers(indices: Sequence[int]) -> str:
 
 
 def kappa_rows(points: Sequence[PointResult]) -> list[Row]:
-    return [{name: _find(point, path) for name, path in KAPPA_COLUMNS.items()} for point in points]
+    """A method's own columns are empty in the rows of other methods."""
+    optional, rows = {name for method in methods() for name in method.columns}, []
+    for point in points:
+        own = analysis_named(point.method).columns
+        paths = KAPPA_COLUMNS | dict.fromkeys(optional, "") | own
+        rows.append({name: _find(point, path) if path else None for name, path in paths.items()})
+    return rows
 
 
 def comparison_rows(findings: Findings, names: Names) -> list[Row]:

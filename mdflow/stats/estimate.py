@@ -2,11 +2,12 @@
 
 # SciPy loads `scipy.special` on first use, which keeps planning a study quick.
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,11 @@ class Curve:
     y: np.ndarray
     error: np.ndarray | None = None
     """One standard error of `y`."""
+
+    @classmethod
+    def through(cls, x: ArrayLike, values: Iterable[Estimate]) -> "Curve":
+        y, error = np.reshape([(each.mean, each.error) for each in values], (-1, 2)).T
+        return cls(np.asarray(x), y, error)
 
     def at(self, index: int) -> Estimate:
         error = math.nan if self.error is None else float(self.error[index])

@@ -14,6 +14,8 @@ COVERAGE_FILE = "coverage.npz"
 """Beside a nep.txt, it describes the training data."""
 SAMPLE_STEPS = 50
 """Steps in each sample of production. It cannot follow the run's length, which may grow."""
+THERMOSTAT_STEPS = 100
+"""Steps in a thermostat's time constant."""
 
 
 def digest(value: Any) -> str:
@@ -79,6 +81,11 @@ class Conditions:
     @property
     def measures_kappa(self) -> bool:
         return self.options is None
+
+    @property
+    def axis(self) -> int:
+        """The index of `direction`; that of x if there is none."""
+        return "xyz".index(self.direction or "x")
 
     @cached_property
     def key(self) -> str:

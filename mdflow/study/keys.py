@@ -21,7 +21,9 @@ from mdflow.fields import (
     Schema,
     Text,
     Whole,
+    merged,
 )
+from mdflow.registry import methods
 from mdflow.study.properties import Properties
 from mdflow.study.training_keys import Training
 
@@ -37,10 +39,6 @@ def _cells(value: Any) -> Any:
     return cells
 
 
-def _none_if_auto(value: Any) -> Any:
-    return None if isinstance(value, str) and value.lower() == "auto" else value
-
-
 def _fraction(value: Any) -> Any:
     if isinstance(value, str) and value.endswith("%"):
         return parse_number(value[:-1].strip()) / 100
@@ -50,11 +48,12 @@ def _fraction(value: Any) -> Any:
 
 
 Kelvin = Annotated[Number, Field(ge=1, le=10_000)]
-Force = Annotated[Annotated[Number, Field(ge=1e-8, le=1)] | None, BeforeValidator(_none_if_auto)]
-Method = Annotated[Literal["hnemd", "green-kubo", "nemd"], ANY_CASE]
+_METHODS = tuple(method.name for method in methods())
+MethodName = Annotated[Literal[_METHODS], ANY_CASE]  # type: ignore[valid-type]
+_MethodKeys: Any = merged(method.keys for method in methods())
 
 
-class Settings(Schema):
+class Settings(_MethodKeys):
     """What a study sets for every material, and one material may set for itself."""
 
     potential: Annotated[list[Text], ONE_OR_MORE, DISTINCT] = ["j14"]
@@ -74,12 +73,10 @@ class Settings(Schema):
     pressure_GPa: Annotated[
         list[Annotated[Number, Field(ge=-50, le=1000)] | None], ONE_OR_MORE, DISTINCT
     ] = [0.0]
-    method: Annotated[list[Method], ONE_OR_MORE, NO_REPEATS] = ["hnemd"]
+    method: Annotated[list[MethodName], ONE_OR_MORE, NO_REPEATS] = [_METHODS[0]]
     direction: Annotated[
         list[Annotated[Literal["x", "y", "z"], ANY_CASE]], ONE_OR_MORE, DISTINCT
     ] = ["y"]
-    driving_force_per_A: Annotated[list[Force], ONE_OR_MORE, DISTINCT] = [4e-4]
-    """None stands for auto."""
     time_step_fs: Annotated[Number, Field(ge=0.01, le=100)] = 2.0
     relaxation_ps: Duration | None = None
     equilibration_ps: Duration = 50.0
@@ -87,8 +84,6 @@ class Settings(Schema):
     target_error: Annotated[Number, Field(ge=1e-4, lt=1), BeforeValidator(_fraction)] | None = None
     max_production_ps: Duration | None = None
     assumed_kappa_W_mK: Annotated[Number, Field(gt=0, le=10_000)] = 2.5
-    mean_free_paths: bool = False
-    force_error_meV_A: Annotated[Number, Field(ge=1, le=1000)] | None = None
     properties: Properties | None = None
     engine: Annotated[Literal["native", "gpumd"], ANY_CASE] = "native"
     seed: Annotated[Whole, Field(ge=0)] = 1

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.analysis.runs import AXES
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.system import cell_widths
 from mdflow.crystals.series import end_members
+from mdflow.methods.method import Request
+from mdflow.registry import method_named
 from mdflow.store.points import Conditions, Point, whole_samples
-from mdflow.study import layers, protocols
+from mdflow.study import protocols
 from mdflow.study.cells import Cell, Cells
 from mdflow.study.keys import Material
 from mdflow.study.properties import Experiment, experiments
@@ -27,11 +30,6 @@ DEFAULT_PRODUCTION_PS = 1000.0
 DEFAULT_BUDGET_PS = 10_000.0
 FIRST_PRODUCTION_PS = 100.0
 """Before a target error is first looked at."""
-BATH_OFFSET = 0.1
-"""Of the temperature."""
-# So cold that the crystal is harmonic, and its response is linear in any difference.
-_BALLISTIC_K, _BALLISTIC_OFFSET_K = 20.0, 10.0
-_BALLISTIC_LAYERS, _BALLISTIC_PS = 2, 200.0
 _TYPICAL_CUTOFF_A = 6.0
 
 
@@ -133,95 +131,37 @@ class MaterialPlanner:
         self, cell: Cell, potential: Potential, pressure: float | None
     ) -> Iterator[Point]:
         material = self.material
-        for method, direction in itertools.product(material.method, material.direction):
-            axis, used = "xyz".index(direction), cell
-            given: dict[str, Any] = {"direction": None if method == "green-kubo" else direction}
-            if method == "nemd":
-                used, given["layers"] = self._long_enough(cell, axis, potential)
-            self._check_for_gpumd(used, potential)
-            is_driven = method == "hnemd"
-            companions = []
-            if is_driven and material.mean_free_paths:
-                companions = [self._ballistic(cell, potential, pressure, direction)]
-            force_error = material.force_error_meV_A if is_driven else None
-            forces = material.driving_force_per_A if is_driven else [None]
-            for force, kelvin in itertools.product(forces, material.temperatures_K):
-                given |= {"method": method, "driving_force_per_A": force, "temperature_K": kelvin}
-                given["bath_offset_K"] = BATH_OFFSET * kelvin if method == "nemd" else None
+
+        def point_in(repeats: list[int], **conditions: Any) -> Point:
+            used = self._cell(*repeats)
+            if material.engine == "gpumd" and potential.model:
+                from mdflow.gpumd.driver.limits import check_box
+
+                with self._blame("supercell"):
+                    check_box(used.vectors_A, potential.model)
+            return self._point(used, potential, pressure, **conditions)
+
+        widths_A = cache(lambda *repeats: cell_widths(self._cell(*repeats).vectors_A))
+        for name, direction in itertools.product(material.method, material.direction):
+            request = Request(
+                material,
+                direction,
+                cell.recipe.repeats,
+                cell.vectors_A,
+                potential.cutoff_A,
+                self._budget,
+                self._cell,
+                partial(point_in, method=name),
+            )
+            for point in method_named(name).points(request):
                 yield replace(
-                    self._point(used, potential, pressure, **given),
+                    point,
                     direction=direction,
-                    length_A=float(cell_widths(used.vectors_A)[axis]),
+                    length_A=float(widths_A(*point.conditions.recipe.repeats)[AXES[direction]]),
                     assumed_kappa_W_mK=material.assumed_kappa_W_mK,
                     target_error=material.target_error,
                     max_production_steps=self._budget,
-                    force_error_eV_A=force_error and force_error / 1000,
-                    companions=companions,
                 )
-
-    def _check_for_gpumd(self, cell: Cell, potential: Potential) -> None:
-        if self.material.engine == "gpumd" and potential.model:
-            from mdflow.gpumd.driver.limits import check_box
-
-            with self._blame("supercell"):
-                check_box(cell.vectors_A, potential.model)
-
-    def _with_channel(
-        self, cell: Cell, axis: int, potential: Potential, least_layers: int, least_repeats: int
-    ) -> tuple[Cell, list[int]]:
-        """The shortest cell of this cross-section whose channel is long enough, and its layers."""
-        vectors, repeats = cell.vectors_A, list(cell.recipe.repeats)
-        if not np.allclose(np.delete(vectors, axis, 0)[:, axis], 0, atol=1e-6):
-            raise InputError(
-                f"NEMD along {'xyz'[axis]} needs the other two cell vectors at right angles to it",
-                "Give a rectangular cell, or use hnemd",
-            )
-        period_A = cell_widths(vectors)[axis] / repeats[axis]
-        repeats[axis] = least_repeats - 1
-        while True:
-            repeats[axis] += 1
-            parts = layers.nemd_layers(period_A * repeats[axis], repeats[axis], potential.cutoff_A)
-            try:
-                if parts[2] >= least_layers:
-                    return self._cell(*repeats), parts
-            except InputError:
-                # A cell shorter than the study's may be too small to hold a dilute element.
-                if repeats[axis] >= cell.recipe.repeats[axis]:
-                    raise
-
-    def _long_enough(self, cell: Cell, axis: int, potential: Potential) -> tuple[Cell, list[int]]:
-        asked = cell.recipe.repeats
-        longer, parts = self._with_channel(
-            cell, axis, potential, layers.MIN_CHANNEL_LAYERS, asked[axis]
-        )
-        if longer.recipe.repeats == asked:
-            return cell, parts
-        warning = (
-            f"A {'x'.join(map(str, asked))} supercell is too short for NEMD's wall, baths and "
-            f"channel, so it was lengthened: give {longer.recipe.repeats[axis]} or more repeats "
-            f"along {'xyz'[axis]}."
-        )
-        return replace(longer, warnings=[warning, *longer.warnings]), parts
-
-    def _ballistic(
-        self, cell: Cell, potential: Potential, pressure: float | None, direction: str
-    ) -> Point:
-        short, parts = self._with_channel(
-            cell, "xyz".index(direction), potential, _BALLISTIC_LAYERS, 1
-        )
-        self._check_for_gpumd(short, potential)
-        point = self._point(
-            short,
-            potential,
-            pressure,
-            method="nemd",
-            direction=direction,
-            temperature_K=_BALLISTIC_K,
-            layers=parts,
-            bath_offset_K=_BALLISTIC_OFFSET_K,
-        )
-        steps = whole_samples(_BALLISTIC_PS * 1000 / self.material.time_step_fs)
-        return replace(point, production_steps=min(steps, self._budget), replicas=1)
 
     def _property_points(
         self, cell: Cell, potential: Potential, pressure: float | None

@@ -10,6 +10,7 @@ from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.shipped import shipped_potentials
 from mdflow.core.textfile import write_bytes
+from mdflow.registry import method_named
 from mdflow.store.files import PLAN_FILE, read_json, write_json
 from mdflow.store.points import COVERAGE_FILE, Point, potential_path, stored_point
 from mdflow.study.keys import TRAINED, Material, Study
@@ -82,9 +83,7 @@ def make_plan(study: Study, document: Document, trained: Path | None = None) -> 
 
 
 def _count_runs(material: Material) -> int:
-    directions = len(material.direction)
-    rows = {"hnemd": len(material.driving_force_per_A) * directions, "nemd": directions}
-    kinds = sum(rows.get(method, 1) for method in material.method)
+    kinds = sum(method_named(name).count_points(material) for name in material.method)
     kinds += len(experiments(material.properties))
     sweeps: list[list[Any]] = [
         material.potential,

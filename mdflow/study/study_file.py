@@ -10,6 +10,7 @@ from mdflow.core.errors import InputError
 from mdflow.crystals.lattice import Lattice
 from mdflow.crystals.lattice_source import is_lattice_file, load_lattice
 from mdflow.crystals.series import expand_series
+from mdflow.registry import methods
 from mdflow.study.keys import Material, Study
 from mdflow.study.yamlfile import Document, read_yaml
 
@@ -66,7 +67,7 @@ def _check_together(material: Material, name: str, document: Document) -> None:
         raise document.error(
             (), "the key 'temperatures_K' is missing", "Add a line such as `temperatures_K: [300]`"
         )
-    budget, driven = material.max_production_ps, "hnemd" in material.method
+    budget = material.max_production_ps
     sources = bool(material.formula) + bool(material.structure)
     for key, is_wrong, problem, remedy in (
         (
@@ -74,12 +75,6 @@ def _check_together(material: Material, name: str, document: Document) -> None:
             (sources or is_lattice_file(material.lattice)) != 1,
             "a material needs either a formula or a structure",
             "Give one",
-        ),
-        (
-            "driving_force_per_A",
-            None in material.driving_force_per_A and len(material.driving_force_per_A) > 1,
-            "auto tries several forces by itself",
-            "Give it alone",
         ),
         (
             "method",
@@ -99,22 +94,13 @@ def _check_together(material: Material, name: str, document: Document) -> None:
             "max_production_ps is less than production_ps",
             "Raise it",
         ),
-        (
-            "mean_free_paths",
-            material.mean_free_paths and not driven,
-            "mean free paths come from HNEMD's spectrum",
-            "Add hnemd to method",
-        ),
-        (
-            "force_error_meV_A",
-            material.force_error_meV_A and not driven,
-            "the force-error correction is made by HNEMD",
-            "Add hnemd to method",
-        ),
     ):
         if is_wrong:
             with blame(document, name, key):
                 raise InputError(problem, remedy)
+    for key, problem, remedy in (each for m in methods() for each in m.mistakes(material)):
+        with blame(document, name, key):
+            raise InputError(problem, remedy)
 
 
 def _with_series_expanded(study: Study, document: Document) -> Study:

@@ -8,10 +8,11 @@ import pytest
 from models import toy_model
 from property_points import crystal_of, point_of
 
-from mdflow.analysis.findings import Findings, PointResult
+from mdflow.analysis.point_result import PointResult
 from mdflow.engine import Simulation, select_backend
 from mdflow.render.content import Caution, Chart, Table, walk
 from mdflow.render.spreadsheet import chart_csv, table_csv
+from mdflow.report.comparison.findings import Findings
 from mdflow.report.properties import property_sections
 from mdflow.stats.estimate import Estimate
 from mdflow.study import properties

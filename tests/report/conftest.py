@@ -1,7 +1,7 @@
 import pytest
 from made_findings import every_kind
 
-from mdflow.analysis.findings import MeasuredValue
+from mdflow.analysis.measured import MeasuredValue
 from mdflow.render.content import Section
 from mdflow.report.outputs import write_outputs
 

@@ -4,17 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdflow.analysis.comparison import compare
-from mdflow.analysis.findings import (
-    ForceErrorCorrection,
-    GreenKubo,
-    Linearity,
-    Nemd,
-    PointResult,
-    Procedure,
-    RunTrace,
-    Spectrum,
-)
+from mdflow.analysis.point_result import PointResult, Procedure, RunTrace, Spectrum
+from mdflow.methods.green_kubo.conductivity import GreenKuboDetails
+from mdflow.methods.hnemd.force_error import ForceErrorCorrection
+from mdflow.methods.hnemd.linearity import Linearity
+from mdflow.methods.hnemd.method import HnemdDetails
+from mdflow.methods.nemd.conductivity import NemdDetails
+from mdflow.report.comparison.differences import compare
 from mdflow.stats.estimate import Curve, Estimate
 
 ODD_NAMES = ["<b>x</b>", "=1+1", r"$\bad{x$", "_a/../b", "酸化物 " + "W" * 150]
@@ -93,8 +89,10 @@ def full_hnemd(**changes):
             name: Curve(FREQUENCY, share * _bump(centre, 2.5))
             for name, share, centre in (("Mg", 0.25, 10), ("Ni", 0.25, 6), ("O", 0.5, 14))
         },
-        linearity=Linearity((1e-4, 4e-4, 1.6e-3), kappas, True, 0.2),
-        force_error=ForceErrorCorrection((0.1, 0.2, 0.3), noisy, value(2.78, 0.06), 0.4),
+        details=HnemdDetails(
+            Linearity((1e-4, 4e-4, 1.6e-3), kappas, True, 0.2),
+            ForceErrorCorrection((0.1, 0.2, 0.3), noisy, value(2.78, 0.06), 0.4),
+        ),
     )
 
 
@@ -107,15 +105,14 @@ def green_kubo(**changes):
     return replace(
         point,
         running_kappa_W_mK=Curve(lag, 2.5 * (1 - np.exp(-lag)), 0.02 * np.sqrt(lag)),
-        green_kubo=GreenKubo(8.0, True, Curve(lag, np.exp(-lag) * np.cos(6 * lag))),
+        details=GreenKuboDetails(8.0, True, Curve(lag, np.exp(-lag) * np.cos(6 * lag))),
     )
 
 
 def nemd(length_nm):
     kappa, place = 2.5 / (1 + 4 / length_nm), np.linspace(0, length_nm, 8)
-    channel = Nemd(
+    channel = NemdDetails(
         value(kappa / length_nm, 0.002),
-        length_nm,
         60.0,
         value(60 * kappa / length_nm, 0.1),
         None,
@@ -131,7 +128,8 @@ def nemd(length_nm):
         method="nemd",
         driving_force_per_A=None,
         supercell=f"4x{length_nm * 3:g}x4",
-        nemd=channel,
+        length_nm=length_nm,
+        details=channel,
         procedure=Procedure(2.0, 200.0, 20.0, 1, None, 100.0, 30.0),
     )
 

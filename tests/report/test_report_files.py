@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 from made_findings import bare_point, every_kind, full_hnemd, green_kubo, value, with_traces
 
-from mdflow.analysis.comparison import compare
-from mdflow.analysis.findings import Findings, Procedure
+from mdflow.analysis.point_result import Procedure
 from mdflow.render import drawing
 from mdflow.render.content import Chart, Column, Panel, Section, Series, Table
 from mdflow.render.ledger import LEDGER
 from mdflow.render.publish import publish
+from mdflow.report.comparison.differences import compare
+from mdflow.report.comparison.findings import Findings
 from mdflow.report.evidence import DRAWN_POINTS
-from mdflow.report.methods import methods_section
+from mdflow.report.methods_text import methods_section
 from mdflow.report.outputs import write_outputs
 from mdflow.workflow.results.notebook import view
 

@@ -4,7 +4,7 @@ from scipy import stats
 from synthetic_runs import noise
 
 from benchmarks.intervals import coverage
-from mdflow.analysis.runs import transient_share
+from mdflow.analysis.conduction import transient_share
 from mdflow.stats.pooling import TimeSeries, pool, pool_runs
 
 

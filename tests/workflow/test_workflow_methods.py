@@ -10,15 +10,16 @@ import pytest
 from models import toy_model
 from studies import MDFLOW, call, plan, rows, run_here, samples, table, write_study
 
-from mdflow.analysis.force_error import added_noise_eV_A
 from mdflow.core.errors import InputError
 from mdflow.engine import evaluate, select_backend
+from mdflow.methods.hnemd.force_error import added_noise_eV_A
+from mdflow.methods.layers import LAYOUT
+from mdflow.methods.nemd.channel import SOURCE
 from mdflow.store.record import read_record
-from mdflow.study import layers
 from mdflow.study.cells import build_cell
 from mdflow.study.plan import read_plan
 from mdflow.study.protocols import with_groups
-from mdflow.workflow.results.sizing import standing_of
+from mdflow.workflow.results.gather import standing_of
 from mdflow.workflow.scheduler.status import describe_study
 
 EVERY_METHOD = {
@@ -56,8 +57,8 @@ def test_each_row_has_its_spectra_and_corrections(out):
     assert hnemd.spectrum.sum_rule == pytest.approx(1, abs=0.1)
     assert hnemd.spectrum.conductance_GW_m2K_THz is not None
     assert set(green_kubo.vdos_per_THz) == {"Mg", "Ni", "O"}
-    assert nemd.nemd.flux_GW_m2.mean > 0
-    noisy = standing_of(out, read_plan(out).points[0]).evidence(out).noisy
+    assert nemd.details.flux_GW_m2.mean > 0
+    noisy = standing_of(out, read_plan(out).points[0]).evidence().noisy
     added = [added_noise_eV_A(runs[0]) for runs in noisy]
     assert added == pytest.approx([0.1, 0.2, 0.3], rel=0.01)
 
@@ -145,8 +146,8 @@ def test_mistake_numbers_typed_into_the_analysis(out, tmp_path):
 def test_mistake_a_wall_that_lets_forces_through(tmp_path, direction):
     (point,) = plan(tmp_path, method="nemd", direction=direction).plan.points
     system = with_groups(point.conditions, build_cell(tmp_path, point.runs[0]))
-    labels, backend = system.groups[:, layers.LAYOUT], select_backend("cpu", 1)
-    source, sink = labels == layers.SOURCE, labels == labels.max()
+    labels, backend = system.groups[:, LAYOUT], select_backend("cpu", 1)
+    source, sink = labels == SOURCE, labels == labels.max()
     shaken = system.positions + 0.2 * source[:, None] * np.random.default_rng(0).normal(
         size=(320, 3)
     )
@@ -154,7 +155,7 @@ def test_mistake_a_wall_that_lets_forces_through(tmp_path, direction):
         evaluate(toy_model(), each, backend).forces
         for each in (system, replace(system, positions=shaken))
     )
-    assert np.abs(after - before)[labels == layers.SOURCE + 1].max() > 0.1
+    assert np.abs(after - before)[labels == SOURCE + 1].max() > 0.1
     assert np.abs(after - before)[sink].max() < 1e-6
     assert source.sum() == sink.sum()
     assert len(set(np.bincount(labels)[2:-1])) == 1

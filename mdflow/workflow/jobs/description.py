@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import InputError
+from mdflow.registry import method_named
 from mdflow.store.files import JOBS_FOLDER, read_json, write_json
 from mdflow.store.points import SAMPLE_STEPS, Point, Run, digest, with_conditions
 from mdflow.store.run_folder import RunFolder
@@ -95,9 +96,9 @@ def make_jobs(
         atoms, used = runs[0].atoms * len(runs), machines[point.conditions.engine]
         threads = used.threads_for(atoms, len(batches))
         seconds = used.seconds_for(atoms * steps, threads)
-        # Green–Kubo keeps the heat current ten times as often.
         samples = len(runs) * runs[0].production_steps // SAMPLE_STEPS
-        samples *= 10 if point.conditions.method == "green-kubo" else 1
+        if point.conditions.measures_kappa:
+            samples *= method_named(point.conditions.method).stored_samples
         which = runs[0].name.rpartition("/")[2] + (f" and {len(runs) - 1} more" if runs[1:] else "")
         resources = used.md_resources(atoms, samples, seconds)
         # GPUMD loses its segment at a time limit, so several must fit in a job.

@@ -23,6 +23,7 @@ from mdflow.core.progress import Progress
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import BlowUp
 from mdflow.engine import Devices, Simulation
+from mdflow.registry import method_named
 from mdflow.store.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from mdflow.store.files import describe_disk_error, try_lock
 from mdflow.store.points import SAMPLE_STEPS, potential_path
@@ -191,7 +192,8 @@ class _Worker:
         run = self.job.runs[0]
         reached = math.ceil((state.step - run.unsampled_steps) / SAMPLE_STEPS) * SAMPLE_STEPS
         steps = max(run.production_steps, reached)
-        return protocols.transport(self.conditions, steps, state.start.groups is not None)
+        method = method_named(self.conditions.method)
+        return method.protocol(self.conditions, steps, state.start.groups is not None)
 
     def _simulation(self, batch: dict[RunFolder, Checkpoint], relaxing: bool) -> Any:
         """The native engine, or GPUMD behind the same interface."""

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mdflow.core.evidence import Evidence, Measurement
+from mdflow.methods.sizing import Standing
 from mdflow.properties.point import EndMember, PropertyPoint, PropertyRun
+from mdflow.registry import method_named
 from mdflow.store.points import SAMPLE_STEPS, Point
 from mdflow.store.record import Record, read_record, recorded_steps
 from mdflow.store.run_folder import RunFolder
-from mdflow.study import protocols
 from mdflow.study.cells import build_cell
 
 
@@ -54,7 +56,8 @@ class Runs:
         run, samples, conditions = record.run, record.production, self.point.conditions
         assert samples
         steps = len(samples.temperature_K) * SAMPLE_STEPS
-        stage = record.stage or protocols.transport(conditions, steps, has_groups=False).stages[-1]
+        method = method_named(conditions.method)
+        stage = record.stage or method.protocol(conditions, steps, has_groups=False).stages[-1]
         start = record.start or replace(build_cell(self.out, run), cell=samples.cell_A[0])
         return Measurement(
             name=run.name.rpartition("/")[2],
@@ -147,3 +150,15 @@ class Runs:
                 for each in members
             ],
         )
+
+
+def standing_of(out: Path, point: Point) -> Standing:
+    load = partial(Runs, out)
+    if not point.conditions.measures_kappa:
+        return Standing(load, point)
+    return method_named(point.conditions.method).standing(point, load)
+
+
+def needed_points(out: Path, points: list[Point]) -> list[Point]:
+    """These points as they stand, with the other runs that they need."""
+    return [each for point in points for each in standing_of(out, point).points]

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.analysis.findings import Findings, PointResult
+from mdflow.analysis.point_result import PointResult
+from mdflow.registry import analysis_named
+from mdflow.report.comparison.findings import Findings
 from mdflow.report.naming import Names
 from mdflow.report.rows import comparison_rows, extrapolation_rows, kappa_rows, trend_rows
-from mdflow.stats.estimate import Curve, Estimate
+from mdflow.stats.estimate import Curve
 
 Columns = dict[str, np.ndarray]
 
@@ -51,26 +53,24 @@ def view(findings: Findings) -> Results:
 
 
 _KAPPA, _NU = "kappa_W_mK", "frequency_THz"
-_CURVES = {
-    "autocorrelation": ("green_kubo", "correlation", "time_ps", "correlation"),
-    "temperature_profile": ("nemd", "profile_K", "position_nm", "temperature_K"),
-    "source_energy": ("nemd", "source_eV", "time_ps", "energy_eV"),
-    "sink_energy": ("nemd", "sink_eV", "time_ps", "energy_eV"),
-    "spectral_kappa": ("spectrum", "kappa_W_mK_THz", _NU, "kappa_W_mK_THz"),
-    "quantum_spectral_kappa": ("spectrum", "quantum_W_mK_THz", _NU, "kappa_W_mK_THz"),
-    "cumulative_kappa": ("spectrum", "cumulative_W_mK", _NU, _KAPPA),
-    "spectral_conductance": ("spectrum", "conductance_GW_m2K_THz", _NU, "conductance_GW_m2K_THz"),
-    "mean_free_path": ("spectrum", "mean_free_path_nm", _NU, "mean_free_path_nm"),
-    "kappa_of_length": ("spectrum", "kappa_of_length_W_mK", "length_nm", _KAPPA),
+_SPECTRA = {
+    "spectral_kappa": ("kappa_W_mK_THz", _NU, "kappa_W_mK_THz"),
+    "quantum_spectral_kappa": ("quantum_W_mK_THz", _NU, "kappa_W_mK_THz"),
+    "cumulative_kappa": ("cumulative_W_mK", _NU, _KAPPA),
+    "spectral_conductance": ("conductance_GW_m2K_THz", _NU, "conductance_GW_m2K_THz"),
+    "mean_free_path": ("mean_free_path_nm", _NU, "mean_free_path_nm"),
+    "kappa_of_length": ("kappa_of_length_W_mK", "length_nm", _KAPPA),
 }
-"""Each public name: where a point keeps the curve, and the public names of its x and y."""
+"""Each public name: the curve's field of `Spectrum`, and the public names of its x and y."""
 
 
 def _curves(point: PointResult) -> Iterator[tuple[str, Columns]]:
     if point.running_kappa_W_mK:
         yield "running_kappa", _columns(point.running_kappa_W_mK, "time_ps", _KAPPA)
-    for name, (part, field, x, y) in _CURVES.items():
-        if (owner := getattr(point, part)) and (curve := getattr(owner, field)):
+    for name, curve, x, y in analysis_named(point.method).curves(point):
+        yield name, _columns(curve, x, y)
+    for name, (field, x, y) in _SPECTRA.items():
+        if point.spectrum and (curve := getattr(point.spectrum, field)):
             yield name, _columns(curve, x, y)
     timed = [trace for trace in point.traces if not trace.from_equilibration]
     for name, y in (("temperature", "temperature_K"), ("pressure", "pressure_GPa")):
@@ -78,10 +78,6 @@ def _curves(point: PointResult) -> Iterator[tuple[str, Columns]]:
             yield name, _stacked(runs, "run", "time_ps", y)
     if point.vdos_per_THz:
         yield "vdos", _stacked(list(point.vdos_per_THz.items()), "element", _NU, "vdos_per_THz")
-    if tried := point.linearity:
-        yield "linearity", _ladder("driving_force_per_A", tried.forces_per_A, tried.kappas_W_mK)
-    if noise := point.force_error:
-        yield "force_error", _ladder("force_error_eV_A", noise.force_errors_eV_A, noise.kappas_W_mK)
 
 
 def _columns(curve: Curve, x: str, y: str) -> Columns:
@@ -95,8 +91,3 @@ def _stacked(curves: list[tuple[str, Curve]], label: str, x: str, y: str) -> Col
         x: np.concatenate([curve.x for _, curve in curves]),
         y: np.concatenate([curve.y for _, curve in curves]),
     }
-
-
-def _ladder(name: str, x: tuple[float, ...], kappas: tuple[Estimate, ...]) -> Columns:
-    means, errors = np.array([(kappa.mean, kappa.error) for kappa in kappas]).T
-    return _columns(Curve(np.array(x), means, errors), name, _KAPPA)

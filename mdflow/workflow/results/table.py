@@ -3,17 +3,16 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from mdflow.analysis.comparison import compare
-from mdflow.analysis.findings import Findings, MeasuredValue
-from mdflow.analysis.measured import read_measured
-from mdflow.analysis.point import analyse_point
+from mdflow.analysis.measured import MeasuredValue, read_measured
 from mdflow.core.evidence import Evidence
-from mdflow.report.methods import Setup
+from mdflow.registry import analyse_point
+from mdflow.report.comparison.differences import compare
+from mdflow.report.comparison.findings import Findings
+from mdflow.report.methods_text import Setup
 from mdflow.store.files import IMPORT_FILE, results_folder
 from mdflow.store.imported import read_imported
 from mdflow.study.plan import Plan, read_plan
-from mdflow.workflow.results.gather import Runs
-from mdflow.workflow.results.sizing import standing_of
+from mdflow.workflow.results.gather import Runs, standing_of
 
 
 def _contents(out: Path) -> tuple[Plan, Iterable[Evidence], list[str]]:
@@ -22,7 +21,7 @@ def _contents(out: Path) -> tuple[Plan, Iterable[Evidence], list[str]]:
         return Plan({}), *read_imported(out)
     plan = read_plan(out)
     rows = (point for point in plan.points if point.conditions.measures_kappa)
-    return plan, (standing_of(out, point).evidence(out) for point in rows), []
+    return plan, (standing_of(out, point).evidence() for point in rows), []
 
 
 def analyse_folder(folder: Path) -> Findings:

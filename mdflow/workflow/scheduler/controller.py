@@ -30,7 +30,7 @@ from mdflow.study.keys import Study
 from mdflow.study.plan import make_plan
 from mdflow.study.yamlfile import Document
 from mdflow.workflow.jobs.description import Job, Work, make_jobs, read_job, unfinished_runs
-from mdflow.workflow.results.sizing import needed_points
+from mdflow.workflow.results.gather import needed_points
 from mdflow.workflow.scheduler import cost, slurm
 from mdflow.workflow.scheduler.site import Machine
 

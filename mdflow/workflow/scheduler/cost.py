@@ -1,12 +1,11 @@
 """What a study will cost, and what error that will buy, before it runs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from mdflow.core.progress import format_duration
+from mdflow.registry import method_named
 from mdflow.store.points import Point
 from mdflow.workflow.jobs.description import Job
-from mdflow.workflow.results.sizing import NOISE_LEVELS
 from mdflow.workflow.scheduler.site import Machine
 
 _LISTED = 40
@@ -51,30 +50,18 @@ def forecast(points: Sequence[Point], machine: Machine) -> list[str]:
 
 def _forecast(point: Point, machine: Machine) -> tuple[str, dict[str, float]]:
     """Also gives the atom-steps of each set of runs, which rows may share."""
-    from mdflow.analysis.sizing import predicted_error, predicted_ps
-
-    conditions, runs = point.conditions, point.runs
-    volume_A3 = point.volume_A3
-    drive: dict[str, Any] = {"force_per_A": conditions.driving_force_per_A}
-    if (layers := conditions.layers) and conditions.bath_offset_K:
-        channel = layers[2] / sum(layers)
-        volume_A3 *= channel
-        drive = {
-            "length_A": point.length_A * channel,
-            "relative_difference": 2 * conditions.bath_offset_K / conditions.temperature_K,
-        }
-    assumed = (conditions.method, point.assumed_kappa_W_mK, volume_A3)
+    conditions, runs, method = point.conditions, point.runs, method_named(point.conditions.method)
     ps_of_a_step = len(runs) * conditions.time_step_fs / 1000
     steps, verdict = float(point.production_steps), ""
     if point.target_error:
-        needed = predicted_ps(*assumed, point.target_error, **drive) / ps_of_a_step
+        needed = (method.predicted_error(point, 1.0) / point.target_error) ** 2 / ps_of_a_step
         steps = min(max(needed, steps), point.max_production_steps)
         verdict = ", where max_production_ps ends it" if needed > steps else ""
-    error = predicted_error(*assumed, steps * ps_of_a_step, **drive)
-    sets = 1 + len(NOISE_LEVELS) * bool(point.force_error_eV_A)
+    error = method.predicted_error(point, steps * ps_of_a_step)
+    sets = method.sets_of_runs(point)
     cost = {conditions.key: (runs[0].unsampled_steps + steps) * len(runs) * runs[0].atoms * sets}
-    for ballistic in point.companions:
-        cost[ballistic.conditions.key] = sum(run.steps * run.atoms for run in ballistic.runs)
+    for companion in point.companions:
+        cost[companion.conditions.key] = sum(run.steps * run.atoms for run in companion.runs)
     line = (
         f"  {point.label}: ±{error:.1%} if κ is {point.assumed_kappa_W_mK:g} W/m/K, from "
         f"{steps * ps_of_a_step:.4g} ps in all{verdict}; {_price(sum(cost.values()), machine)}"

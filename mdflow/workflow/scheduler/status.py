@@ -15,11 +15,11 @@ from mdflow.store.files import (
 from mdflow.store.points import Point
 from mdflow.store.run_folder import RunFolder
 from mdflow.study.plan import read_plan
-from mdflow.workflow.results.sizing import standing_of
+from mdflow.workflow.results.gather import standing_of
 
 
 def describe_study(folder: Path) -> str:
-    from mdflow.analysis.point import analyse_point
+    from mdflow.registry import analyse_point
     from mdflow.report.answer import kappa_text
     from mdflow.report.naming import Names
 
@@ -32,7 +32,7 @@ def describe_study(folder: Path) -> str:
     standings = [standing_of(out, point) for point in read_plan(out).points]
     standings.sort(key=lambda standing: not standing.main.conditions.measures_kappa)
     rows = [
-        analyse_point(standing.evidence(out, unfinished_too=True))
+        analyse_point(standing.evidence(unfinished_too=True))
         for standing in standings
         if standing.main.conditions.measures_kappa
     ]

@@ -58,7 +58,7 @@ def test_published_hnemd_resaved_from_windows_is_one_row(
 def test_the_other_published_folders(reference_data, imported, tmp_path):
     j14 = reference_data / "j14"
     (nemd,) = imported(j14 / "nemd-900K", structure=j14 / "model.xyz")
-    assert nemd.nemd.conductance_GW_m2K.mean == pytest.approx(0.44, abs=0.005)
+    assert nemd.details.conductance_GW_m2K.mean == pytest.approx(0.44, abs=0.005)
     assert "stale" not in " ".join(nemd.warnings)
     (npt,) = imported(j14 / "npt-900K", tmp_path / "out", structure=j14 / "model.xyz")
     assert npt.lattice_constant_A == pytest.approx(4.324, abs=5e-4) and npt.kappa_W_mK is None

@@ -35,8 +35,8 @@ def out(tmp_path_factory):
 
 def test_one_launch_searches_and_extends_until_the_budget_ends(out):
     searched, along_x, along_y = rows(out)
-    assert len(searched.linearity.forces_per_A) >= 2
-    assert searched.driving_force_per_A in searched.linearity.forces_per_A
+    assert len(searched.details.linearity.forces_per_A) >= 2
+    assert searched.driving_force_per_A in searched.details.linearity.forces_per_A
     assert float(table(out)[0]["driving_force_per_A"]) == searched.driving_force_per_A
     for row in (searched, along_x, along_y):
         assert row.procedure.production_ps == pytest.approx(12)
@@ -86,7 +86,7 @@ def test_a_force_that_blows_up_is_passed_over_but_not_for_ever(tmp_path, monkeyp
         assert len(list(tmp_path.glob("results/runs/*"))) == 3
     else:
         (row,) = rows(run_here(tmp_path, driving_force_per_A="auto"))
-        assert max(row.linearity.forces_per_A) == 8e-4
+        assert max(row.details.linearity.forces_per_A) == 8e-4
 
 
 def test_a_target_that_is_met_stops_the_runs(tmp_path):

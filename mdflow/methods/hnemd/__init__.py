@@ -1,0 +1,1 @@
+"""Homogeneous non-equilibrium MD (HNEMD): a weak force on every atom drives a heat current."""

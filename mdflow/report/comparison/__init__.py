@@ -1,0 +1,1 @@
+"""What a study's points say together: their differences and trends."""

@@ -1,0 +1,139 @@
+"""Compare a study's points in pairs, and warn where those that should agree do not."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, pairwise
+
+from mdflow.analysis.point_result import PointResult
+from mdflow.report.comparison.families import (
+    SETTINGS,
+    STATE,
+    compared_in,
+    families,
+    kappa_of,
+    label,
+    subject,
+    value,
+)
+from mdflow.report.comparison.findings import Difference, Findings, LengthFit
+from mdflow.report.comparison.trends import find_trends, fit_lengths
+from mdflow.stats import significance
+from mdflow.stats.significance import spelled_out
+
+MOST_PAIRED = 8
+"""In a larger family only neighbours are compared, or the comparisons would drown each other."""
+_ORDERED = ("temperature_K", "target_pressure_GPa", "driving_force_per_A")
+_SHOULD_AGREE = {
+    "method": "check that the driving force is linear and the Green–Kubo integral is level",
+    "supercell": "κ depends on the size of the cell, so go by the larger, and try one larger still",
+    "driving_force_per_A": "the response is non-linear, so go by the weaker force",
+    "engine": "check that both ran the same potential and cell",
+}
+
+Warnings = Iterator[tuple[int, str]]
+
+
+def compare(points: Sequence[PointResult]) -> Findings:
+    named = compared_in(points)
+    differences = [
+        each for name in (*STATE, *SETTINGS) for each in _differences(points, name, named)
+    ]
+    fits = fit_lengths(points)
+    added = defaultdict(list)
+    for index, warning in (
+        *_disagreements(points, differences),
+        *_against_nemd(points, fits),
+        *_mixed_potentials(points),
+    ):
+        added[index].append(warning)
+    warned = [
+        replace(point, warnings=tuple(dict.fromkeys([*point.warnings, *added[index]])))
+        for index, point in enumerate(points)
+    ]
+    return Findings(tuple(warned), tuple(differences), tuple(find_trends(points)), tuple(fits))
+
+
+def _pairs(points: Sequence[PointResult], varies: str) -> list[tuple[int, int]]:
+    pairs: list[tuple[int, int]] = []
+    for family in families(points, varies):
+        if varies == "supercell" and points[family[0]].length_nm:
+            continue
+        if varies in _ORDERED:
+            family.sort(key=lambda index: getattr(points[index], varies) or 0)
+        pairs += combinations(family, 2) if len(family) <= MOST_PAIRED else pairwise(family)
+    return [
+        (a, b)
+        for a, b in dict.fromkeys(pairs)
+        if value(points[a], varies) != value(points[b], varies)
+    ]
+
+
+def _differences(
+    points: Sequence[PointResult], varies: str, named: list[str]
+) -> Iterator[Difference]:
+    pairs = _pairs(points, varies)
+    effects = [significance.difference(kappa_of(points[a]), kappa_of(points[b])) for a, b in pairs]
+    for (a, b), effect, resolved in zip(
+        pairs, effects, significance.resolved(effects), strict=True
+    ):
+        first, second = label(points[a], varies), label(points[b], varies)
+        size = spelled_out(effect.mean, effect.error, "+")
+        more, verdict = None, "resolved"
+        if not resolved:
+            more = significance.more_sampling(effect, len(pairs))
+            advice = significance.advice(more, [kappa_of(points[a]), kappa_of(points[b])])
+            verdict = f"not resolved: {advice}"
+        sentence = (
+            f"{subject([points[a], points[b]], named)}, the change of {size} W/m/K from {first} "
+            f"to {second} is {verdict}."
+        )
+        yield Difference(a, b, varies, effect.mean, effect.error, resolved, more, sentence)
+
+
+def _quoted(point: PointResult) -> str:
+    return f"{spelled_out(kappa_of(point).mean, kappa_of(point).error)} W/m/K"
+
+
+def _disagreements(points: Sequence[PointResult], differences: Sequence[Difference]) -> Warnings:
+    for each in differences:
+        pair = points[each.first], points[each.second]
+        alike = value(pair[0], "potential") == value(pair[1], "potential")
+        if each.resolved and each.varies in _SHOULD_AGREE and alike:
+            sides = [f"{label(point, each.varies)} gives {_quoted(point)}" for point in pair]
+            warning = f"Results disagree, as {' and '.join(sides)}: {_SHOULD_AGREE[each.varies]}."
+            if each.varies != "driving_force_per_A":
+                yield each.first, warning
+            yield each.second, warning
+
+
+def _against_nemd(points: Sequence[PointResult], fits: Sequence[LengthFit]) -> Warnings:
+    """NEMD is compared with the other methods only once it is extrapolated."""
+    same = [name for name in (*STATE, "potential") if name != "method"]
+    pairs = [
+        (fit, fit.kappa_W_mK, index)
+        for fit in fits
+        if fit.kappa_W_mK
+        for index, point in enumerate(points)
+        if point.kappa_W_mK
+        and not point.length_nm
+        and all(value(point, name) == value(points[fit.points[0]], name) for name in same)
+    ]
+    effects = [significance.difference(kappa, kappa_of(points[i])) for _, kappa, i in pairs]
+    for (fit, kappa, index), resolved in zip(pairs, significance.resolved(effects), strict=True):
+        warning = (
+            f"Results disagree, as {label(points[index], 'method')} gives {_quoted(points[index])} "
+            f"and NEMD extrapolates to {spelled_out(kappa.mean, kappa.error)}: add a longer cell."
+        )
+        yield from ((member, warning) for member in (index, *fit.points) if resolved)
+
+
+def _mixed_potentials(points: Sequence[PointResult]) -> Warnings:
+    for varies in STATE:
+        for family in families(points, varies):
+            if len({value(points[index], "potential") for index in family}) > 1:
+                warning = (
+                    "This point is compared with one from a different potential, whose errors may "
+                    "exceed the difference: use one potential for all."
+                )
+                yield from ((index, warning) for index in family)
