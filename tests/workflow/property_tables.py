@@ -2,9 +2,9 @@
 
 import csv
 
-from mdflow.report.content import Table, walk
+from mdflow.render.content import Table, walk
+from mdflow.render.spreadsheet import table_csv
 from mdflow.report.properties import property_sections
-from mdflow.report.spreadsheet import table_csv
 from mdflow.study.plan import read_plan
 from mdflow.workflow.results.gather import Runs
 from mdflow.workflow.results.table import analyse_folder

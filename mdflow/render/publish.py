@@ -1,0 +1,83 @@
+"""Write sections as report.html, with the files of their tables and charts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from mdflow import __version__
+from mdflow.render.content import Chart, Section, Table, walk
+from mdflow.render.ledger import ReportFolder, digest
+from mdflow.render.page import Picture, page_html
+from mdflow.render.spreadsheet import chart_csv, table_csv
+
+PAGE = "report.html"
+FIGURES = "figures"
+
+
+def publish(
+    out: Path,
+    title: str,
+    sections: Sequence[Section],
+    *,
+    subtitle: str = "",
+    apart: Sequence[Chart | Table] = (),
+    spare: Sequence[Chart] = (),
+) -> None:
+    """Replace any earlier report. Charts and tables `apart` are files only.
+
+    `spare` ones are not drawn, but their files stay if they are there and up to date.
+    """
+    blocks = [*walk(sections), *apart]
+    tables = [block for block in blocks if isinstance(block, Table) and block.file]
+    charts = [block for block in blocks if isinstance(block, Chart) and block.panels]
+    if len({chart.stem.lower() for chart in charts}) < len(charts):
+        raise ValueError("two charts have the same file name")
+    folder = ReportFolder(out)
+    folder.claim([PAGE, *(t.file for t in tables), *(name for c in charts for name in _files(c))])
+    for table in tables:
+        folder.write(table.file, table_csv(table).encode())
+    pictures = {chart.stem: _write_chart(folder, chart) for chart in charts}
+    for chart in spare:
+        if folder.holds(_files(chart)[0]):
+            folder.keep(_files(chart), _source(chart, chart_csv(chart)))
+    page = page_html(title, subtitle, sections, pictures)
+    folder.write(PAGE, page.encode(errors="replace"))
+    folder.remove_the_rest()
+
+
+def _files(chart: Chart) -> list[str]:
+    return [f"{FIGURES}/{chart.stem}.{suffix}" for suffix in ("png", "pdf", "csv")]
+
+
+def _write_chart(folder: ReportFolder, chart: Chart) -> Picture:
+    png, pdf, csv = names = _files(chart)
+    numbers = chart_csv(chart)
+    source = _source(chart, numbers)
+    if notes := folder.keep(names, source):
+        return Picture((folder.out / png).read_bytes(), notes["boxes"])
+    # Matplotlib takes half a second to import.
+    from mdflow.render.drawing import render
+
+    drawn = render(chart)
+    folder.write(png, drawn.png, source=source, boxes=drawn.boxes)
+    folder.write(pdf, drawn.pdf, source=source)
+    folder.write(csv, numbers.encode(), source=source)
+    # A long report that is stopped then goes on from here.
+    folder.save()
+    return Picture(drawn.png, drawn.boxes)
+
+
+def _source(chart: Chart, numbers: str) -> str:
+    """A digest of everything that decides how the chart looks."""
+    looks = [
+        replace(p, series=[replace(s, x=0, y=0, error=None, x_error=None) for s in p.series])
+        for p in chart.panels
+    ]
+    return digest(f"{_renderer()}{chart.for_print}{looks!a}{numbers}".encode())
+
+
+@cache
+def _renderer() -> str:
+    sources = ("drawing.py", "lettering.py", "marks.py")
+    return __version__ + digest(b"".join(Path(__file__).with_name(n).read_bytes() for n in sources))
