@@ -16,9 +16,9 @@ def listed(first, second, shifts):
 @pytest.mark.parametrize("periodic", [(True, True, True), (True, False, True), (False,) * 3])
 def test_the_pairs_are_those_that_ase_finds(periodic):
     atoms = Atoms("H7", scaled_positions=FRACTIONAL, cell=CELL, pbc=periodic)
-    expected = listed(*neighbor_list("ijS", atoms, 9.0))
-    full = find_pairs(FRACTIONAL, CELL, 9.0, np.array([1, 4]), periodic)
-    half = find_pairs(FRACTIONAL, CELL, 9.0, None, periodic)
+    expected = listed(*neighbor_list("ijS", atoms, 10.5))
+    full = find_pairs(FRACTIONAL, CELL, 10.5, np.array([1, 4]), periodic)
+    half = find_pairs(FRACTIONAL, CELL, 10.5, None, periodic)
     assert listed(*full[:3]) == [pair for pair in expected if pair[0] in (1, 4)] != []
     assert sorted(listed(*half[:3]) + listed(half.second, half.first, -half.shifts)) == expected
     for pairs in (full, half):
