@@ -20,8 +20,8 @@ from mdflow.core.shipped import shipped_folder
 from mdflow.core.system import System
 from mdflow.engine import select_backend
 from mdflow.study.study_file import read_study
-from mdflow.training.data.starting_frames import Crystal, draw_crystal, random_cell
-from mdflow.training.exploration import Conditions, run_md
+from mdflow.training.data.starting_frames import UnitCell, draw_crystal, random_cell
+from mdflow.training.exploration import MdConditions, run_md
 from mdflow.training.fit.prediction import predict
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.plan import TrainingPlan, plan_training
@@ -72,12 +72,12 @@ def learn(plan: TrainingPlan) -> tuple[NepModel, int]:
 
 def test_frames(plan: TrainingPlan, teacher: NepModel) -> list[System]:
     crystals = [
-        Crystal.from_sites(**each) for each in next(iter(plan.steps.values())).spec["crystals"]
+        UnitCell.from_sites(**each) for each in next(iter(plan.steps.values())).spec["crystals"]
     ]
     rng, frames = np.random.default_rng(0), []
     for temperature in np.linspace(100, 1500, 60):
         cell = random_cell(draw_crystal(crystals, 0.4, rng), (32, 64), rng)
-        conditions = Conditions(temperature, 0.0, 2.0, 1.0)
+        conditions = MdConditions(temperature, 0.0, 2.0, 1.0)
         frames += run_md(cell, teacher, conditions, 5, rng, BACKEND).snapshots
     return frames
 

@@ -15,11 +15,11 @@ from mdflow.core.units import BOLTZMANN
 from mdflow.crystals.arrangements.local_energy import RigidLattice
 from mdflow.crystals.arrangements.swaps import SwapDraws
 from mdflow.crystals.arrangements.warren_cowley import warren_cowley
-from mdflow.crystals.lattice import site_ranges
+from mdflow.crystals.lattice import site_ranges, system_of
 from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import occupy
 from mdflow.crystals.site_pairs import occupants_of
-from mdflow.crystals.supercell import build_supercell, system_of
+from mdflow.crystals.supercell import build_supercell
 from mdflow.engine import ForceField, evaluate, select_backend
 
 LATTICE, CONSTANT_A, ANNEALING_K = load_lattice("rocksalt"), 4.25, 1200

@@ -17,8 +17,8 @@ from mdflow.engine import select_backend
 from mdflow.study.keys import Material
 from mdflow.study.yamlfile import Document
 from mdflow.training.data.labelling import Labeller, Labelling
-from mdflow.training.data.starting_frames import Crystal, cube
-from mdflow.training.exploration import Conditions, off_site_share, run_md
+from mdflow.training.data.starting_frames import UnitCell, cube
+from mdflow.training.exploration import MdConditions, off_site_share, run_md
 from mdflow.training.fit.prediction import predict
 from mdflow.workflow.training.hot_tasks import MELT_GROWTH
 from mdflow.workflow.training.materials import describe_crystal
@@ -31,11 +31,11 @@ def main(duration_ps: float, formulas: list[str], label: Labelling) -> None:
     backend = select_backend("cpu", 1)
     for formula in formulas:
         rng = np.random.default_rng(1)
-        crystal = Crystal.from_sites(
+        crystal = UnitCell.from_sites(
             **describe_crystal(Material(formula=formula), Document(Path()))
         )
         cell = cube(crystal, 200, rng)
-        conditions = Conditions(1500, 0, 2, duration_ps)
+        conditions = MdConditions(1500, 0, 2, duration_ps)
         run = run_md(cell, model, conditions, 100, rng, backend, most_growth=MELT_GROWTH)
         last = run.snapshots[-1]
         (own,), right = predict(model, [last], backend), label(last)

@@ -61,9 +61,9 @@ def build(
     ] = None,
 ) -> None:
     """Write one supercell, and print its composition, entropy and short-range order."""
-    from mdflow.crystals.builder import Request, build_file
+    from mdflow.crystals.builder import BuildRequest, build_file
 
-    request = Request(
+    request = BuildRequest(
         formula=formula,
         lattice=lattice,
         repeats=supercell,

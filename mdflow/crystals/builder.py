@@ -25,7 +25,7 @@ _GAS_CONSTANT_J_MOL_K = BOLTZMANN * JOULE_PER_EV * 6.02214076e23
 
 
 @dataclass(frozen=True)
-class Request:
+class BuildRequest:
     """The command's arguments."""
 
     formula: str
@@ -41,7 +41,7 @@ class Request:
     sweeps: int | None
 
 
-def build_file(request: Request, out: Path, file_format: str | None) -> Iterator[str]:
+def build_file(request: BuildRequest, out: Path, file_format: str | None) -> Iterator[str]:
     """Write the cell, yielding the lines that describe it."""
     file_format = writable_format(out, file_format)
     formula, lattice = _formula_and_lattice(request, out)
@@ -85,7 +85,7 @@ def build_file(request: Request, out: Path, file_format: str | None) -> Iterator
     yield from (f"Warning: {warning}" for warning in held.warnings)
 
 
-def _formula_and_lattice(request: Request, out: Path) -> tuple[str | None, Lattice]:
+def _formula_and_lattice(request: BuildRequest, out: Path) -> tuple[str | None, Lattice]:
     """A CIF may stand in the formula's place, and then gives both."""
     is_file = format_of(Path(request.formula)) is not None
     if is_file and request.lattice:
@@ -97,7 +97,7 @@ def _formula_and_lattice(request: Request, out: Path) -> tuple[str | None, Latti
     return None if is_file else request.formula, lattice
 
 
-def _model(request: Request) -> NepModel | None:
+def _model(request: BuildRequest) -> NepModel | None:
     settings = (request.potential, request.temperature_K, request.sweeps)
     if request.arrangement != "monte-carlo":
         if any(setting is not None for setting in settings):

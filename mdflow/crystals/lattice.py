@@ -108,6 +108,24 @@ def site_ranges(lattice: Lattice, repeats: Sequence[int]) -> list[slice]:
     return [slice(sum(sizes[:index]), sum(sizes[: index + 1])) for index in range(len(sizes))]
 
 
+def system_of(
+    occupants: np.ndarray, lattice: Lattice, repeats: Sequence[int], lattice_constant_A: float
+) -> System:
+    """From the atomic number on each site, which is zero for a vacancy."""
+    corners = np.indices(tuple(repeats), dtype=float).reshape(3, -1).T
+    positions = np.empty((len(occupants), 3))
+    for sublattice, own in zip(lattice.sublattices, site_ranges(lattice, repeats), strict=True):
+        np.add(corners[:, None], sublattice.sites, out=positions[own].reshape(len(corners), -1, 3))
+    if (lattice.cell != np.eye(3)).any():
+        # einsum, unlike BLAS, sums in one order whatever the thread count.
+        positions = np.einsum("ia,ab->ib", positions, lattice.cell)
+    positions *= lattice_constant_A
+    if not occupants.all():
+        occupants, positions = occupants[occupants > 0], positions[occupants > 0]
+    cell = lattice.cell * np.array(repeats)[:, None] * lattice_constant_A
+    return System(occupants, positions, cell)
+
+
 def _neighbour_shells(system: System) -> np.ndarray:
     """Mean distances to the nearest neighbours, in units of the mean spacing."""
     spacing = (system.volume / len(system)) ** (1 / 3)

@@ -258,14 +258,18 @@ def _likely_spellings(terms: list[Term], lattice: Lattice) -> list[str]:
         radii = usual_radii(amounts, homes[0].charge)
         names = sorted(amounts, key=lambda name: -radii.get(name, 0))
         spread = [Term(tuple(spelling), Fraction(count, sum(sites))) for count in sites]
-        choices = _poured(amounts, names, sites), spread, _poured(amounts, names[::-1], sites)
+        choices = (
+            _filled_in_order(amounts, names, sites),
+            spread,
+            _filled_in_order(amounts, names[::-1], sites),
+        )
         found = [_best_readings([*choice, *anions], lattice) for choice in choices]
         if any(found):
             return [write_formula(each[0][1], lattice, brackets=True) for each in found if each]
     return []
 
 
-def _poured(amounts: Composition, names: list[str], sites: list[int]) -> list[Term]:
+def _filled_in_order(amounts: Composition, names: list[str], sites: list[int]) -> list[Term]:
     """A bracket for each sublattice, each filled before the next is begun."""
     left, brackets = dict(amounts), []
     for count in sites:

@@ -8,7 +8,7 @@ from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import InputError
 from mdflow.core.system import System
 from mdflow.crystals.formula import VACANCY
-from mdflow.crystals.lattice import Lattice, site_ranges
+from mdflow.crystals.lattice import Lattice, system_of
 
 MAX_ATOMS = 5_000_000
 ARRANGEMENTS = ("random", "sqs")
@@ -70,21 +70,3 @@ def _rank(keys: np.ndarray) -> np.ndarray:
     order = np.argsort((keys >> np.uint64(32)).astype(np.uint16), kind="stable")
     order = order[np.argsort((keys >> np.uint64(48)).astype(np.uint16)[order], kind="stable")]
     return order[np.argsort(keys[order], kind="stable")]
-
-
-def system_of(
-    occupants: np.ndarray, lattice: Lattice, repeats: Sequence[int], lattice_constant_A: float
-) -> System:
-    """From the atomic number on each site, which is zero for a vacancy."""
-    corners = np.indices(tuple(repeats), dtype=float).reshape(3, -1).T
-    positions = np.empty((len(occupants), 3))
-    for sublattice, own in zip(lattice.sublattices, site_ranges(lattice, repeats), strict=True):
-        np.add(corners[:, None], sublattice.sites, out=positions[own].reshape(len(corners), -1, 3))
-    if (lattice.cell != np.eye(3)).any():
-        # einsum, unlike BLAS, sums in one order whatever the thread count.
-        positions = np.einsum("ia,ab->ib", positions, lattice.cell)
-    positions *= lattice_constant_A
-    if not occupants.all():
-        occupants, positions = occupants[occupants > 0], positions[occupants > 0]
-    cell = lattice.cell * np.array(repeats)[:, None] * lattice_constant_A
-    return System(occupants, positions, cell)

@@ -22,7 +22,7 @@ MELTED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Conditions:
+class MdConditions:
     temperature_K: float
     pressure_GPa: float | None
     """None keeps the cell."""
@@ -41,7 +41,7 @@ class Trajectory:
 def run_md(
     system: System,
     model: NepModel,
-    conditions: Conditions,
+    conditions: MdConditions,
     snapshots: int,
     rng: np.random.Generator,
     backend: Backend,

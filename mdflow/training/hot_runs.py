@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdflow.core.system import System
-from mdflow.training.data.starting_frames import Crystal, blend
+from mdflow.training.data.starting_frames import UnitCell, blend
 from mdflow.training.exploration import MELTED_SHARE, VOLUME_RANGE, Trajectory, off_site_share
 
 LOST_SHARE = 0.5
@@ -49,11 +49,11 @@ def evenly(frames: Sequence[System], count: int) -> list[System]:
     return [frames[index] for index in places[::-1].round().astype(int)]
 
 
-def rich_in(crystal: Crystal, crystals: Sequence[Crystal], rng: np.random.Generator) -> Crystal:
+def rich_in(crystal: UnitCell, crystals: Sequence[UnitCell], rng: np.random.Generator) -> UnitCell:
     """A random blend of which `crystal` is over a half."""
     share = rng.uniform(0.5, 1)
     rest = blend(crystal, crystals, rng)
-    return Crystal(
+    return UnitCell(
         share * crystal.cell + (1 - share) * rest.cell,
         crystal.sites,
         share * crystal.occupancy + (1 - share) * rest.occupancy,

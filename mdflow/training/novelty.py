@@ -21,7 +21,7 @@ _RIDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Atomic:
+class Descriptors:
     """One frame as the potential sees it."""
 
     kinds: np.ndarray
@@ -40,7 +40,7 @@ class Coverage:
     """(kinds, kinds): whether some training frame holds both."""
 
     @classmethod
-    def of(cls, frames: Sequence[Atomic], kinds: int) -> "Coverage":
+    def of(cls, frames: Sequence[Descriptors], kinds: int) -> "Coverage":
         kind_of = np.concatenate([frame.kinds for frame in frames])
         descriptors = np.concatenate([frame.descriptors for frame in frames]).astype(float)
         size = descriptors.shape[1]
@@ -56,7 +56,7 @@ class Coverage:
         present = np.array([np.bincount(frame.kinds, minlength=kinds) > 0 for frame in frames])
         return cls(centres, whitening, present.T @ present)
 
-    def place(self, frame: Atomic) -> np.ndarray:
+    def place(self, frame: Descriptors) -> np.ndarray:
         """(atoms, descriptors): vectors whose lengths are the atoms' novelties."""
         places = np.empty(frame.descriptors.shape)
         for kind in np.unique(frame.kinds):
@@ -64,7 +64,7 @@ class Coverage:
             places[own] = (frame.descriptors[own] - self.centres[kind]) @ self.whitening[kind]
         return places
 
-    def novelty(self, frame: Atomic) -> np.ndarray:
+    def novelty(self, frame: Descriptors) -> np.ndarray:
         """(atoms,); infinite for an element that the data lack."""
         known = self.together.diagonal()[frame.kinds]
         return np.where(known, np.linalg.norm(self.place(frame), axis=1), np.inf)
@@ -88,7 +88,7 @@ class Coverage:
             ) from None
 
 
-def most_novel(coverage: Coverage, frames: Sequence[Atomic], count: int) -> list[int]:
+def most_novel(coverage: Coverage, frames: Sequence[Descriptors], count: int) -> list[int]:
     """Indices of `count` frames, each with the atom farthest from the data and the picks so far."""
     if not frames:
         return []

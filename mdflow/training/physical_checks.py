@@ -17,7 +17,7 @@ from ase.optimize import LBFGS
 from mdflow.core.system import System
 from mdflow.core.units import GPA_PER_EV_A3
 from mdflow.training.data.labelling import Label, LabelFailure
-from mdflow.training.data.starting_frames import Crystal, rounded, supercell
+from mdflow.training.data.starting_frames import UnitCell, rounded, supercell
 
 STRETCHES = np.linspace(-0.02, 0.03, 6)
 """Linear strains of the equation of state."""
@@ -33,7 +33,7 @@ class NoStress(LabelFailure):
 
 
 @dataclass(frozen=True, eq=False)
-class Properties:
+class StaticProperties:
     """Atoms follow each strain affinely, so the moduli are clamped-ion ones, at 0 K."""
 
     volumes_A3_atom: np.ndarray
@@ -50,7 +50,7 @@ class Properties:
     """
 
 
-def check_cell(crystal: Crystal, atoms: tuple[int, int], seed: Sequence[int]) -> System:
+def check_cell(crystal: UnitCell, atoms: tuple[int, int], seed: Sequence[int]) -> System:
     """The largest n × n × n cell in the range if the crystal is ordered, else the smallest.
 
     Without symmetry, phonons need six frames for each atom.
@@ -123,7 +123,9 @@ def _phonopy(system: System) -> Any:
     return phonopy
 
 
-def properties(system: System, frames: Sequence[System], labels: Sequence[Label]) -> Properties:
+def properties(
+    system: System, frames: Sequence[System], labels: Sequence[Label]
+) -> StaticProperties:
     """From `frames`, the probes of `system`, and their labels."""
     strained, displaced = len(STRETCHES), len(STRETCHES) + 12
     volumes = np.array([frame.volume for frame in frames[:strained]]) / len(system)
@@ -139,7 +141,7 @@ def properties(system: System, frames: Sequence[System], labels: Sequence[Label]
         phonopy.run_qpoints([[0, 0, 0]])
         modes = phonopy.qpoints.frequencies[0]
         frequencies = np.sort(modes[np.argsort(abs(modes))[3:]])
-    return Properties(
+    return StaticProperties(
         volumes, energies, *_minimum(volumes, energies), (elastic + elastic.T) / 2, frequencies
     )
 
@@ -154,7 +156,7 @@ def _minimum(volumes: np.ndarray, energies: np.ndarray) -> tuple[float, float]:
     return np.nan, np.nan
 
 
-def differences(potential: Properties, labeller: Properties) -> dict[str, float]:
+def differences(potential: StaticProperties, labeller: StaticProperties) -> dict[str, float]:
     """How far the potential is from the labeller, under the names of the gate's thresholds."""
     elastic = np.linalg.norm(potential.elastic_GPa - labeller.elastic_GPa)
     found = {

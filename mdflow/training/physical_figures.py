@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mdflow.training.physical_checks import Properties
+from mdflow.training.physical_checks import StaticProperties
 
-Pairs = Mapping[str, tuple[Properties, Properties]]
+Pairs = Mapping[str, tuple[StaticProperties, StaticProperties]]
 """By material: the potential's and the labeller's."""
 _STYLES: tuple[dict, dict] = (
     {"label": "potential", "color": "#0072B2"},
@@ -16,7 +16,9 @@ _STYLES: tuple[dict, dict] = (
 )
 
 
-def _curves(figure: Figure, pairs: Pairs) -> Iterator[tuple[Axes, Properties, Properties, dict]]:
+def _curves(
+    figure: Figure, pairs: Pairs
+) -> Iterator[tuple[Axes, StaticProperties, StaticProperties, dict]]:
     columns = min(3, len(pairs))
     rows = -(-len(pairs) // columns)
     figure.set_size_inches(1 + 2.6 * columns, 0.4 + 2.4 * rows)

@@ -5,13 +5,13 @@ import pytest
 from models import rock_salt, toy_model
 
 from mdflow.engine import select_backend
-from mdflow.training.exploration import Conditions, Trajectory, off_site_share, run_md
+from mdflow.training.exploration import MdConditions, Trajectory, off_site_share, run_md
 from mdflow.training.hot_runs import to_confirm
 from mdflow.training.sweep import describe, md_speeds
 
 
 def explore(model, temperature=300.0, pressure=0.0):
-    conditions = Conditions(temperature, pressure, time_step_fs=2.0, duration_ps=2.0)
+    conditions = MdConditions(temperature, pressure, time_step_fs=2.0, duration_ps=2.0)
     rng, backend = np.random.default_rng(1), select_backend("cpu", 1)
     return run_md(rock_salt(), model, conditions, 10, rng, backend)
 

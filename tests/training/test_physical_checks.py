@@ -6,7 +6,7 @@ from ase.calculators.emt import EMT
 from ase.eos import EquationOfState
 
 from mdflow.training.data.labelling import Label
-from mdflow.training.data.starting_frames import Crystal
+from mdflow.training.data.starting_frames import UnitCell
 from mdflow.training.physical_checks import check_cell, differences, probes, properties, relax
 
 
@@ -22,7 +22,7 @@ def emt(system, stiffer=1.0):
 
 @pytest.fixture(scope="module", params=[{"Cu": 1}, {"Cu": 1, "Ni": 1}], ids=["pure", "alloy"])
 def measured(request):
-    crystal = Crystal.from_sites(bulk("Cu", a=3.7).cell, [[0, 0, 0]], [request.param])
+    crystal = UnitCell.from_sites(bulk("Cu", a=3.7).cell, [[0, 0, 0]], [request.param])
     cell = relax(check_cell(crystal, (8, 8), [1]), emt)
     frames = probes(cell, phonons=True)
     return cell, frames, properties(cell, frames, [emt(frame) for frame in frames])

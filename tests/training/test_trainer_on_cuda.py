@@ -14,14 +14,14 @@ def test_predictions_and_gradients_match_the_cpus():
     from emulator import emulated_backend
 
     from mdflow.training.data.frames import Structure
-    from mdflow.training.fit.batches import Room, pack
+    from mdflow.training.fit.batches import BatchSizes, pack
     from mdflow.training.fit.evaluator import Evaluator
 
     model, frames = toy_model(), [Structure(rock_salt((2, 1, 1), 0.2, seed)) for seed in range(2)]
 
     def results_and_gradient(backend):
         tiles = pack(model, frames, backend.lanes)
-        evaluator = Evaluator(model, Room.of(tiles), backend)
+        evaluator = Evaluator(model, BatchSizes.of(tiles), backend)
         results = evaluator.predict(tiles)
         return [results, *evaluator.gradient(np.random.default_rng(0).normal(size=results.shape))]
 

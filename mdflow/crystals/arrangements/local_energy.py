@@ -56,7 +56,7 @@ class _Tables(NamedTuple):
     bias: np.ndarray
 
 
-class _Rows(NamedTuple):
+class _SiteInputs(NamedTuple):
     """The two parts of each site's inputs to the network, and its energy."""
 
     radial: np.ndarray
@@ -98,7 +98,7 @@ class RigidLattice:
         self._tables = _tabulate(model, self._numbers, lengths)
         touched = 2 * (np.diff(self._bonds.starts).max() + 1)
         self._kept, self._trial = (
-            _Rows(np.zeros((count, neurons + 1)), np.zeros((count, neurons)), np.zeros(count))
+            _SiteInputs(np.zeros((count, neurons + 1)), np.zeros((count, neurons)), np.zeros(count))
             for count in (len(occupants), touched)
         )
         self._work = _Work(
@@ -203,7 +203,7 @@ def _clear(values: Any) -> None:
 
 
 @device
-def _copy_row(source: _Rows, row: int, target: _Rows, target_row: int) -> None:
+def _copy_row(source: _SiteInputs, row: int, target: _SiteInputs, target_row: int) -> None:
     for index in range(source.radial.shape[1]):
         target.radial[target_row, index] = source.radial[row, index]
     for index in range(source.angular.shape[1]):
@@ -212,7 +212,7 @@ def _copy_row(source: _Rows, row: int, target: _Rows, target_row: int) -> None:
 
 
 @device
-def _touch(site: int, count: int, kept: _Rows, trial: _Rows, work: _Work) -> int:
+def _touch(site: int, count: int, kept: _SiteInputs, trial: _SiteInputs, work: _Work) -> int:
     """Give the site a row of the trial if it has none, and return how many rows are in use."""
     if work.rows[site] >= 0:
         return count
@@ -227,7 +227,7 @@ def _activation(x: Any) -> Any:
 
 
 @device
-def _feed_forward(count: int, kinds: Any, tables: _Tables, trial: _Rows, work: _Work) -> None:
+def _feed_forward(count: int, kinds: Any, tables: _Tables, trial: _SiteInputs, work: _Work) -> None:
     """The energy of each row of the trial."""
     neurons = tables.output.shape[1]
     for row in range(count):
@@ -273,8 +273,8 @@ def _swap_kernel(l_max: int, couplings: tuple[tuple[int, ...], ...]) -> Any:
         kinds: Any,
         bonds: _Bonds,
         tables: _Tables,
-        kept: _Rows,
-        trial: _Rows,
+        kept: _SiteInputs,
+        trial: _SiteInputs,
         work: _Work,
         sites: Any,
         allowed: Any,

@@ -14,9 +14,8 @@ from mdflow.core.system import System
 from mdflow.core.units import BOLTZMANN
 from mdflow.crystals.arrangements.local_energy import RigidLattice
 from mdflow.crystals.arrangements.swaps import SwapDraws
-from mdflow.crystals.lattice import Lattice, site_ranges
+from mdflow.crystals.lattice import Lattice, site_ranges, system_of
 from mdflow.crystals.site_pairs import lattice_constant_of, occupants_of
-from mdflow.crystals.supercell import system_of
 
 _BLOCK = 2000
 """Swaps between returns to Python, where a signal can be heard."""

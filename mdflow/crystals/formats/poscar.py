@@ -16,7 +16,7 @@ from mdflow.crystals.supercell import check_size
 MAX_BYTES = 512 * 1024**2
 
 
-class _Lines:
+class _PoscarLines:
     """The lines that hold more than a comment."""
 
     def __init__(self, text: str) -> None:
@@ -52,7 +52,7 @@ def _is_number(word: str) -> bool:
 
 
 def read_poscar(path: Path) -> System:
-    lines = _Lines(read_text(path, MAX_BYTES))
+    lines = _PoscarLines(read_text(path, MAX_BYTES))
     try:
         return _read(lines)
     except InputError as error:
@@ -66,7 +66,7 @@ def read_poscar(path: Path) -> System:
         ) from None
 
 
-def _read(lines: _Lines) -> System:
+def _read(lines: _PoscarLines) -> System:
     title, words = lines.words("its title"), lines.words("the scale")
     if not title and not _is_number(words[0]):
         title, words = words, lines.words("the scale")
@@ -93,7 +93,7 @@ def _read(lines: _Lines) -> System:
     )
 
 
-def _numbers(lines: _Lines, title: list[str]) -> np.ndarray:
+def _numbers(lines: _PoscarLines, title: list[str]) -> np.ndarray:
     names = counted = lines.words("its elements")
     if _is_number(names[0]):  # VASP 4 leaves the elements to the title.
         names = title

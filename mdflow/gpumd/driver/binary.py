@@ -45,13 +45,13 @@ class Binary:
         # GPUMD spreads over every GPU that it sees.
         status = self._status(folder, should_stop, gpu=_first_gpu())
         # A scheduler signals every process, and the child may be the first to hear.
-        if status is None or (status in _STOP_STATUSES and _soon(should_stop)):
+        if status is None or (status in _STOP_STATUSES and _stop_follows(should_stop)):
             return False
         if status:
             end = (
                 f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             )
-            raise MdflowError(f"{self.description}, {end} in {folder}. {_last_words(folder)}")
+            raise MdflowError(f"{self.description}, {end} in {folder}. {_log_ending(folder)}")
         return True
 
     def _status(self, folder: Path, should_stop: Callable[[], bool], gpu: str) -> int | None:
@@ -89,14 +89,14 @@ def _end(child: subprocess.Popen) -> None:
                 child.wait(_PATIENCE_S)
 
 
-def _soon(should_stop: Callable[[], bool]) -> bool:
+def _stop_follows(should_stop: Callable[[], bool]) -> bool:
     deadline = time.monotonic() + _PATIENCE_S
     while not should_stop() and time.monotonic() < deadline:
         time.sleep(0.05)
     return should_stop()
 
 
-def _last_words(folder: Path) -> str:
+def _log_ending(folder: Path) -> str:
     with (folder / LOG).open("rb") as log:
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
         text = log.read().decode(errors="replace")

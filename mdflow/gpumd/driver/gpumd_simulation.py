@@ -157,7 +157,7 @@ class GpumdSimulation(Staged):
             raise self._blow_up(f"{error.path} holds a value that is not finite") from None
         except InputError as error:
             raise MdflowError(f"GPUMD's output is damaged. {error}") from None
-        if _hottest_eV(after) > _SOUND_ENERGY_EV + 10 * _hottest_eV(before):
+        if _top_kinetic_eV(after) > _SOUND_ENERGY_EV + 10 * _top_kinetic_eV(before):
             raise self._blow_up(f"an atom in {folder} moves too fast")
         return series, after
 
@@ -206,7 +206,7 @@ class GpumdSimulation(Staged):
         self._step = int(snapshot["step"][0])
 
 
-def _hottest_eV(system: System) -> float:
+def _top_kinetic_eV(system: System) -> float:
     assert system.velocities is not None
     with np.errstate(over="ignore"):
         return (system.masses * (system.velocities**2).sum(axis=1)).max() * EV_PER_AMU_A2_FS2 / 2

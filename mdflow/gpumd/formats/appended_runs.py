@@ -6,10 +6,10 @@ from functools import cached_property
 from itertools import accumulate
 
 from mdflow.core.errors import InputError
-from mdflow.gpumd.formats.output_table import Table
+from mdflow.gpumd.formats.output_table import OutputTable
 
 
-class Stale(InputError):
+class StaleOutput(InputError):
     """The outputs are not those of the folder's run.in."""
 
     def __init__(self, evidence: str) -> None:
@@ -18,7 +18,7 @@ class Stale(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    table: Table
+    table: OutputTable
     asked: list[int]
     """The rows that each run of run.in adds."""
 
@@ -72,7 +72,7 @@ def check_row_counts(outputs: list[Output]) -> list[str]:
     for early in begun:
         for late in begun:
             if early.run_of(len(early.table)) < late.run_of(len(late.table) - 1):
-                raise Stale(
+                raise StaleOutput(
                     f"{early.tally()}, yet {late.name} has rows from later on, "
                     "so they are left from a shorter run"
                 )

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from mdflow.gpumd.formats.commands import USAGE, Command
 from mdflow.gpumd.formats.ensembles import read_any_ensemble
-from mdflow.gpumd.formats.run_in import DUMPS, RunIn, Script, potential_named
+from mdflow.gpumd.formats.run_in import DUMPS, RunIn, RunInParser, potential_named
 
 _ONLY_OBSERVE = ("dump_", "compute_", "correct_velocity", "active", "minimize", "kspace")
 _DRIVE_THE_ATOMS = ("compute_hnemdec", "compute_hnema")
 
 
-class _FinishedScript(Script):
+class _FinishedRunParser(RunInParser):
     """GPUMD has run this already, so what mdflow cannot run is only recorded."""
 
     def take(self, command: Command) -> None:
@@ -61,4 +61,4 @@ class _FinishedScript(Script):
 
 def read_finished_run_in(path: Path) -> RunIn:
     """What GPUMD was asked to do, with any of its keywords and without the other input files."""
-    return _FinishedScript().read(path, None)
+    return _FinishedRunParser().read(path, None)

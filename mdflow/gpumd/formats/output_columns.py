@@ -7,7 +7,7 @@ import numpy as np
 from mdflow.core.protocol import Vector
 from mdflow.core.result import ProfileResult, SpectrumResult, StageResult
 from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2, W_MK_PER_EV_FS_A_K
-from mdflow.gpumd.formats.requests import Hac, Spectrum
+from mdflow.gpumd.formats.requests import Hac, SpectrumRequest
 
 TIME_UNIT_FS = math.sqrt(EV_PER_AMU_A2_FS2)
 """GPUMD's own, in which m v² is in eV."""
@@ -68,13 +68,13 @@ def autocorrelation(rows: np.ndarray, hac: Hac, lag_fs: float, per_integral: flo
     return slopes
 
 
-def lag_times_ps(spectrum: Spectrum, time_step_fs: float) -> np.ndarray:
+def lag_times_ps(spectrum: SpectrumRequest, time_step_fs: float) -> np.ndarray:
     """From the most negative lag to the most positive."""
     lags = spectrum.correlation.lags
     return np.arange(1 - lags, lags) * spectrum.correlation.sample_every * time_step_fs / 1000
 
 
-def omegas(spectrum: Spectrum) -> np.ndarray:
+def omegas(spectrum: SpectrumRequest) -> np.ndarray:
     """In rad/ps."""
     return np.linspace(0, spectrum.max_omega, spectrum.frequencies + 1)[1:]
 
@@ -90,7 +90,7 @@ def cosine_transform(values: np.ndarray, times_ps: np.ndarray, omega: np.ndarray
 
 
 def spectrum_samples(
-    rows: np.ndarray, shc: Spectrum, time_step_fs: float, steps: int
+    rows: np.ndarray, shc: SpectrumRequest, time_step_fs: float, steps: int
 ) -> SpectrumResult:
     """One block, from one group's rows of shc.out."""
     lags, times = shc.correlation.lags, lag_times_ps(shc, time_step_fs)

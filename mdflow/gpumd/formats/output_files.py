@@ -15,7 +15,7 @@ from mdflow.core.protocol import Stage, Vector
 from mdflow.core.result import SpectrumResult, StageResult, VibrationResult
 from mdflow.core.system import System
 from mdflow.gpumd.formats import output_columns
-from mdflow.gpumd.formats.requests import Hac, Spectrum
+from mdflow.gpumd.formats.requests import Hac, SpectrumRequest
 from mdflow.gpumd.formats.run_block import RESTART, TABLES
 
 LAST_FRAME = "last_good_frame.xyz"
@@ -104,7 +104,9 @@ def hac_rows(
     )
 
 
-def shc_text(result: SpectrumResult, shc: Spectrum, time_step_fs: float, system: System) -> str:
+def shc_text(
+    result: SpectrumResult, shc: SpectrumRequest, time_step_fs: float, system: System
+) -> str:
     """K(t) in eV·Å/ps under a Hann window, and then twice its transform in eV·Å."""
     asked = shc.correlation
     times, omega = output_columns.lag_times_ps(shc, time_step_fs), output_columns.omegas(shc)
@@ -127,7 +129,7 @@ def shc_text(result: SpectrumResult, shc: Spectrum, time_step_fs: float, system:
 
 
 def dos_texts(
-    result: VibrationResult, dos: Spectrum, time_step_fs: float, system: System
+    result: VibrationResult, dos: SpectrumRequest, time_step_fs: float, system: System
 ) -> tuple[str, ...]:
     """mvac.out and dos.out, each with the mean of x, y and z in all three columns."""
     atoms, sums = result.atoms, result.correlation * result.atoms[:, None]

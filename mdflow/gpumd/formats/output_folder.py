@@ -12,10 +12,10 @@ from mdflow.core.result import ProfileResult, SpectrumResult, StageResult
 from mdflow.core.system import System
 from mdflow.core.textfile import parse_number
 from mdflow.gpumd.formats import output_columns
-from mdflow.gpumd.formats.appended_runs import Output, Stale
+from mdflow.gpumd.formats.appended_runs import Output, StaleOutput
 from mdflow.gpumd.formats.output_table import GIVE_ORIGINAL, read_table
 from mdflow.gpumd.formats.requests import QUANTITY_WIDTHS
-from mdflow.gpumd.formats.run_block import COMPUTE, HAC, KAPPA, SHC, THERMO, Run, group_count
+from mdflow.gpumd.formats.run_block import COMPUTE, HAC, KAPPA, SHC, THERMO, RunBlock, group_count
 
 GIVE_STRUCTURE = "Give its model.xyz with --structure"
 _GPUMD_BOLTZMANN = 8.617343e-5
@@ -27,7 +27,9 @@ def files_in(folder: Path) -> dict[str, Path]:
     return {path.name.lower(): path for path in paths}
 
 
-def read_outputs(folder: Path, runs: tuple[Run, ...], system: System | None) -> dict[str, Output]:
+def read_outputs(
+    folder: Path, runs: tuple[RunBlock, ...], system: System | None
+) -> dict[str, Output]:
     """Those that run.in asks for and that are there."""
     files, outputs = files_in(folder), {}
     for name in (THERMO, KAPPA, HAC, COMPUTE, SHC):
@@ -37,7 +39,7 @@ def read_outputs(folder: Path, runs: tuple[Run, ...], system: System | None) -> 
     return outputs
 
 
-def _spectrum_groups(run: Run, system: System | None) -> int:
+def _spectrum_groups(run: RunBlock, system: System | None) -> int:
     """A group of −1 asks for the spectrum of every group but 0."""
     group = run.stage.spectrum.group if run.stage.spectrum else None
     if group and group[1] < 0:
@@ -49,7 +51,7 @@ def _spectrum_groups(run: Run, system: System | None) -> int:
 class Attempt:
     """One execution of a run.in. Each reader raises Stale if the rows contradict the run."""
 
-    runs: tuple[Run, ...]
+    runs: tuple[RunBlock, ...]
     outputs: dict[str, Output]
     age: int = 0
     """How many attempts followed it."""
@@ -79,7 +81,7 @@ class Attempt:
             self.rows(THERMO, index, *output_columns.THERMO_WIDTHS)
         )
         if self.header(THERMO, index, "dump_thermo") not in ([], [stage.thermo_every]):
-            raise Stale(f"the header of {THERMO} has another interval than run.in")
+            raise StaleOutput(f"the header of {THERMO} has another interval than run.in")
         if (is_flat := np.abs(np.linalg.det(samples.cell_A)) < 1e-6).any():
             row = self.span(THERMO, index)[int(is_flat.argmax())]
             raise self.outputs[THERMO].table.error(row, "the cell has no volume", GIVE_ORIGINAL)
@@ -145,7 +147,7 @@ class Attempt:
         run, rows = self.runs[index], self.rows(HAC, index, 11)
         assert run.hac
         if not _match(rows[:, 0], output_columns.hac_times_ps(run.hac, run.stage.time_step_fs)):
-            raise Stale(f"the times of {HAC} are not those of run.in")
+            raise StaleOutput(f"the times of {HAC} are not those of run.in")
         return rows
 
     def profile(self, index: int, system: System) -> ProfileResult:

@@ -27,7 +27,7 @@ class NotFinite(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class OutputTable:
     """Appended runs may differ in their columns, so the rows are kept in pieces of one width."""
 
     path: Path
@@ -73,7 +73,7 @@ class Table:
         return rows
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path) -> OutputTable:
     text = read_text(path, MAX_BYTES)
     if text.count("\n") > MAX_ROWS:
         raise InputError(
@@ -105,7 +105,7 @@ def read_table(path: Path) -> Table:
             )
         numbers.append(np.array([number for number, _ in rows], int))
         count += len(rows)
-    return Table(path, pieces, np.concatenate(numbers), headers, is_cut)
+    return OutputTable(path, pieces, np.concatenate(numbers), headers, is_cut)
 
 
 def _without_partial_row(text: str) -> tuple[str, bool]:

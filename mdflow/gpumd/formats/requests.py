@@ -43,7 +43,7 @@ class Hac:
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class SpectrumRequest:
     """A correlation, with the frequencies at which its transform is written."""
 
     correlation: Correlation
@@ -82,7 +82,7 @@ def read_hac(command: Command) -> Hac:
     return Hac(every, lags, command.integer(2, "number of lags in a row", 1, lags))
 
 
-def read_shc(command: Command) -> Spectrum:
+def read_shc(command: Command) -> SpectrumRequest:
     command.expect(5, 8)
     group = None
     if command.words[5:]:
@@ -96,10 +96,10 @@ def read_shc(command: Command) -> Spectrum:
         group,
     )
     frequencies = command.integer(3, "number of frequencies", 0, MAX_FREQUENCIES)
-    return Spectrum(correlation, frequencies, _max_omega(command, 4))
+    return SpectrumRequest(correlation, frequencies, _max_omega(command, 4))
 
 
-def read_dos(command: Command) -> Spectrum:
+def read_dos(command: Command) -> SpectrumRequest:
     every, lags = command.integer(0, "interval", 1), command.integer(1, "lag count", 2, MAX_LAGS)
     max_omega, group, frequencies, index = _max_omega(command, 2), None, lags, 3
     while index < len(command.words):
@@ -111,7 +111,7 @@ def read_dos(command: Command) -> Spectrum:
             index += 2
         else:
             raise command.error(f"compute_dos has no option {option[:40]!r}")
-    return Spectrum(Correlation(every, lags, group=group), frequencies, max_omega)
+    return SpectrumRequest(Correlation(every, lags, group=group), frequencies, max_omega)
 
 
 def _max_omega(command: Command, index: int) -> float:

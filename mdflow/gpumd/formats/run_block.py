@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mdflow.core.protocol import Stage
 from mdflow.core.system import System
-from mdflow.gpumd.formats.requests import QUANTITY_WIDTHS, Compute, Dump, Hac, Spectrum
+from mdflow.gpumd.formats.requests import QUANTITY_WIDTHS, Compute, Dump, Hac, SpectrumRequest
 
 THERMO, KAPPA, HAC, SHC, COMPUTE = "thermo.out", "kappa.out", "hac.out", "shc.out", "compute.out"
 MVAC, DOS, RESTART = "mvac.out", "dos.out", "restart.xyz"
@@ -12,7 +12,7 @@ TABLES = (THERMO, KAPPA, HAC, SHC, COMPUTE, MVAC, DOS)
 
 
 @dataclass(frozen=True)
-class Run:
+class RunBlock:
     line: int
     stage: Stage
     restart_every: int = 0
@@ -20,8 +20,8 @@ class Run:
     kappa_temperature_K: float | None = None
     """The T by which GPUMD divides in κ: the final temperature of the latest thermostat."""
     hac: Hac | None = None
-    shc: Spectrum | None = None
-    dos: Spectrum | None = None
+    shc: SpectrumRequest | None = None
+    dos: SpectrumRequest | None = None
     compute: Compute | None = None
     dumps: tuple[Dump, ...] = ()
     moves_cell: bool = False

@@ -8,8 +8,8 @@ import numpy as np
 from mdflow.core.protocol import Stage
 from mdflow.core.system import System
 from mdflow.gpumd.formats.commands import Command
-from mdflow.gpumd.formats.requests import Spectrum
-from mdflow.gpumd.formats.run_block import RESTART, TABLES, Run
+from mdflow.gpumd.formats.requests import SpectrumRequest
+from mdflow.gpumd.formats.run_block import RESTART, TABLES, RunBlock
 
 MAX_HISTORY = 500_000_000
 """Atoms times lags of a correlation, which are held in memory."""
@@ -21,7 +21,7 @@ WEAK_FRICTION_FS = 1000.0
 _Notes = Iterator[tuple[Command, str]]
 
 
-def check_run(run: Run, lines: dict[str, Command], system: System) -> _Notes:
+def check_run(run: RunBlock, lines: dict[str, Command], system: System) -> _Notes:
     """Raises InputError, or yields the lines that are allowed but may not be meant."""
     stage = run.stage
     if (stage.thermostat or stage.baths) and stage.time_step_fs < 1e-9:
@@ -63,7 +63,7 @@ def is_noisy_hnemd(stage: Stage) -> bool:
     return bool(stage.driving_force_per_A and thermostat and thermostat.method == "langevin")
 
 
-def _check_hnemd(run: Run, command: Command) -> _Notes:
+def _check_hnemd(run: RunBlock, command: Command) -> _Notes:
     thermostat = run.stage.thermostat
     remedy = "Use a global thermostat, like: ensemble nvt_nhc 300 300 100"
     if thermostat and is_noisy_hnemd(run.stage) and thermostat.coupling_fs >= WEAK_FRICTION_FS:
@@ -84,7 +84,7 @@ def _check_hnemd(run: Run, command: Command) -> _Notes:
         )
 
 
-def _check_hac(run: Run, command: Command) -> None:
+def _check_hac(run: RunBlock, command: Command) -> None:
     if run.stage.driving_force_per_A:
         raise command.error(
             "Green–Kubo needs equilibrium, and compute_hnemd drives this run",
@@ -97,7 +97,7 @@ def _check_hac(run: Run, command: Command) -> None:
         )
 
 
-def _check_spectrum(spectrum: Spectrum, command: Command, system: System) -> None:
+def _check_spectrum(spectrum: SpectrumRequest, command: Command, system: System) -> None:
     correlation, atoms = spectrum.correlation, len(system)
     if (group := correlation.group) and system.groups is not None:
         if group[1] >= 0:
@@ -114,7 +114,7 @@ def _check_spectrum(spectrum: Spectrum, command: Command, system: System) -> Non
         )
 
 
-def _check_dos(run: Run, dos: Spectrum, command: Command, system: System) -> None:
+def _check_dos(run: RunBlock, dos: SpectrumRequest, command: Command, system: System) -> None:
     interval_ps = dos.correlation.sample_every * run.stage.time_step_fs / 1000
     if dos.max_omega * interval_ps > math.pi:
         raise command.error(
@@ -131,7 +131,7 @@ def _check_dos(run: Run, dos: Spectrum, command: Command, system: System) -> Non
             )
 
 
-def _check_dump_names(run: Run, lines: dict[str, Command]) -> None:
+def _check_dump_names(run: RunBlock, lines: dict[str, Command]) -> None:
     taken = {"run.in", "model.xyz", RESTART, *TABLES}
     for dump in run.dumps:
         if dump.name in taken:

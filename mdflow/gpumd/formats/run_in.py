@@ -11,7 +11,7 @@ from mdflow.core.system import System
 from mdflow.gpumd.formats import requests
 from mdflow.gpumd.formats.commands import USAGE, Command, read_commands
 from mdflow.gpumd.formats.ensembles import Ensemble, read_ensemble
-from mdflow.gpumd.formats.run_block import Run
+from mdflow.gpumd.formats.run_block import RunBlock
 from mdflow.gpumd.formats.run_checks import check_run, is_noisy_hnemd
 
 MAX_ROWS = 20_000_000
@@ -24,7 +24,7 @@ DUMPS = ("dump_position", "dump_exyz", "dump_xyz")
 @dataclass(frozen=True)
 class RunIn:
     potential: Path
-    runs: tuple[Run, ...]
+    runs: tuple[RunBlock, ...]
     seeds: tuple[int, ...]
     """From the `velocity` lines."""
     notes: tuple[str, ...]
@@ -43,12 +43,12 @@ class RunIn:
         return list(dict.fromkeys(dump.name for run in self.runs for dump in run.dumps))
 
 
-def _no_run() -> Run:
-    return Run(0, Stage(0, 0.0))
+def _no_run() -> RunBlock:
+    return RunBlock(0, Stage(0, 0.0))
 
 
 @dataclass
-class Script:
+class RunInParser:
     """The settings as the lines go by. Each keyword has the method of its name."""
 
     velocities_override: bool = False
@@ -56,11 +56,11 @@ class Script:
     time_step_fs: float = 1.0
     in_force: Ensemble | None = None
     last_temperature_K: float | None = None
-    pending: Run = field(default_factory=_no_run)
+    pending: RunBlock = field(default_factory=_no_run)
     """Collects what lasts for one run."""
     since_run: dict[str, Command] = field(default_factory=dict)
     rows: int = 0
-    runs: list[Run] = field(default_factory=list)
+    runs: list[RunBlock] = field(default_factory=list)
     seeds: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     repeats: tuple[int, ...] = (1, 1, 1)
@@ -253,4 +253,4 @@ def read_run_in(path: Path, system: System, velocities_override: bool = False) -
 
     With `velocities_override`, `velocity` lines leave the structure's velocities as they are.
     """
-    return Script(velocities_override).read(path, system)
+    return RunInParser(velocities_override).read(path, system)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.core.system import System
-from mdflow.gpumd.importer.discovery import Found, Walk, storable
+from mdflow.gpumd.importer.discovery import FolderSearch, FoundRun, storable
 from mdflow.gpumd.importer.unit_cells import cubic_cells, find_repeats
 
 _SHOWN_WARNINGS = 6
@@ -30,8 +30,8 @@ def collect_evidence(
 
     `structure` serves the folders that have no model.xyz.
     """
-    walk = Walk(folders, structure)
-    alike: dict[tuple, list[list[Found]]] = defaultdict(list)
+    walk = FolderSearch(folders, structure)
+    alike: dict[tuple, list[list[FoundRun]]] = defaultdict(list)
     for found in _without_duplicates(list(walk)):
         points = alike[_key(found)]
         if point := next((point for point in points if _share_cell(point[0], found)), None):
@@ -50,7 +50,7 @@ def collect_evidence(
     return list(map(_with_few_warnings, evidence)), list(dict.fromkeys(notes))
 
 
-def _without_duplicates(every: list[Found]) -> list[Found]:
+def _without_duplicates(every: list[FoundRun]) -> list[FoundRun]:
     """Of runs that start alike or share rows, the longest keeps its reading."""
     judged = list(every)
     owners: dict[str | bytes, int] = {}
@@ -76,7 +76,7 @@ def _without_duplicates(every: list[Found]) -> list[Found]:
     return sorted(judged, key=lambda found: not found.reading)
 
 
-def _rank(found: Found) -> tuple[int, int]:
+def _rank(found: FoundRun) -> tuple[int, int]:
     """The longest first, and of those the soundest."""
     reading = found.reading
     return (-reading.measurement.stage.steps, len(reading.warnings)) if reading else (0, 0)
@@ -86,7 +86,7 @@ def _counts(system: System | None) -> dict[str, int]:
     return dict(sorted(Counter(system.symbols).items())) if system else {}
 
 
-def _key(found: Found) -> tuple:
+def _key(found: FoundRun) -> tuple:
     potential, system = found.potential, found.structure
     if system is None:
         # Nothing says that two such runs are of one material, unless they lie side by side.
@@ -96,7 +96,7 @@ def _key(found: Found) -> tuple:
     return found.setting, potential.sha256 or potential.name, potential.additions, atoms
 
 
-def _share_cell(one: Found, other: Found) -> bool:
+def _share_cell(one: FoundRun, other: FoundRun) -> bool:
     first, second = (
         found.reading.measurement.start if one.reading and other.reading and found.reading
         else found.structure
@@ -111,7 +111,7 @@ def _share_cell(one: Found, other: Found) -> bool:
 
 
 def _evidence(
-    point: list[Found], formula_of: Callable[[dict[str, int]], str], has_namesake: bool
+    point: list[FoundRun], formula_of: Callable[[dict[str, int]], str], has_namesake: bool
 ) -> list[Evidence]:
     first, setting, potential = point[0], point[0].setting, point[0].potential
     system, counts = first.structure, _counts(first.structure)
@@ -147,7 +147,7 @@ def _evidence(
     return [replace(evidence, direction=direction) for direction in setting.directions or [""]]
 
 
-def _numbered_by_arrangement(point: list[Found]) -> list[Measurement]:
+def _numbered_by_arrangement(point: list[FoundRun]) -> list[Measurement]:
     """Two structures are one arrangement if like atoms lie within thermal motion of each other."""
     known: list[System | None] = []
     runs = []
@@ -171,7 +171,7 @@ def _is_same_arrangement(one: System | None, other: System | None) -> bool:
     return bool(np.quantile(np.linalg.norm(moves - np.median(moves, axis=0), axis=1), 0.95) < 1.2)
 
 
-def _warnings(point: list[Found]) -> list[str]:
+def _warnings(point: list[FoundRun]) -> list[str]:
     every = [f"Left out {found.name}: {found.left_out}" for found in point if found.left_out]
     every += [warning for found in point if found.reading for warning in found.reading.warnings]
     return list(dict.fromkeys(every))

@@ -8,14 +8,14 @@ import numpy as np
 from mdflow.core.errors import InputError
 from mdflow.core.evidence import Measurement
 from mdflow.core.system import System
-from mdflow.gpumd.formats.appended_runs import Stale, check_row_counts
+from mdflow.gpumd.formats.appended_runs import StaleOutput, check_row_counts
 from mdflow.gpumd.formats.output_folder import GIVE_STRUCTURE, Attempt, is_same_count
 from mdflow.gpumd.formats.output_table import NotFinite
 from mdflow.gpumd.formats.run_block import COMPUTE, HAC, KAPPA, SHC, THERMO, group_count
 from mdflow.gpumd.importer.run_conditions import held_temperature
 
 
-def audit(attempt: Attempt, system: System | None) -> list[str]:
+def check_consistency(attempt: Attempt, system: System | None) -> list[str]:
     """What is amiss, as clauses about the folder. Raises InputError if none of it can be used."""
     problems = check_row_counts(list(attempt.outputs.values()))
     for name in (THERMO, SHC):
@@ -59,11 +59,11 @@ def _check_temperature(attempt: Attempt, index: int) -> None:
     logged_fs = len(logged) * stage.thermo_every * stage.time_step_fs
     has_settled = logged_fs > 50 * stage.thermostat.coupling_fs
     if has_settled and abs(late.mean() - target) > 0.03 * target + 3 * late.std():
-        raise Stale(f"{THERMO} is at {late.mean():.0f} K where run.in sets {target:g} K")
+        raise StaleOutput(f"{THERMO} is at {late.mean():.0f} K where run.in sets {target:g} K")
 
 
 def check_baths(run: Measurement) -> list[str]:
-    """G is divided by the ΔT in run.in, so the baths must have been at it. As `audit`."""
+    """Warnings if the baths missed the ΔT of run.in, by which the conductance is divided."""
     stage, baths, profile = run.stage, run.stage.baths, run.samples.profile
     if not (baths and profile) or stage.steps * stage.time_step_fs < 50 * baths.coupling_fs:
         return []
@@ -78,7 +78,7 @@ def check_baths(run: Measurement) -> list[str]:
     )
     is_off = abs(middle.mean() - baths.temperature_K) > 0.05 * baths.temperature_K + middle.std()
     if is_off or not -leeway <= gap.mean() <= 1.2 * asked + leeway:
-        raise Stale(found)
+        raise StaleOutput(found)
     if gap.mean() < 0.75 * asked - leeway:
         return [f"has stale outputs or baths too weak, either of which makes κ too low: {found}"]
     return []
@@ -90,8 +90,10 @@ def check_like_the_latest(attempt: Attempt, index: int) -> None:
     if len(rows := attempt.rows(KAPPA, index, 5)) >= 20:
         noise, usual = rows.std(axis=0).sum(), latest.rows(KAPPA, index, 5).std(axis=0).sum()
         if abs(noise - usual) > usual * (0.1 + 3 / np.sqrt(len(rows))):
-            raise Stale(f"its noise in {KAPPA} shows another driving force than the latest run's")
+            raise StaleOutput(
+                f"its noise in {KAPPA} shows another driving force than the latest run's"
+            )
     if len(rows := attempt.rows(HAC, index, 11)) and attempt.runs[index].stage.steps >= 100_000:
         size, usual = rows[0, 1:6].sum(), latest.rows(HAC, index, 11)[0, 1:6].sum()
         if not usual / 2 < size < usual * 2:
-            raise Stale(f"its {HAC} shows another temperature or cell than the latest run's")
+            raise StaleOutput(f"its {HAC} shows another temperature or cell than the latest run's")

@@ -18,9 +18,9 @@ from mdflow.core.textfile import numbered_words, parse_number, read_text
 from mdflow.gpumd.formats.finished_run_in import read_finished_run_in
 from mdflow.gpumd.formats.output_folder import Attempt, files_in, read_outputs, replicated
 from mdflow.gpumd.formats.run_block import TABLES
-from mdflow.gpumd.importer.consistency import audit, check_baths, check_like_the_latest
-from mdflow.gpumd.importer.measurements import Reading, read_run
-from mdflow.gpumd.importer.run_conditions import MAIN_OUTPUT, Setting, measured_runs, setting_of
+from mdflow.gpumd.importer.consistency import check_baths, check_consistency, check_like_the_latest
+from mdflow.gpumd.importer.measurements import ImportedRun, read_run
+from mdflow.gpumd.importer.run_conditions import MAIN_OUTPUT, RunSetting, measured_runs, setting_of
 
 MAX_FOLDERS = 1_000_000
 MAX_RUNS = 2000
@@ -29,7 +29,7 @@ _PACKED = (".gz", ".xz", ".bz2", ".zst", ".zip")
 
 
 @dataclass(frozen=True)
-class Potential:
+class PotentialFile:
     name: str
     sha256: str = ""
     """Empty if the file is gone."""
@@ -39,23 +39,23 @@ class Potential:
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class FoundRun:
     """One run that was meant to measure something."""
 
     folder: Path
     name: str
-    setting: Setting
+    setting: RunSetting
     structure: System | None
-    potential: Potential
+    potential: PotentialFile
     earlier_ps: float
     """The length of the runs before it."""
-    reading: Reading | None = None
+    reading: ImportedRun | None = None
     left_out: str = ""
     """Why there is no reading."""
 
 
 @dataclass
-class Walk:
+class FolderSearch:
     """`notes` grows as the folders are read."""
 
     roots: Sequence[Path]
@@ -67,7 +67,7 @@ class Walk:
         self._structure = lru_cache(4)(_read_structure)
         self._potential = lru_cache(64)(_read_potential)
 
-    def __iter__(self) -> Iterator[Found]:
+    def __iter__(self) -> Iterator[FoundRun]:
         for root in self.roots:
             if not root.exists():
                 raise InputError("there is no such folder", "Give folders of GPUMD runs", path=root)
@@ -107,7 +107,7 @@ class Walk:
                     (p for p in inside if not p.name.startswith(hidden)), reverse=True
                 )
 
-    def _read(self, root: Path, folder: Path, name: str) -> Iterator[Found]:
+    def _read(self, root: Path, folder: Path, name: str) -> Iterator[FoundRun]:
         files = files_in(folder)
         if "run.in" not in files:
             if any(table in files for table in TABLES):
@@ -127,7 +127,7 @@ class Walk:
         if most * len(script.runs) > MAX_RUNS:
             raise InputError(f"it holds more than the limit of {MAX_RUNS:,} runs", "Split it")
         attempts = [Attempt(script.runs, outputs, age) for age in range(most)]
-        audits = [_audited(attempt, system) for attempt in attempts]
+        audits = [_inconsistencies(attempt, system) for attempt in attempts]
         for index, method in methods.items():
             label = f"{name} (line {script.runs[index].line})" if len(methods) > 1 else name
             try:
@@ -136,7 +136,7 @@ class Walk:
                 self.notes.append(f"Skipped {label}: {_sentence(error, folder)}")
                 continue
             earlier_ps = sum(run.duration_fs for run in script.runs[:index]) / 1000
-            found = Found(folder, label, setting, system, potential, earlier_ps)
+            found = FoundRun(folder, label, setting, system, potential, earlier_ps)
             main = outputs.get(MAIN_OUTPUT[method])
             count = main.attempts if main else 1
             for age in reversed(range(count)):
@@ -157,8 +157,12 @@ class Walk:
 
 
 def _with_reading(
-    found: Found, attempt: Attempt, index: int, problems: list[str] | InputError, folder_name: str
-) -> Found:
+    found: FoundRun,
+    attempt: Attempt,
+    index: int,
+    problems: list[str] | InputError,
+    folder_name: str,
+) -> FoundRun:
     try:
         if isinstance(problems, InputError):
             raise problems
@@ -180,9 +184,9 @@ def _with_reading(
     return replace(found, reading=replace(reading, warnings=warnings))
 
 
-def _audited(attempt: Attempt, system: System | None) -> list[str] | InputError:
+def _inconsistencies(attempt: Attempt, system: System | None) -> list[str] | InputError:
     try:
-        return audit(attempt, system)
+        return check_consistency(attempt, system)
     except InputError as error:
         return error
 
@@ -209,17 +213,17 @@ def _read_structure(path: Path) -> System:
     return system
 
 
-def _read_potential(path: Path) -> Potential:
+def _read_potential(path: Path) -> PotentialFile:
     """Any kind of potential will do, as it is only named."""
     try:
         text = read_text(path, nep_file.MAX_BYTES) if path.is_file() else None
     except (InputError, OSError):
         text = None
     if text is None:
-        return Potential(path.name)
+        return PotentialFile(path.name)
     cutoff = None
     for _, words in numbered_words(text[:10_000]):
         if words[0].lower() == "cutoff" and words[1:]:
             with suppress(ValueError):
                 cutoff = parse_number(words[1])
-    return Potential(path.name, hashlib.sha256(text.encode()).hexdigest(), cutoff)
+    return PotentialFile(path.name, hashlib.sha256(text.encode()).hexdigest(), cutoff)

@@ -12,16 +12,16 @@ from mdflow.core.protocol import Stage
 from mdflow.core.result import ProfileResult, StageResult
 from mdflow.core.system import System
 from mdflow.gpumd.formats import output_columns
-from mdflow.gpumd.formats.appended_runs import Stale
+from mdflow.gpumd.formats.appended_runs import StaleOutput
 from mdflow.gpumd.formats.output_folder import GIVE_STRUCTURE, Attempt, with_cell
-from mdflow.gpumd.formats.run_block import COMPUTE, HAC, KAPPA, SHC, THERMO, Run, group_count
-from mdflow.gpumd.importer.run_conditions import MAIN_OUTPUT, Setting, held_temperature
+from mdflow.gpumd.formats.run_block import COMPUTE, HAC, KAPPA, SHC, THERMO, RunBlock, group_count
+from mdflow.gpumd.importer.run_conditions import MAIN_OUTPUT, RunSetting, held_temperature
 
 _SAMPLED_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ImportedRun:
     measurement: Measurement
     opening: str
     """The first rows, which a copy shares, and so does a run from the same velocities."""
@@ -32,8 +32,8 @@ class Reading:
 
 
 def read_run(
-    attempt: Attempt, index: int, setting: Setting, system: System | None, name: str
-) -> Reading:
+    attempt: Attempt, index: int, setting: RunSetting, system: System | None, name: str
+) -> ImportedRun:
     run, main = attempt.runs[index], MAIN_OUTPUT[setting.method]
     _check_main_output(attempt, index, main)
     start, warnings = _start(attempt, index, system)
@@ -70,7 +70,7 @@ def read_run(
     rows = attempt.rows(main, index, finite=False)
     opening = " ".join(f"{value:.4e}" for value in rows[:2].ravel())
     sampled = frozenset(heapq.nsmallest(_SAMPLED_ROWS, (row.tobytes() for row in rows)))
-    return Reading(_driven_forwards(measurement), opening, sampled, warnings)
+    return ImportedRun(_driven_forwards(measurement), opening, sampled, warnings)
 
 
 def _check_main_output(attempt: Attempt, index: int, name: str) -> None:
@@ -82,7 +82,7 @@ def _check_main_output(attempt: Attempt, index: int, name: str) -> None:
     if not attempt.span(name, index):
         raise InputError(f"it is truncated: {output.tally()}", "Run it to its end")
     if output.has_leftovers and name != HAC and np.count_nonzero(output.asked) > 1:
-        raise Stale(f"{output.tally()}, so the rows of its runs cannot be told apart")
+        raise StaleOutput(f"{output.tally()}, so the rows of its runs cannot be told apart")
 
 
 def _start(attempt: Attempt, index: int, system: System | None) -> tuple[System, list[str]]:
@@ -118,7 +118,7 @@ def _equilibration(attempt: Attempt, index: int) -> StageResult | None:
     return None
 
 
-def _driven_before_ps(runs: tuple[Run, ...], index: int) -> float:
+def _driven_before_ps(runs: tuple[RunBlock, ...], index: int) -> float:
     def drive(stage: Stage) -> tuple:
         return stage.driving_force_per_A, stage.baths
 
@@ -131,7 +131,7 @@ def _driven_before_ps(runs: tuple[Run, ...], index: int) -> float:
     return total
 
 
-def _ensemble_warnings(stage: Stage, setting: Setting) -> Iterator[str]:
+def _ensemble_warnings(stage: Stage, setting: RunSetting) -> Iterator[str]:
     if setting.friction_fs:
         yield "ran under Langevin friction, which makes κ too low: use nvt_nhc or nve"
     if setting.method == "hnemd" and not held_temperature(stage):
@@ -155,7 +155,7 @@ def _longest_unbroken(profile: ProfileResult) -> ProfileResult:
     return ProfileResult(profile.temperature_K[kept], energies[kept])
 
 
-def _steps_logged(run: Run, samples: StageResult, method: str) -> int:
+def _steps_logged(run: RunBlock, samples: StageResult, method: str) -> int:
     if method == "hnemd":
         return len(samples.heat_current) * run.stage.heat_every
     if samples.profile and run.compute:
@@ -166,7 +166,7 @@ def _steps_logged(run: Run, samples: StageResult, method: str) -> int:
 
 
 def _with_spectrum(
-    measurement: Measurement, attempt: Attempt, index: int, setting: Setting, warnings: list[str]
+    measurement: Measurement, attempt: Attempt, index: int, setting: RunSetting, warnings: list[str]
 ) -> Measurement:
     asked, start, groups_before = attempt.runs[index].stage.spectrum, measurement.start, 0
     assert asked

@@ -10,13 +10,13 @@ from mdflow.core.errors import InputError
 from mdflow.core.protocol import Stage
 from mdflow.core.system import System
 from mdflow.gpumd.formats.output_folder import GIVE_STRUCTURE
-from mdflow.gpumd.formats.run_block import COMPUTE, HAC, KAPPA, THERMO, Run, group_count
+from mdflow.gpumd.formats.run_block import COMPUTE, HAC, KAPPA, THERMO, RunBlock, group_count
 
 MAIN_OUTPUT = {"hnemd": KAPPA, "green-kubo": HAC, "nemd": COMPUTE, "npt": THERMO}
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunSetting:
     """What run.in says of the state point of one run."""
 
     method: str
@@ -32,7 +32,7 @@ class Setting:
     """The pressure at which a barostat left each of x, y and z; None for one that it did not."""
 
 
-def _method_of(run: Run) -> str | None:
+def _method_of(run: RunBlock) -> str | None:
     if run.stage.driving_force_per_A:
         return "hnemd"
     if run.stage.baths:
@@ -40,7 +40,7 @@ def _method_of(run: Run) -> str | None:
     return "green-kubo" if run.hac else None
 
 
-def measured_runs(runs: tuple[Run, ...]) -> dict[int, str]:
+def measured_runs(runs: tuple[RunBlock, ...]) -> dict[int, str]:
     """Each one's method by its index. Where none measures κ, those that find the cell count."""
     found = {index: method for index, run in enumerate(runs) if (method := _method_of(run))}
     return found or {
@@ -60,7 +60,9 @@ def _same_ensemble(one: Stage, other: Stage) -> bool:
     return (one.thermostat, one.barostat) == (other.thermostat, other.barostat)
 
 
-def setting_of(runs: tuple[Run, ...], index: int, method: str, system: System | None) -> Setting:
+def setting_of(
+    runs: tuple[RunBlock, ...], index: int, method: str, system: System | None
+) -> RunSetting:
     """Raises InputError for a run that cannot be analysed, whatever its outputs."""
     run, stage = runs[index], runs[index].stage
     if run.disturbed_by:
@@ -71,7 +73,7 @@ def setting_of(runs: tuple[Run, ...], index: int, method: str, system: System | 
     relaxed = _relaxed_GPa(runs[: index + 1])
     held = [target for target in relaxed if target is not None]
     pressure = statistics.mean(held) if held else None
-    setting = Setting(method, temperature, pressure, "", relaxed_GPa=relaxed)
+    setting = RunSetting(method, temperature, pressure, "", relaxed_GPa=relaxed)
     if method != "npt" and stage.thermostat and stage.thermostat.method == "langevin":
         setting = replace(setting, friction_fs=stage.thermostat.coupling_fs)
     if force := stage.driving_force_per_A:
@@ -90,7 +92,7 @@ def setting_of(runs: tuple[Run, ...], index: int, method: str, system: System | 
     return setting
 
 
-def _relaxed_GPa(runs: tuple[Run, ...]) -> tuple[float | None, ...]:
+def _relaxed_GPa(runs: tuple[RunBlock, ...]) -> tuple[float | None, ...]:
     """From the latest barostat, unless the cell has been strained since."""
     for run in reversed(runs):
         if (barostat := run.stage.barostat) and not (run.moves_cell and run.disturbed_by):

@@ -26,7 +26,7 @@ from mdflow.gpumd.formats.commands import MAX_TEMPERATURE_K
 from mdflow.gpumd.formats.run_block import RESTART, TABLES
 from mdflow.gpumd.formats.run_in import RunIn, read_run_in
 from mdflow.gpumd.replay.observer import Observer
-from mdflow.gpumd.replay.output_writer import Writer
+from mdflow.gpumd.replay.output_writer import OutputWriter
 
 if TYPE_CHECKING:
     from mdflow.engine import Simulation
@@ -147,7 +147,7 @@ def _run(
     last_frame = folder / output_files.LAST_FRAME
     for index, run in enumerate(script.runs):
         start, done = simulation.steps_done, 0
-        writer = Writer(simulation, observer, script.runs, index, folder)
+        writer = OutputWriter(simulation, observer, script.runs, index, folder)
         while done < run.stage.steps and not stop.signal_number:
             try:
                 simulation.advance(min(progress.next_steps(), writer.steps_to_pause(done)))

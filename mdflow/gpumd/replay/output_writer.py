@@ -9,19 +9,29 @@ import numpy as np
 from mdflow.core.result import StageResult
 from mdflow.core.system import System
 from mdflow.gpumd.formats import output_files
-from mdflow.gpumd.formats.run_block import COMPUTE, DOS, HAC, KAPPA, MVAC, RESTART, SHC, THERMO, Run
+from mdflow.gpumd.formats.run_block import (
+    COMPUTE,
+    DOS,
+    HAC,
+    KAPPA,
+    MVAC,
+    RESTART,
+    SHC,
+    THERMO,
+    RunBlock,
+)
 from mdflow.gpumd.replay.observer import Observer
 
 if TYPE_CHECKING:
     from mdflow.engine import Simulation
 
 
-class Writer:
+class OutputWriter:
     def __init__(
         self,
         simulation: "Simulation",
         observer: Observer,
-        runs: tuple[Run, ...],
+        runs: tuple[RunBlock, ...],
         index: int,
         folder: Path,
     ) -> None:

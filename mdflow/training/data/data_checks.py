@@ -8,8 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
 from mdflow.engine.layout import working_cell
-from mdflow.training.data.frames import LabelledFrame, blaming
-from mdflow.training.fit.parameters import fit_offsets
+from mdflow.training.data.frames import LabelledFrame, fit_offsets, located_at
 
 SAME_A = 0.01
 """Frames are the same if no atom and no lattice vector differs by more than this."""
@@ -65,7 +64,7 @@ def _fingerprint(frame: LabelledFrame) -> np.ndarray:
     They do not change with the order of atoms, their wrapping, or a shift of them all.
     """
     system = frame.system
-    with blaming(frame):
+    with located_at(frame):
         cell = working_cell(system)
     waves = np.exp(2j * np.pi * system.positions @ np.linalg.inv(cell) @ _WAVES)
     widths = np.linalg.norm(np.linalg.inv(cell) @ _WAVES, axis=0)

@@ -17,8 +17,8 @@ from mdflow.core.formats.extxyz import Frame, format_frame, read_frames
 from mdflow.core.structure_checks import check_cartesian
 from mdflow.core.system import System
 from mdflow.core.textfile import MAX_FILE_BYTES, write_bytes
-from mdflow.training.data.dft_outputs import FORMATS, format_of, read_dft_output
-from mdflow.training.data.frames import LabelledFrame, as_matrix, blaming
+from mdflow.training.data.dft_outputs import FORMATS, dft_format, read_dft_output
+from mdflow.training.data.frames import LabelledFrame, as_matrix, located_at
 
 MAX_VALUE = 1e12
 _PACKERS: dict[str, Any] = {".gz": gzip, ".xz": lzma, ".bz2": bz2}
@@ -59,7 +59,7 @@ def _unpack(path: Path, plain: Path) -> None:
 
 def _read_plain(path: Path) -> list[LabelledFrame]:
     is_other = path.suffix.lower() not in (".xyz", ".extxyz") and path.is_file()
-    if is_other and (form := format_of(path)):
+    if is_other and (form := dft_format(path)):
         frames = read_dft_output(path, form)
     else:
         try:
@@ -72,7 +72,7 @@ def _read_plain(path: Path) -> list[LabelledFrame]:
     for frame in frames:
         labels = (frame.energy, frame.forces, 0 if frame.virial is None else frame.virial)
         geometry = (frame.system.positions, frame.system.cell)
-        with blaming(frame):
+        with located_at(frame):
             if not all((np.abs(values) < MAX_VALUE).all() for values in (*labels, *geometry)):
                 raise InputError(f"a value is not a number below {MAX_VALUE:g}", "Remove the frame")
             check_cartesian(frame.system)

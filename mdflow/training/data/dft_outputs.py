@@ -22,7 +22,7 @@ _VASP_STEPS = {
 }
 
 
-def format_of(path: Path) -> str | None:
+def dft_format(path: Path) -> str | None:
     """ASE's name for the format, by the file's name or first bytes; None for XYZ or unknown."""
     from ase.io.formats import UnknownFileTypeError, filetype, ioformats
 

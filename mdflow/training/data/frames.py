@@ -54,7 +54,7 @@ def as_matrix(tensor: np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def blaming(frame: Structure) -> Iterator[None]:
+def located_at(frame: Structure) -> Iterator[None]:
     """Give an InputError the frame's file and line."""
     try:
         yield
@@ -65,5 +65,20 @@ def blaming(frame: Structure) -> Iterator[None]:
 
 
 def kinds_in(frame: Structure, model: NepModel) -> np.ndarray:
-    with blaming(frame):
+    with located_at(frame):
         return model.kinds_of(frame.system.numbers)
+
+
+def fit_offsets(shares: np.ndarray, energies: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The constant energy of each kind that best explains these energies by atom.
+
+    Where the compositions leave a difference between kinds undecided, it is zero.
+    """
+    if not weights.any():
+        weights = np.ones_like(weights)
+    mean_share, mean = (np.average(x, axis=0, weights=weights) for x in (shares, energies))
+    root = np.sqrt(weights / weights.sum())
+    left, sizes, right = np.linalg.svd((shares - mean_share) * root[:, None], full_matrices=False)
+    kept = sizes > 1e-9
+    differences = (root * (energies - mean)) @ left[:, kept] / sizes[kept] @ right[kept]
+    return differences + (mean - differences @ mean_share)

@@ -24,7 +24,7 @@ DECIMALS = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Crystal:
+class UnitCell:
     """A unit cell whose sites may be shared between elements."""
 
     cell: np.ndarray
@@ -37,7 +37,7 @@ class Crystal:
     @classmethod
     def from_sites(
         cls, cell: np.ndarray, sites: np.ndarray, shares: Sequence[dict[str, float]]
-    ) -> "Crystal":
+    ) -> "UnitCell":
         """Each site's shares are by symbol. What is none of the elements is a vacancy."""
         occupancy = np.zeros((len(shares), len(SYMBOLS)))
         for row, share in zip(occupancy, shares, strict=True):
@@ -52,7 +52,7 @@ class Crystal:
 
 
 def starting_frame(
-    crystals: Sequence[Crystal],
+    crystals: Sequence[UnitCell],
     temperatures_K: tuple[float, float],
     atoms: tuple[int, int],
     mixtures: float,
@@ -109,14 +109,16 @@ def rounded(system: System) -> System:
     return System(system.numbers, positions, cell, system.periodic)
 
 
-def draw_crystal(crystals: Sequence[Crystal], mixtures: float, rng: np.random.Generator) -> Crystal:
+def draw_crystal(
+    crystals: Sequence[UnitCell], mixtures: float, rng: np.random.Generator
+) -> UnitCell:
     """One of the crystals, more often if it has more elements to learn, or a blend of them."""
     variety = np.array([crystal.variety for crystal in crystals])
     chosen = crystals[rng.choice(len(crystals), p=variety / variety.sum())]
     return chosen if rng.random() >= mixtures else blend(chosen, crystals, rng)
 
 
-def blend(chosen: Crystal, crystals: Sequence[Crystal], rng: np.random.Generator) -> Crystal:
+def blend(chosen: UnitCell, crystals: Sequence[UnitCell], rng: np.random.Generator) -> UnitCell:
     """A random mixture of those crystals that have the sites of the chosen one."""
     alike = [
         crystal
@@ -124,14 +126,14 @@ def blend(chosen: Crystal, crystals: Sequence[Crystal], rng: np.random.Generator
         if crystal.sites.shape == chosen.sites.shape and np.allclose(crystal.sites, chosen.sites)
     ]
     weights = rng.dirichlet(np.full(len(alike), 0.6))
-    return Crystal(
+    return UnitCell(
         np.tensordot(weights, [crystal.cell for crystal in alike], 1),
         chosen.sites,
         np.tensordot(weights, [crystal.occupancy for crystal in alike], 1),
     )
 
 
-def random_cell(crystal: Crystal, atoms: tuple[int, int], rng: np.random.Generator) -> System:
+def random_cell(crystal: UnitCell, atoms: tuple[int, int], rng: np.random.Generator) -> System:
     """A compact supercell of random shape, with a number of atoms in the range if one fits.
 
     Each shape holds other wave vectors, so many small cells sample the phonons of a large one.
@@ -166,13 +168,13 @@ def _random_shape(copies: int, rng: np.random.Generator) -> np.ndarray:
     return np.array([[a, 0, 0], [rng.integers(a), b, 0], [rng.integers(a), rng.integers(b), c]])
 
 
-def cube(crystal: Crystal, atoms: int, rng: np.random.Generator) -> System:
+def cube(crystal: UnitCell, atoms: int, rng: np.random.Generator) -> System:
     """As many cells along each axis as give at least this many atoms."""
     edge = int(np.ceil(np.cbrt(atoms / len(crystal.sites))))
     return supercell(crystal, edge * np.eye(3, dtype=int), rng)
 
 
-def supercell(crystal: Crystal, shape: np.ndarray, rng: np.random.Generator) -> System:
+def supercell(crystal: UnitCell, shape: np.ndarray, rng: np.random.Generator) -> System:
     """Ideal sites of a triangular `shape`, filled at random as near the composition as fits."""
     shifts = np.array(list(np.ndindex(*np.diag(shape))))
     positions = (shifts[:, None] + crystal.sites).reshape(-1, 3) @ crystal.cell

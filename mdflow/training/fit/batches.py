@@ -10,13 +10,13 @@ import numpy as np
 from mdflow.core.nep import NepModel
 from mdflow.engine.nep.physics import zbl
 from mdflow.pair_search import PairList
-from mdflow.training.data.frames import Structure, blaming, kinds_in
+from mdflow.training.data.frames import Structure, kinds_in, located_at
 from mdflow.training.fit.half_list import list_pairs
 from mdflow.training.kernels import arrays
 from mdflow.training.kernels.arrays import ENERGY, FORCE, RESULTS, VIRIAL, VIRIAL_AXES
 
 
-class Tiles(NamedTuple):
+class PackedBatch(NamedTuple):
     """The bulk of a batch. `kernels.arrays` describes each."""
 
     tile_kind: np.ndarray
@@ -33,7 +33,7 @@ class Tiles(NamedTuple):
     """(atoms, RESULTS): ZBL's part of the results, which no parameter changes."""
 
 
-class Room(NamedTuple):
+class BatchSizes(NamedTuple):
     """What a batch needs on the device, and the most neighbours that any of its atoms has."""
 
     atoms: int
@@ -44,7 +44,7 @@ class Room(NamedTuple):
     angular_neighbours: int
 
     @classmethod
-    def of(cls, tiles: Tiles) -> "Room":
+    def of(cls, tiles: PackedBatch) -> "BatchSizes":
         starts = (tiles.radial_starts, tiles.angular_starts)
         rows, most = [each[-1] for each in starts], [np.diff(each).max() for each in starts]
         return cls(len(tiles.slots), len(tiles.tile_kind), *map(int, rows + most))
@@ -58,13 +58,13 @@ def split_evenly(sizes: np.ndarray, atoms_each: int) -> list[np.ndarray]:
     return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(labels)) + 1)
 
 
-def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> Tiles:
+def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> PackedBatch:
     repulsions = zbl.pair_parameters(model)
     reach = max(model.radial_cutoffs.max(), repulsions[..., 0].max())
     all_kinds, lists, count = [], [], 0
     for frame in frames:
         all_kinds.append(kinds_in(frame, model))
-        with blaming(frame):
+        with located_at(frame):
             own = list_pairs(frame.system, reach)
         lists.append(own._replace(first=own.first + count, second=own.second + count))
         count += len(frame.system)
@@ -79,7 +79,7 @@ def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> Tiles:
     slots[order] = np.arange(count) + (np.cumsum(padding) - padding)[kinds[order]]
     atoms = np.full((tile_counts.sum(), lanes), count, np.int32)
     atoms.flat[slots] = np.arange(count)
-    return Tiles(
+    return PackedBatch(
         np.repeat(np.arange(len(tile_counts), dtype=np.int32), tile_counts),
         atoms,
         *_rows(pairs, model.radial_cutoffs, kinds, slots, atoms.shape),
@@ -148,14 +148,14 @@ class TileStore:
 
     def __init__(self, limit_bytes: float, folder: Path) -> None:
         self._left, self._folder = limit_bytes, folder
-        self._entries: list[Tiles | int] = []
+        self._entries: list[PackedBatch | int] = []
         self._file: IO[bytes] | None = None
-        self.room = Room(0, 0, 0, 0, 0, 0)
+        self.room = BatchSizes(0, 0, 0, 0, 0, 0)
         """Enough for any of the batches."""
 
-    def add(self, tiles: Tiles) -> int:
+    def add(self, tiles: PackedBatch) -> int:
         """Returns the batch's index."""
-        self.room = Room(*map(max, self.room, Room.of(tiles)))
+        self.room = BatchSizes(*map(max, self.room, BatchSizes.of(tiles)))
         self._left -= sum(array.nbytes for array in tiles)
         if self._left >= 0:
             self._entries.append(tiles)
@@ -166,13 +166,13 @@ class TileStore:
                 np.save(self._file, array)
         return len(self._entries) - 1
 
-    def __getitem__(self, index: int) -> Tiles:
+    def __getitem__(self, index: int) -> PackedBatch:
         entry = self._entries[index]
-        if isinstance(entry, Tiles):
+        if isinstance(entry, PackedBatch):
             return entry
         assert self._file
         self._file.seek(entry)
-        return Tiles(*(np.load(self._file) for _ in Tiles._fields))
+        return PackedBatch(*(np.load(self._file) for _ in PackedBatch._fields))
 
     def close(self) -> None:
         if self._file:

@@ -10,7 +10,7 @@ from mdflow.engine.backend import Backend, Launch, assign
 from mdflow.engine.nep.physics.harmonics import harmonic_count
 from mdflow.engine.nep.physics.radial import chebyshev_coefficients
 from mdflow.engine.nep.shape import shape_of
-from mdflow.training.fit.batches import Room, Tiles
+from mdflow.training.fit.batches import BatchSizes, PackedBatch
 from mdflow.training.kernels import tile_kernels as kernels
 from mdflow.training.kernels.arrays import (
     BLOCK,
@@ -53,7 +53,7 @@ def _padded(size: int) -> int:
 class Evaluator:
     """Holds the weights of models of one architecture, and the batch that was last predicted."""
 
-    def __init__(self, model: NepModel, room: Room, backend: Backend) -> None:
+    def __init__(self, model: NepModel, room: BatchSizes, backend: Backend) -> None:
         self.backend, self.room, self._shape = backend, room, shape_of(model)
         self._like = Matrices.of(model)
         self._allocate(model)
@@ -141,7 +141,7 @@ class Evaluator:
         tile, lane = np.divmod(self._tiles.slots, self.backend.lanes)
         return self.backend.to_host(array[: len(self._tiles.atoms)])[tile, :, lane]
 
-    def predict(self, tiles: Tiles) -> np.ndarray:
+    def predict(self, tiles: PackedBatch) -> np.ndarray:
         """(atoms, RESULTS): energies without the biases, forces, and terms of the virial."""
         batch, self._tiles = self._batch, tiles
         batch.tile_kind[...] = -1

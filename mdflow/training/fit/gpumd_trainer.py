@@ -12,7 +12,7 @@ from mdflow.core.nep import INVARIANTS, NepModel
 from mdflow.core.textfile import numbered_words, read_text, write_text
 from mdflow.training.data.dataset import write_dataset
 from mdflow.training.data.frames import LabelledFrame
-from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.hyperparameters import Hyperparameters
 from mdflow.training.fit.nep_in import (
     NATIVE_KEYS,
     check_architecture,
@@ -47,11 +47,11 @@ def check_keys(keys: Mapping[str, Any]) -> None:
         )
 
 
-def _angular_descriptors(settings: Settings) -> int:
+def _angular_descriptors(settings: Hyperparameters) -> int:
     return (settings.n_max[1] + 1) * (settings.l_max + len(settings.invariants))
 
 
-def _parameters(settings: Settings) -> int:
+def _parameters(settings: Hyperparameters) -> int:
     kinds, (n_radial, n_angular) = len(settings.elements), (n + 1 for n in settings.n_max)
     descriptors = n_radial + _angular_descriptors(settings)
     coefficients = n_radial * (settings.basis_size[0] + 1) + n_angular * (
@@ -135,7 +135,7 @@ def train_with_gpumd(
     return model
 
 
-def _is_whole(restart: Path, settings: Settings) -> bool:
+def _is_whole(restart: Path, settings: Hyperparameters) -> bool:
     """A kill can cut it short, since `nep` writes it in place."""
     return restart.is_file() and restart.read_bytes().count(b"\n") == _parameters(settings)
 

@@ -7,7 +7,7 @@ from mdflow.core.nep import Zbl
 
 
 @dataclass(frozen=True, eq=False)
-class Settings:
+class Hyperparameters:
     """The defaults are GPUMD's, but for the virial's weight. `nep_in` names each field's key."""
 
     version: int = 4

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdflow.core.nep import NepModel
 from mdflow.training.data.frames import LabelledFrame, kinds_in
-from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.hyperparameters import Hyperparameters
 from mdflow.training.kernels.arrays import ENERGY, FORCE, RESULTS, VIRIAL, VIRIAL_AXES
 
 _FLOOR = 1e-4
@@ -29,7 +29,7 @@ class Labels:
     """Those of one batch."""
 
     def __init__(
-        self, frames: Sequence[LabelledFrame], model: NepModel, settings: Settings
+        self, frames: Sequence[LabelledFrame], model: NepModel, settings: Hyperparameters
     ) -> None:
         self.sizes = np.array([len(frame.system) for frame in frames])
         self.starts = np.cumsum(self.sizes) - self.sizes
@@ -86,7 +86,7 @@ class Labels:
 class Loss:
     """Over a whole set of frames, from its weighted sums of squares."""
 
-    def __init__(self, batches: Sequence[Labels], settings: Settings) -> None:
+    def __init__(self, batches: Sequence[Labels], settings: Hyperparameters) -> None:
         self.counts = np.maximum(sum((labels.counts for labels in batches), np.zeros(3)), 1)
         lambdas = [settings.energy_weight, settings.force_weight, settings.virial_weight]
         self._lambdas = np.array(lambdas)

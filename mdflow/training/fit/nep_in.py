@@ -13,7 +13,7 @@ from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import MAX_CUTOFF_A, MAX_L
 from mdflow.core.nep import INVARIANTS, NepModel, Zbl
 from mdflow.core.textfile import numbered_words, parse_integer, parse_number, read_text
-from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.hyperparameters import Hyperparameters
 
 MAX_BYTES = 1024**2
 MAX_NEURONS, MAX_ORDERS = 120, {"n_max": (12, 8), "basis_size": (16, 12)}
@@ -93,7 +93,7 @@ class _Keys:
         return values
 
 
-def read_settings(path: Path) -> Settings:
+def read_settings(path: Path) -> Hyperparameters:
     """With `zbl` set, a `zbl.in` beside the file makes the repulsion flexible, as in GPUMD."""
     keys = _Keys(path)
     for line, (key, *words) in numbered_words(read_text(path, MAX_BYTES)):
@@ -103,7 +103,7 @@ def read_settings(path: Path) -> Settings:
     return _settings(keys)
 
 
-def settings_from_keys(mapping: Mapping[str, Any]) -> Settings:
+def settings_from_keys(mapping: Mapping[str, Any]) -> Hyperparameters:
     """A value is a number, a list, or text as in `nep.in`."""
     return _settings(_keys_of(mapping))
 
@@ -126,7 +126,7 @@ def _keys_of(mapping: Mapping[str, Any]) -> _Keys:
     return keys
 
 
-def _settings(keys: _Keys) -> Settings:
+def _settings(keys: _Keys) -> Hyperparameters:
     given = keys.words
     for key in _ONLY_ZERO:
         if key in given and keys.numbers(key, parse_number, {1, 2}, 0, 100)[0]:
@@ -163,7 +163,7 @@ def _settings(keys: _Keys) -> Settings:
         if not given["fine_tune"]:
             raise keys.error("fine_tune", "fine_tune needs a file", "Name the model's nep.txt")
         found["fine_tune"] = (keys.path.parent if keys.path else Path()) / given["fine_tune"][0]
-    settings = Settings(**found, given=frozenset(given), path=keys.path, notes=_notes(keys))
+    settings = Hyperparameters(**found, given=frozenset(given), path=keys.path, notes=_notes(keys))
     if not (settings.energy_weight or settings.force_weight or settings.virial_weight):
         raise keys.error("lambda_f", "every weight of the loss is 0", "Raise one")
     return replace(settings, zbl=_zbl(keys, settings.elements))
@@ -239,7 +239,7 @@ def _notes(keys: _Keys) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def check_architecture(settings: Settings, model: NepModel, neurons_in_file: int) -> None:
+def check_architecture(settings: Hyperparameters, model: NepModel, neurons_in_file: int) -> None:
     """Refuse keys that contradict the model to fine-tune, which has lost any constant neuron."""
     cutoffs = np.column_stack([model.radial_cutoffs, model.angular_cutoffs])
     orders = np.subtract([model.c_radial.shape[:2], model.c_angular.shape[:2]], 1).T

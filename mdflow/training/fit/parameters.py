@@ -10,7 +10,7 @@ from mdflow.core.formats.nep_convert import as_nep4
 from mdflow.core.nep import NepModel
 from mdflow.engine.nep.physics.radial import chebyshev_coefficients
 from mdflow.training.fit.evaluator import Matrices
-from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.hyperparameters import Hyperparameters
 
 _COEFFICIENT_SIZE, _WEIGHT_SIZE = 0.5, 0.3
 _SHARED = 0.9
@@ -26,7 +26,7 @@ def _from_chebyshev(matrix: np.ndarray) -> np.ndarray:
 
 
 def random_model(
-    settings: Settings, elements: tuple[str, ...], neurons: int, rng: np.random.Generator
+    settings: Hyperparameters, elements: tuple[str, ...], neurons: int, rng: np.random.Generator
 ) -> NepModel:
     """Its network is meant for standardised descriptors."""
     kinds = len(elements)
@@ -62,7 +62,7 @@ def random_model(
     )
 
 
-def for_fine_tuning(model: NepModel, settings: Settings) -> tuple[NepModel, np.ndarray]:
+def for_fine_tuning(model: NepModel, settings: Hyperparameters) -> tuple[NepModel, np.ndarray]:
     """The model for the elements asked for, and the constant energy that is taken out of each."""
     elements = settings.elements or model.elements
     if missing := [symbol for symbol in elements if symbol not in model.elements]:
@@ -96,22 +96,7 @@ def for_fine_tuning(model: NepModel, settings: Settings) -> tuple[NepModel, np.n
     return narrowed, -(model.element_bias + model.bias)[kinds]
 
 
-def fit_offsets(shares: np.ndarray, energies: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The constant energy of each kind that best explains these energies by atom.
-
-    Where the compositions leave a difference between kinds undecided, it is zero.
-    """
-    if not weights.any():
-        weights = np.ones_like(weights)
-    mean_share, mean = (np.average(x, axis=0, weights=weights) for x in (shares, energies))
-    root = np.sqrt(weights / weights.sum())
-    left, sizes, right = np.linalg.svd((shares - mean_share) * root[:, None], full_matrices=False)
-    kept = sizes > 1e-9
-    differences = (root * (energies - mean)) @ left[:, kept] / sizes[kept] @ right[kept]
-    return differences + (mean - differences @ mean_share)
-
-
-def needs_carrier(offsets: np.ndarray) -> bool:
+def needs_offset_neuron(offsets: np.ndarray) -> bool:
     """Whether a neuron has to hold these offsets, as NEP4 has one bias for all kinds."""
     return bool(np.ptp(offsets) > 1e-9)
 

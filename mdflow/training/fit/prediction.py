@@ -9,7 +9,7 @@ from mdflow.core.nep import NepModel
 from mdflow.core.system import System
 from mdflow.engine.backend import Backend
 from mdflow.training.data.frames import Structure
-from mdflow.training.fit.batches import Room, pack, split_evenly
+from mdflow.training.fit.batches import BatchSizes, pack, split_evenly
 from mdflow.training.fit.evaluator import Evaluator
 from mdflow.training.kernels.arrays import ENERGY, FORCE, VIRIAL
 
@@ -40,9 +40,9 @@ def predictions(
     model, evaluator = model.without_constant_neurons(), None
     for run in split_evenly(sizes, _BATCH_ATOMS):
         tiles = pack(model, [frames[index] for index in run], backend.lanes)
-        room = Room.of(tiles)
+        room = BatchSizes.of(tiles)
         if evaluator is None or np.greater(room, evaluator.room).any():
-            evaluator = Evaluator(model, Room(*(size + size // 4 for size in room)), backend)
+            evaluator = Evaluator(model, BatchSizes(*(size + size // 4 for size in room)), backend)
         ends = np.cumsum(sizes[run])[:-1]
         all_results = np.split(evaluator.predict(tiles), ends)
         descriptors = np.split(evaluator.descriptors() * model.q_scaler, ends)

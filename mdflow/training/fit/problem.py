@@ -7,18 +7,17 @@ import numpy as np
 
 from mdflow.core.nep import NepModel
 from mdflow.engine.backend import Backend
-from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.frames import LabelledFrame, fit_offsets
 from mdflow.training.fit.batches import TileStore, pack, split_evenly
 from mdflow.training.fit.evaluator import Evaluator
-from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.hyperparameters import Hyperparameters
 from mdflow.training.fit.loss import Labels, Loss, Residuals
-from mdflow.training.fit.parameters import fit_offsets
 
 _BATCHES_WANTED, _BATCH_ATOMS = 100, (250, 2000)
 _SAMPLE_OF_EACH_KIND = 5000
 
 
-class Problem:
+class FitProblem:
     """Batches are numbered: first those to train on, then those to test."""
 
     def __init__(
@@ -26,7 +25,7 @@ class Problem:
         model: NepModel,
         train: Sequence[LabelledFrame],
         test: Sequence[LabelledFrame],
-        settings: Settings,
+        settings: Hyperparameters,
         backend: Backend,
         folder: Path,
     ) -> None:

@@ -17,13 +17,13 @@ from mdflow.core.nep import NepModel
 from mdflow.core.progress import format_duration
 from mdflow.core.textfile import write_text
 from mdflow.engine.backend import Backend
-from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.frames import LabelledFrame, fit_offsets
 from mdflow.training.fit import parameters
-from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.hyperparameters import Hyperparameters
 from mdflow.training.fit.loss import Labels
 from mdflow.training.fit.nep_in import check_architecture
-from mdflow.training.fit.problem import Problem
-from mdflow.training.fit.trainer_state import State, run_key
+from mdflow.training.fit.problem import FitProblem
+from mdflow.training.fit.trainer_state import TrainerState, run_key
 
 CHECKPOINT = "checkpoint.npz"
 REPORT_EVERY_S = 10.0
@@ -40,7 +40,7 @@ _TRACKING = 0.05
 def train(
     train_frames: Sequence[LabelledFrame],
     test_frames: Sequence[LabelledFrame],
-    settings: Settings,
+    settings: Hyperparameters,
     *,
     seed: int,
     backend: Backend,
@@ -63,8 +63,10 @@ def train(
     with threadpool_limits(1, "blas"):
         model, offsets = _first_model(train_frames, settings, start_from, rng, say)
         shuffled = [train_frames[index] for index in rng.permutation(len(train_frames))]
-        with closing(Problem(model, shuffled, test_frames, settings, backend, folder)) as problem:
-            run = _Run(problem, model, offsets, settings, is_fresh=start_from is None)
+        with closing(
+            FitProblem(model, shuffled, test_frames, settings, backend, folder)
+        ) as problem:
+            run = _Fit(problem, model, offsets, settings, is_fresh=start_from is None)
             if (folder / CHECKPOINT).exists():
                 why_not = run.state.restore(folder / CHECKPOINT, key)
                 resumed = f"Resuming after epoch {run.epochs_done}"
@@ -83,7 +85,7 @@ def train(
 
 def _first_model(
     frames: Sequence[LabelledFrame],
-    settings: Settings,
+    settings: Hyperparameters,
     start_from: NepModel | None,
     rng: np.random.Generator,
     say: Callable[[str], None],
@@ -100,20 +102,20 @@ def _first_model(
             say(f"Warning: no training frame holds {', '.join(missing)}, which stays untrained")
         offsets = np.zeros(len(elements))
     labels = Labels(frames, model, settings)
-    guess = parameters.fit_offsets(labels.shares, labels.energies, labels.weights.energies)
+    guess = fit_offsets(labels.shares, labels.energies, labels.weights.energies)
     can_spare_one = not start_from and settings.neurons > 1 and settings.version < 5
-    if can_spare_one and parameters.needs_carrier(guess):
+    if can_spare_one and parameters.needs_offset_neuron(guess):
         model = replace(model, w0=model.w0[:, 1:], b0=model.b0[:, 1:], w1=model.w1[:, 1:])
     return model, offsets
 
 
-class _Run:
+class _Fit:
     def __init__(
         self,
-        problem: Problem,
+        problem: FitProblem,
         model: NepModel,
         offsets: np.ndarray,
-        settings: Settings,
+        settings: Hyperparameters,
         is_fresh: bool,
     ) -> None:
         self.problem, self.settings = problem, settings
@@ -126,7 +128,7 @@ class _Run:
         self._anchors = [0 * layer if is_fresh else layer.copy() for layer in values]
         self._use(values)
         offsets = problem.best_offsets(offsets)
-        self.state = State(values, offsets, problem.squares(problem.train, offsets)[0])
+        self.state = TrainerState(values, offsets, problem.squares(problem.train, offsets)[0])
 
     def _use(self, values: Sequence[np.ndarray]) -> None:
         self.problem.evaluator.set_weights(self._coordinates.matrices(values))
@@ -206,7 +208,7 @@ class _Run:
         return parameters.with_offsets(model, state.offsets, self.settings.version)
 
 
-def _run_epochs(run: _Run, seed: int, folder: Path, key: str, say: Callable[[str], None]) -> None:
+def _run_epochs(run: _Fit, seed: int, folder: Path, key: str, say: Callable[[str], None]) -> None:
     batches, first = len(run.problem.train), run.epochs_done
     say(f"Training for {run.epochs} epochs of {batches} batch{'es' if batches > 1 else ''}")
     _ = run.problem.evaluator.backward  # Compile before the clock starts.

@@ -17,7 +17,7 @@ _NOT_IN_KEY = {"path", "line", "number", "notes", "given", "memory_mb", "fine_tu
 
 
 @dataclass(eq=False)
-class State:
+class TrainerState:
     values: list[np.ndarray]
     """The layers, in the optimiser's coordinates."""
     offsets: np.ndarray

@@ -17,7 +17,7 @@ from mdflow.training.kernels.pair_terms import (
     clear,
     displacement,
     is_of_kind,
-    kinds_in,
+    kind_range,
 )
 
 
@@ -83,7 +83,7 @@ def _describe(terms: int, functions: int, l_max: int, couplings: tuple[Degrees, 
             clear(work.moments[0, n])
         for row in range(pairs.starts[0], pairs.starts[1]):
             basis = start_pair(batch, row)
-            first, end = kinds_in(pairs, row)
+            first, end = kind_range(pairs, row)
             for kind in range(first, end):
                 for n in range(functions):
                     contract(coefficients, batch, row, kind, n, basis)
@@ -233,7 +233,7 @@ def _coefficient_gradient(
         for row in range(pairs.starts[0], pairs.starts[1]):
             stretch, values, tangents = moving_harmonics(batch, row, seeds)
             basis = basis_at(pairs, row)
-            first, end = kinds_in(pairs, row)
+            first, end = kind_range(pairs, row)
             for n in range(functions):
                 slopes = term_slopes(work, n, stretch, values, tangents, basis)
                 for kind in range(first, end):

@@ -31,7 +31,7 @@ def clear(target: Any) -> None:
 
 
 @traced
-def kinds_in(pairs: Any, row: Any) -> Any:
+def kind_range(pairs: Any, row: Any) -> Any:
     """The range of kinds in a row. It is short, as each atom's pairs are in order of kind."""
     kinds = pairs.links[row, KIND]
     return lanes.lowest(kinds), lanes.highest(kinds) + 1

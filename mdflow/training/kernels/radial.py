@@ -12,7 +12,7 @@ from mdflow.training.kernels.pair_terms import (
     clear,
     displacement,
     is_of_kind,
-    kinds_in,
+    kind_range,
 )
 
 
@@ -31,7 +31,7 @@ def _add_to_kind(sums: Any, pairs: Any, row: Any, kind: Any, values: Any) -> Non
 
 @device
 def _add_to_kinds(sums: Any, pairs: Any, row: int, values: Any) -> None:
-    first, end = kinds_in(pairs, row)
+    first, end = kind_range(pairs, row)
     for kind in range(first, end):
         _add_to_kind(sums, pairs, row, kind, values)
 
@@ -71,7 +71,7 @@ def radial_passes(terms: int) -> RadialPasses:
         pairs = batch.radial
         for row in range(pairs.starts[0], pairs.starts[1]):
             slopes = start_slope(pairs, row)
-            first, end = kinds_in(pairs, row)
+            first, end = kind_range(pairs, row)
             for kind in range(first, end):
                 _add_slope(work.basis_slopes, pairs, row, kind, slopes)
 

@@ -11,15 +11,15 @@ from mdflow.core.nep import NepModel
 from mdflow.core.system import System
 from mdflow.engine import Backend, select_backend
 from mdflow.training.fit.prediction import predict
-from mdflow.training.novelty import Atomic, Coverage
+from mdflow.training.novelty import Coverage, Descriptors
 
 TOLERATED_SHARE = 0.02
 """Of novel atoms. Over the training data as a whole, the share is 0.001."""
 _REMEDY = "so κ may be wrong: train the potential on this material at these conditions."
 
 
-def as_seen(model: NepModel, systems: Sequence[System], backend: Backend) -> list[Atomic]:
-    return [Atomic(each.kinds, each.descriptors) for each in predict(model, systems, backend)]
+def as_seen(model: NepModel, systems: Sequence[System], backend: Backend) -> list[Descriptors]:
+    return [Descriptors(each.kinds, each.descriptors) for each in predict(model, systems, backend)]
 
 
 def extrapolation_warning(path: Path, model: NepModel, system: System) -> str | None:

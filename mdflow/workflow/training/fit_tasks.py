@@ -12,7 +12,7 @@ from mdflow.engine import Devices, select_backend
 from mdflow.gpumd.driver.binary import find_binary
 from mdflow.store.points import COVERAGE_FILE
 from mdflow.training.data.frames import LabelledFrame
-from mdflow.training.data.starting_frames import Crystal, cube
+from mdflow.training.data.starting_frames import UnitCell, cube
 from mdflow.training.fit.gpumd_trainer import train_with_gpumd
 from mdflow.training.fit.nep_in import settings_from_keys
 from mdflow.training.fit.trainer import train
@@ -99,7 +99,7 @@ def _elements(frames: list[LabelledFrame], needed: list[str]) -> list[str]:
 def sweep(step: Step, threads: int) -> dict[str, Any]:
     """Time every candidate in one job, and pass on the one with the least force error."""
     spec = step.spec
-    crystal = Crystal.from_sites(**spec["crystal"])
+    crystal = UnitCell.from_sites(**spec["crystal"])
     numbers = cube(crystal, TIMING_ATOMS["cpu"], np.random.default_rng(0)).numbers
     models, devices = list(map(stored.load_model, spec["fits"])), Devices(spec["device"], threads)
     backends = [devices.backend_for(model, numbers) for model in models]

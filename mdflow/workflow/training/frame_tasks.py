@@ -14,13 +14,13 @@ from mdflow.training.data.dataset import read_dataset
 from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.data.labelling import LabelFailure, Labeller, Labelling
 from mdflow.training.data.starting_frames import (
-    Crystal,
+    UnitCell,
     draw_crystal,
     pinched,
     random_cell,
     starting_frame,
 )
-from mdflow.training.exploration import Conditions, Trajectory, run_md
+from mdflow.training.exploration import MdConditions, Trajectory, run_md
 from mdflow.training.novelty import Coverage, most_novel
 from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.training import steps, stored
@@ -47,8 +47,8 @@ def read(step: Step, threads: int) -> dict[str, Any]:
     return {"frames": len(frames)}
 
 
-def _crystals(spec: dict[str, Any]) -> list[Crystal]:
-    return [Crystal.from_sites(**each) for each in spec["crystals"]]
+def _crystals(spec: dict[str, Any]) -> list[UnitCell]:
+    return [UnitCell.from_sites(**each) for each in spec["crystals"]]
 
 
 def rattle(step: Step, threads: int) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def explore(step: Step, threads: int) -> dict[str, Any]:
         cell = random_cell(draw_crystal(crystals, spec["mixtures"], rng), spec["atoms"], rng)
         temperature = rng.uniform(*spec["temperatures_K"])
         pressure = rng.uniform(*spec["pressures_GPa"]) if spec["pressures_GPa"] else None
-        conditions = Conditions(temperature, pressure, spec["time_step_fs"], spec["md_ps"])
+        conditions = MdConditions(temperature, pressure, spec["time_step_fs"], spec["md_ps"])
         runs.append(run_md(cell, model, conditions, SNAPSHOTS, rng, backend))
         ending = runs[-1].failure or "stable"
         print(f"Run {index + 1}: {len(cell)} atoms, {temperature:.0f} K, {ending}", flush=True)
@@ -154,7 +154,7 @@ def reference(step: Step, threads: int) -> dict[str, Any]:
     """Relax one material with the labeller, and label what the physical checks need."""
     spec = step.spec
     cell = physical_checks.check_cell(
-        Crystal.from_sites(**spec["crystal"]), spec["atoms"], spec["seed"]
+        UnitCell.from_sites(**spec["crystal"]), spec["atoms"], spec["seed"]
     )
     with _labelling(step) as labelling:
         try:

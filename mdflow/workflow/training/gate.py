@@ -10,7 +10,7 @@ from mdflow.training.data.dataset import write_dataset
 from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.data.labelling import Label
 from mdflow.training.fit.prediction import predict
-from mdflow.training.physical_checks import Properties, differences, properties
+from mdflow.training.physical_checks import StaticProperties, differences, properties
 from mdflow.training.validation import compare
 from mdflow.training.validation_page import write_page
 from mdflow.workflow.training import page, steps, stored
@@ -116,7 +116,9 @@ def gate(step: Step, threads: int) -> dict[str, Any]:
     }
 
 
-def _properties(name: str, model: NepModel, backend: Backend) -> tuple[Properties, Properties]:
+def _properties(
+    name: str, model: NepModel, backend: Backend
+) -> tuple[StaticProperties, StaticProperties]:
     """The potential's and the labeller's, from the same frames."""
     (cell,), frames = stored.load_frames(name), stored.load_labelled([name])
     systems = [frame.system for frame in frames]

@@ -6,8 +6,8 @@ import numpy as np
 
 from mdflow.core.system import System
 from mdflow.engine import select_backend
-from mdflow.training.data.starting_frames import Crystal, cube, random_cell
-from mdflow.training.exploration import Conditions, off_site_share, run_md
+from mdflow.training.data.starting_frames import UnitCell, cube, random_cell
+from mdflow.training.exploration import MdConditions, off_site_share, run_md
 from mdflow.training.hot_runs import LOST_SHARE, departure, evenly, rich_in, to_confirm
 from mdflow.training.novelty import Coverage, most_novel
 from mdflow.workflow.jobs.coverage import as_seen
@@ -20,8 +20,8 @@ MELT_GROWTH = 2.0
 """Of the volume. A melt may outgrow any crystal, but then only the labeller can pass it."""
 
 
-def _conditions(spec: dict[str, Any]) -> Conditions:
-    return Conditions(**{name: spec[name] for name in Conditions.__dataclass_fields__})
+def _conditions(spec: dict[str, Any]) -> MdConditions:
+    return MdConditions(**{name: spec[name] for name in MdConditions.__dataclass_fields__})
 
 
 def heat(step: Step, threads: int) -> dict[str, Any]:
@@ -33,14 +33,14 @@ def heat(step: Step, threads: int) -> dict[str, Any]:
     model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
     known = [frame.system for frame in stored.load_labelled(*spec["known"])]
     coverage = Coverage.of(as_seen(model, known, backend), len(model.elements))
-    crystals = [Crystal.from_sites(**each) for each in spec["crystals"]]
+    crystals = [UnitCell.from_sites(**each) for each in spec["crystals"]]
     atoms = (sum(spec["atoms"]) // 2, spec["atoms"][1])
 
     def is_lost(snapshot: System) -> bool:
         novelty = coverage.novelty(as_seen(model, [snapshot], backend)[0])
         return bool((novelty > 1).mean() > LOST_SHARE)
 
-    suspects: list[Crystal] = []
+    suspects: list[UnitCell] = []
     ways: list[System] = []
     pool: list[System] = []
     runs = strayed = 0
@@ -80,7 +80,7 @@ def stability(step: Step, threads: int) -> dict[str, Any]:
     """The gate's run. If the crystal melts, its frames are those for the labeller to confirm."""
     spec, conditions = step.spec, _conditions(step.spec)
     rng = np.random.default_rng(spec["seed"])
-    cell = cube(Crystal.from_sites(**spec["crystal"]), STABILITY_ATOMS, rng)
+    cell = cube(UnitCell.from_sites(**spec["crystal"]), STABILITY_ATOMS, rng)
     snapshots = max(1, min(SNAPSHOTS, round(spec["duration_ps"])))
     model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
     run = run_md(cell, model, conditions, snapshots, rng, backend, most_growth=MELT_GROWTH)

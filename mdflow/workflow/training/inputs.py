@@ -17,7 +17,7 @@ from mdflow.study.keys import TRAINED, Study
 from mdflow.study.training_keys import Training
 from mdflow.study.yamlfile import Document
 from mdflow.training.fit import gpumd_trainer
-from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.hyperparameters import Hyperparameters
 from mdflow.training.fit.nep_in import check_architecture, settings_from_keys
 from mdflow.workflow.training.materials import describe_crystal, elements_of
 
@@ -123,7 +123,7 @@ def _check_same_shape(first: dict[str, Any], changes: dict[str, Any]) -> None:
         )
 
 
-def _shape(settings: Settings) -> dict[str, Any]:
+def _shape(settings: Hyperparameters) -> dict[str, Any]:
     zbl = settings.zbl
     return {
         "cutoff": settings.cutoffs,

@@ -9,7 +9,7 @@ import numpy as np
 from mdflow.render.content import Section
 from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.exploration import OFF_SITE_A
-from mdflow.training.physical_checks import DISPLACEMENT_A, STRAIN, Properties
+from mdflow.training.physical_checks import DISPLACEMENT_A, STRAIN, StaticProperties
 from mdflow.training.physical_figures import equation_of_state_figure, phonon_figure
 from mdflow.training.sweep import describe, speed_figure
 from mdflow.training.validation_page import table_section
@@ -88,7 +88,7 @@ def _cubic(elastic: np.ndarray) -> list[float]:
     ]
 
 
-def physics(pairs: Mapping[str, tuple[Properties, Properties]]) -> list[Section]:
+def physics(pairs: Mapping[str, tuple[StaticProperties, StaticProperties]]) -> list[Section]:
     if not pairs:
         return []
     both = [

@@ -18,10 +18,9 @@ from mdflow.crystals.arrangements.local_energy import RigidLattice
 from mdflow.crystals.arrangements.monte_carlo import anneal
 from mdflow.crystals.arrangements.swaps import SwapDraws
 from mdflow.crystals.arrangements.warren_cowley import warren_cowley, warren_cowley_of_file
-from mdflow.crystals.lattice import site_ranges
+from mdflow.crystals.lattice import site_ranges, system_of
 from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.site_pairs import occupants_of
-from mdflow.crystals.supercell import system_of
 from mdflow.engine import evaluate, select_backend
 
 

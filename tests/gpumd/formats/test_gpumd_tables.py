@@ -9,7 +9,7 @@ from mdflow.core.errors import InputError
 from mdflow.core.protocol import Correlation
 from mdflow.core.system import System
 from mdflow.gpumd.formats import output_columns, output_files, output_table
-from mdflow.gpumd.formats.requests import Hac, Spectrum
+from mdflow.gpumd.formats.requests import Hac, SpectrumRequest
 
 ROWS = np.array([[1.5, -2.5e-3, 4e5], [2.5, 3.25e-7, -1e-2], [3.5, 12.5, 42.75]])
 TEXT = "".join("".join(f"{value:20.10e}" for value in row) + "\n" for row in ROWS)
@@ -84,7 +84,7 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 def test_a_published_spectrum_is_written_again_from_its_time_rows(reference_data, name, group):
     """The first has no window on its time rows, and the second has."""
     path = reference_data / name / "shc.out"
-    rows, shc = np.loadtxt(path), Spectrum(Correlation(2, 250, 1, (0, group)), 1000, 400.0)
+    rows, shc = np.loadtxt(path), SpectrumRequest(Correlation(2, 250, 1, (0, group)), 1000, 400.0)
     system = System(np.zeros(40400), np.zeros(0), np.diag([245.951, 430.26, 3.35]))
     lines = output_files.shc_text(
         output_columns.spectrum_samples(rows, shc, 1, 1000), shc, 1, system

@@ -9,7 +9,7 @@ from damage import RESAVED, mutations
 from mdflow.core.errors import InputError
 from mdflow.core.protocol import Barostat, Baths, Correlation, Profile, Protocol, Stage, Thermostat
 from mdflow.core.system import System
-from mdflow.gpumd.formats.requests import Compute, Dump, Hac, Spectrum
+from mdflow.gpumd.formats.requests import Compute, Dump, Hac, SpectrumRequest
 from mdflow.gpumd.formats.run_in import read_run_in
 
 SYSTEM = System(
@@ -226,7 +226,7 @@ run 100
 def test_measuring_lines_are_read_however_they_were_saved(read, resave):
     first, second = read(resave(MEASURING.replace("compute", "COMPUTE").replace("jp", "JP"))).runs
     assert first.hac == Hac(2, 10, 5) and first.stage.heat_is_instantaneous
-    assert first.dos == Spectrum(Correlation(2, 10, group=(0, -1)), 7, 400)
+    assert first.dos == SpectrumRequest(Correlation(2, 10, group=(0, -1)), 7, 400)
     assert first.dumps == (
         Dump(5, "a.xyz", ("velocity",), (0, 1)),
         Dump(5, "b*", ("force", "group_labels")),

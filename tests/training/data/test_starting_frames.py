@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from mdflow.core.units import BOLTZMANN
 from mdflow.training.data import starting_frames
 from mdflow.training.data.labelling import geometry_key
-from mdflow.training.data.starting_frames import Crystal, pinched, random_cell, starting_frame
+from mdflow.training.data.starting_frames import UnitCell, pinched, random_cell, starting_frame
 
 
 def rock_salt(**cations):
     cell = 2.125 * (1 - np.eye(3))
-    return Crystal.from_sites(cell, [[0, 0, 0], [0.5, 0.5, 0.5]], [cations, {"O": 1}])
+    return UnitCell.from_sites(cell, [[0, 0, 0], [0.5, 0.5, 0.5]], [cations, {"O": 1}])
 
 
 def bonds(system, cutoff):

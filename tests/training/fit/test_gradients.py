@@ -15,14 +15,14 @@ from mdflow.core.nep import INVARIANTS
 from mdflow.core.system import System
 from mdflow.engine import select_backend
 from mdflow.training.data.frames import LabelledFrame
-from mdflow.training.fit.batches import Room, pack
+from mdflow.training.fit.batches import BatchSizes, pack
 from mdflow.training.fit.evaluator import Evaluator, Matrices
-from mdflow.training.fit.hyperparameters import Settings
+from mdflow.training.fit.hyperparameters import Hyperparameters
 from mdflow.training.fit.loss import Labels, Loss
 from mdflow.training.fit.parameters import Coordinates, random_model
 from mdflow.training.fit.prediction import predict
 
-WEIGHTS = Settings(
+WEIGHTS = Hyperparameters(
     energy_weight=1.3,
     force_weight=0.7,
     virial_weight=0.4,
@@ -33,7 +33,7 @@ WEIGHTS = Settings(
 
 
 def every_invariant():
-    shape = Settings(
+    shape = Hyperparameters(
         cutoffs=(5, 4, 4.5, 3.4, 4, 3.6), n_max=(3, 2), basis_size=(6, 5), invariants=INVARIANTS
     )
     model = random_model(shape, ("Mg", "Ni", "O"), 11, np.random.default_rng(0))
@@ -77,7 +77,7 @@ def reference_loss(model, frames):
 
 def results_and_gradient(model, frames, backend):
     tiles, labels = pack(model, frames, backend.lanes), Labels(frames, model, WEIGHTS)
-    evaluator = Evaluator(model, Room(*(size + 3 for size in Room.of(tiles))), backend)
+    evaluator = Evaluator(model, BatchSizes(*(size + 3 for size in BatchSizes.of(tiles))), backend)
     results = evaluator.predict(tiles)
     residuals = labels.residuals(results, -model.element_bias - model.bias)
     slopes = Loss([labels], WEIGHTS).slopes(labels.squares(residuals)[0])
@@ -107,7 +107,7 @@ def test_the_gradient_is_calorines_finite_difference(case, name):
 @pytest.mark.parametrize("shared", [False, True])
 def test_the_optimisers_coordinates_keep_the_model_and_the_gradient(shared):
     rng = np.random.default_rng(0)
-    model = random_model(Settings(), ("Mg", "O"), 5, rng)
+    model = random_model(Hyperparameters(), ("Mg", "O"), 5, rng)
     model = replace(model, c_radial=0.1 * model.c_radial, c_angular=3 * model.c_angular)
     descriptors = rng.normal(3, 2, (50, len(model.q_scaler)))
     coordinates = Coordinates(model, descriptors, rng.integers(2, size=50), shared)

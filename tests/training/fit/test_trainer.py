@@ -12,11 +12,12 @@ from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import Zbl
 from mdflow.engine import select_backend
 from mdflow.training.data.dataset import read_dataset
+from mdflow.training.data.frames import fit_offsets
 from mdflow.training.fit import trainer
 from mdflow.training.fit.batches import TileStore, pack
 from mdflow.training.fit.evaluator import Evaluator, Matrices
 from mdflow.training.fit.nep_in import read_settings, settings_from_keys
-from mdflow.training.fit.parameters import fit_offsets, for_fine_tuning
+from mdflow.training.fit.parameters import for_fine_tuning
 from mdflow.training.fit.prediction import predict
 from mdflow.training.validation import compare
 

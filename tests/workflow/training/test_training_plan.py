@@ -10,7 +10,7 @@ import pytest
 from mdflow.core.errors import InputError
 from mdflow.core.structure_checks import check_system
 from mdflow.study.study_file import read_study
-from mdflow.training.data.starting_frames import Crystal, starting_frame
+from mdflow.training.data.starting_frames import UnitCell, starting_frame
 from mdflow.workflow.scheduler.controller import Controller
 from mdflow.workflow.scheduler.site import Machine, Site
 from mdflow.workflow.training.plan import plan_training
@@ -121,7 +121,7 @@ def test_training_cells_are_sound_on_every_lattice(
 ):
     steps = plan(tmp_path, {"materials": {"A": formula}, "lattice": lattice}).steps
     (described,) = next(iter(steps.values())).spec["crystals"]
-    crystal = Crystal.from_sites(**described)
+    crystal = UnitCell.from_sites(**described)
     assert len(crystal.sites) == sites
     frames = [starting_frame([crystal], (300, 300), (16, 64), 0.5, [seed]) for seed in range(12)]
     for frame in frames:
