@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from mdflow.cli.common import Device, DeviceOption, ThreadsOption
+from mdflow.cli.progress_bar import terminal_bar
 
 
 def md(
@@ -21,4 +22,5 @@ def md(
     """Run a GPUMD folder, and write GPUMD's output files there."""
     from mdflow.gpumd.replay.native_run import run_folder
 
-    run_folder(folder, device.value, threads, seed, say=partial(print, flush=True))
+    with terminal_bar() as bar:
+        run_folder(folder, device.value, threads, seed, partial(print, flush=True), bar)

@@ -70,11 +70,13 @@ class NepModel:
         return replace(self, version=5, w0=w0, b0=b0, w1=w1, element_bias=bias)
 
     def cut_to(self, kinds: np.ndarray) -> "NepModel":
-        """The same potential for these kinds alone, which are in rising order."""
+        """The same potential for these kinds alone, in their order."""
         zbl = self.zbl
         if zbl and zbl.flexible is not None:
-            is_kept = np.isin(np.triu_indices(len(self.elements)), kinds).all(axis=0)
-            zbl = replace(zbl, flexible=zbl.flexible[is_kept])
+            rows = np.zeros((len(self.elements),) * 2, int)
+            rows[np.triu_indices_from(rows)] = range(len(zbl.flexible))
+            rows = np.maximum(rows, rows.T)[np.ix_(kinds, kinds)]
+            zbl = replace(zbl, flexible=zbl.flexible[rows[np.triu_indices_from(rows)]])
         by_kind = ("radial_cutoffs", "angular_cutoffs", "w0", "b0", "w1", "element_bias")
         return replace(
             self,

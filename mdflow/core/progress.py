@@ -1,9 +1,13 @@
-"""Progress of long work as plain lines, which suit a terminal and a log file alike."""
+"""The progress, speed and time left of an MD run."""
 
 import io
 import sys
 import time
 from collections.abc import Callable
+
+Say = Callable[[str], None]
+Bar = Callable[[float, str], None]
+"""Draws a progress bar, from the share of the work that is done and a line that describes it."""
 
 
 def print_on_any_terminal() -> None:
@@ -21,18 +25,19 @@ def format_duration(seconds: float) -> str:
 
 
 class Progress:
-    """Reports steps done, speed and time left, and sizes the next run of steps."""
+    """Reports steps done, speed and time left: on the bar if there is one, or else as lines."""
 
     def __init__(
-        self, steps: int, atoms: int, say: Callable[[str], None], every_s: float = 10.0
+        self, steps: int, atoms: int, say: Say, every_s: float = 10.0, bar: Bar | None = None
     ) -> None:
-        self.steps, self.atoms, self.say, self.every_s = steps, atoms, say, every_s
+        self.steps, self.atoms, self.say, self.bar = steps, atoms, say, bar
+        self.every_s = 0.2 if bar else every_s
         self.steps_per_s = 0.0
         self._first: tuple[float, int] | None = None
         self._said_at = time.monotonic()
 
     def next_steps(self) -> int:
-        """About half a second of work."""
+        """The number of steps that takes about half a second."""
         return max(1, int(self.steps_per_s / 2))
 
     def update(self, done: int, label: str = "") -> None:
@@ -42,11 +47,16 @@ class Progress:
             self._first = (now, done)
             return
         self.steps_per_s = (done - self._first[1]) / max(now - self._first[0], 1e-9)
-        if now - self._said_at >= self.every_s or done == self.steps:
-            self._said_at = now
-            left = format_duration((self.steps - done) / self.steps_per_s)
-            self.say(
-                f"{label}{': ' if label else ''}step {done} of {self.steps} "
-                f"({done / self.steps:.0%}), {self.steps_per_s * self.atoms:.3g} atom-steps/s, "
-                f"{left} left"
-            )
+        if now - self._said_at < self.every_s and done != self.steps:
+            return
+        self._said_at = now
+        left = format_duration((self.steps - done) / self.steps_per_s)
+        line = (
+            f"{label}{': ' if label else ''}step {done} of {self.steps} "
+            f"({done / self.steps:.0%}), {self.steps_per_s * self.atoms:.3g} atom-steps/s, "
+            f"{left} left"
+        )
+        if self.bar:
+            self.bar(done / self.steps, line)
+        else:
+            self.say(line)

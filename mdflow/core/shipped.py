@@ -12,5 +12,5 @@ def shipped_folder(name: str) -> Path:
 
 
 def shipped_potentials() -> dict[str, Path]:
-    """Each one's nep.txt, by its name."""
+    """The nep.txt of each potential that ships with mdflow, by name."""
     return {path.parent.name: path for path in shipped_folder("potentials").glob("*/nep.txt")}

@@ -1,7 +1,6 @@
 """Refuse structures that no potential describes, before any MD starts."""
 
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 
@@ -21,14 +20,13 @@ _FRACTIONAL_SHARE, _FRACTIONAL_RANGE_A = 0.65, (0.5, 1.8)
 _GAS_A3_ATOM = 100.0
 
 
-def check_lengths(system: System, path: Path | None = None) -> None:
-    """The least that any neighbour search needs."""
+def check_lengths(system: System) -> None:
+    """Refuse a coordinate that is not finite or is huge, which no neighbour search can take."""
     for name, values in (("cell", system.cell), ("positions", system.positions)):
         if not (np.abs(values) <= MAX_LENGTH_A).all():
             raise InputError(
                 f"a number in the {name} is not finite, or is beyond {MAX_LENGTH_A:g} Å",
                 "Give lengths in Å",
-                path=path,
             )
 
 
@@ -47,13 +45,13 @@ def _looks_fractional(system: System) -> bool:
     )
 
 
-def check_system(system: System, path: Path | None = None) -> None:
-    """Raise InputError, blaming `path`, for a bad cell, fractional coordinates or overlaps."""
+def check_system(system: System) -> None:
+    """Raise InputError for a bad cell, fractional coordinates or overlaps."""
     if not len(system):
-        raise InputError("the structure has no atoms", "Add some", path=path)
-    check_lengths(system, path)
+        raise InputError("the structure has no atoms", "Add some")
+    check_lengths(system)
     periodic = np.array(system.periodic, dtype=bool)
-    cell = _compact_cell(np.asarray(system.cell, dtype=float), periodic, path)
+    cell = _compact_cell(np.asarray(system.cell, dtype=float), periodic)
     looks_fractional = _looks_fractional(system)
     rule = (
         (_FRACTIONAL_SHARE, _FRACTIONAL_RANGE_A)
@@ -69,7 +67,6 @@ def check_system(system: System, path: Path | None = None) -> None:
         raise InputError(
             f"atom {names[0]} overlaps its own periodic image, {distance:.3g} Å away",
             "Give the lattice vectors in Å",
-            path=path,
         )
     direct = np.linalg.norm(system.positions[first] - system.positions[second])
     problem = (
@@ -81,21 +78,17 @@ def check_system(system: System, path: Path | None = None) -> None:
             f"the positions look like fractional coordinates, as all lie between "
             f"{system.positions.min():.3g} and {system.positions.max():.3g}, and {problem}",
             "Give Cartesian positions in Å: multiply them by the lattice vectors",
-            path=path,
         )
-    raise InputError(
-        problem, "Remove or move one, and check that the cell and positions are in Å", path=path
-    )
+    raise InputError(problem, "Remove or move one, and check that the cell and positions are in Å")
 
 
-def _compact_cell(cell: np.ndarray, periodic: np.ndarray, path: Path | None) -> np.ndarray:
+def _compact_cell(cell: np.ndarray, periodic: np.ndarray) -> np.ndarray:
     """The same lattice on its shortest vectors, so that few images matter however it is sheared."""
     for name, vector, repeats in zip("abc", cell, periodic, strict=True):
         if repeats and not vector.any():
             raise InputError(
                 f"the structure is periodic along {name}, but the cell has no such vector",
                 'Give the cell, in an XYZ file as Lattice="ax ay az bx by bz cx cy cz"',
-                path=path,
             )
     vectors = list(cell[periodic])
     while vectors:
@@ -104,7 +97,6 @@ def _compact_cell(cell: np.ndarray, periodic: np.ndarray, path: Path | None) -> 
             raise InputError(
                 f"the cell is flat or far too small: it repeats within {_OVERLAP_RANGE_A[0]} Å",
                 "Give three lattice vectors, in Å, that do not lie in one plane",
-                path=path,
             )
         if not any(_shorten(vectors, index) for index in range(1, len(vectors))):
             break

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,12 @@ class System:
     """(N,) in amu, where they are not the standard atomic weights."""
     groups: np.ndarray | None = None
     """(N, grouping methods): each atom's group label under each method."""
+
+    @classmethod
+    def from_atoms(cls, atoms: Any) -> "System":
+        """A copy of the elements, positions and cell of an `ase.Atoms`."""
+        a, b, c = atoms.pbc.tolist()
+        return cls(atoms.numbers.copy(), atoms.positions.copy(), np.array(atoms.cell), (a, b, c))
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -50,13 +50,16 @@ def _read_bytes(path: Path, max_bytes: int) -> bytearray:
         raise InputError(
             f"cannot read the file ({error.strerror})", "Check the path", path=path
         ) from None
-    if size > max_bytes:
-        raise InputError(
-            f"the file is larger than the limit of {max_bytes / 1024**2:g} MiB",
-            "Check that it is the file you meant",
-            path=path,
-        )
+    check_file_size(path, size, max_bytes)
     return data
+
+
+def check_file_size(
+    path: Path, size: int, max_bytes: int, remedy: str = "Check that it is the file you meant"
+) -> None:
+    if size > max_bytes:
+        problem = f"the file is larger than the limit of {max_bytes / 1024**2:g} MiB"
+        raise InputError(problem, remedy, path=path)
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -28,7 +28,7 @@ class Ion:
 
 
 def ions_of(shares: Shares, lattice: Lattice, given: Mapping[str, int]) -> list[Ion]:
-    """None at all for alloys, carbides and others that are not ionic, unless states are given."""
+    """The ions of a formula unit; none for an alloy or carbide, unless states are `given`."""
     for name, state in given.items():
         if name not in ATOMIC_NUMBERS or abs(state) > MAX_STATE:
             raise InputError(
@@ -48,7 +48,7 @@ def ions_of(shares: Shares, lattice: Lattice, given: Mapping[str, int]) -> list[
 
 
 def net_charge(ions: list[Ion]) -> Fraction:
-    """Of a formula unit, in e."""
+    """The charge of a formula unit, in e."""
     return sum((ion.amount * ion.state for ion in ions), Fraction(0))
 
 

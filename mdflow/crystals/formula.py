@@ -130,7 +130,7 @@ def is_rounded(shares: Iterable[Fraction]) -> bool:
 
 
 def format_amount(amount: Fraction) -> str:
-    """Exactly: nothing for one, a short decimal where there is one, and otherwise a fraction."""
+    """An amount as exact text: nothing for one, a short decimal if any, or else a fraction."""
     if amount == 1:
         return ""
     if 10**6 % amount.denominator:

@@ -21,7 +21,7 @@ def _element(symbol: str) -> Any:
 
 @cache
 def _radii(symbol: str) -> dict[int, float]:
-    """In Å for each charge, at high spin and as near to sixfold coordination as is known."""
+    """Shannon radii in Å by charge, at high spin and nearest to sixfold coordination."""
     radii = {}
     for charge, by_coordination in _element(symbol).data.get("Shannon radii", {}).items():
         known = [by_coordination[each] for each in _COORDINATIONS if each in by_coordination]
@@ -35,7 +35,7 @@ def _common_states(symbol: str) -> set[int]:
 
 
 def possible_states(symbol: str, site_charge: float) -> list[int]:
-    """Those of the site's sign that are common, or found in crystals and have a radius."""
+    """The oxidation states of the site's sign that are common, or known with a radius."""
     element = _element(symbol)
     if site_charge < 0:
         return [min(0, *element.common_oxidation_states)]
@@ -54,7 +54,7 @@ def usual_state(symbol: str, site_charge: float) -> int:
 
 
 def radius(symbol: str, state: float) -> float:
-    """In Å, interpolated between oxidation states; NaN if there is none of this sign."""
+    """The ionic radius in Å, interpolated between states; NaN if none has this sign."""
     known = {q: size for q, size in _radii(symbol).items() if q * state > 0}
     return float(np.interp(state, list(known), list(known.values()))) if known else np.nan
 

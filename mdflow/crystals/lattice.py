@@ -62,7 +62,7 @@ class Lattice:
 
     @property
     def formula_units(self) -> int:
-        """In a unit cell."""
+        """The number of formula units in a unit cell."""
         return math.gcd(*(len(sublattice.sites) for sublattice in self.sublattices))
 
     @property
@@ -111,7 +111,7 @@ def site_ranges(lattice: Lattice, repeats: Sequence[int]) -> list[slice]:
 def system_of(
     occupants: np.ndarray, lattice: Lattice, repeats: Sequence[int], lattice_constant_A: float
 ) -> System:
-    """From the atomic number on each site, which is zero for a vacancy."""
+    """The atoms of a supercell, from the atomic number on each site (zero for a vacancy)."""
     corners = np.indices(tuple(repeats), dtype=float).reshape(3, -1).T
     positions = np.empty((len(occupants), 3))
     for sublattice, own in zip(lattice.sublattices, site_ranges(lattice, repeats), strict=True):

@@ -17,7 +17,7 @@ def is_lattice_file(name: str) -> bool:
 
 
 def load_lattice(source: str | Path | dict[str, Any]) -> Lattice:
-    """From a shipped name, a CIF or other structure file, or `Lattice.stored`."""
+    """The lattice of a shipped name, of a CIF or other structure file, or of `Lattice.stored`."""
     if isinstance(source, dict):
         return _restored(source)
     if isinstance(source, Path) or is_lattice_file(source):

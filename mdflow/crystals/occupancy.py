@@ -133,7 +133,7 @@ def _check_room(lattice: Lattice, constant_A: float) -> None:
 
 
 def _doubts_of_compensation(ions: list[charge.Ion], deficient: bool) -> list[str]:
-    """The number of vacancies rests on oxidation states, which may not be the user's."""
+    """Warnings that the number of vacancies rests on assumed oxidation states."""
     states, remedy = charge.describe_states(ions), "Set the oxidation states that you mean."
     if not charge.net_charge(ions):
         return [f"δ is zero, and there are no vacancies, with {states}. {remedy}"] * deficient
@@ -204,7 +204,7 @@ def _better_cell(shares: Shares, lattice: Lattice, repeats: Sequence[int]) -> st
 
 
 def _starting_constant(shares: Shares, lattice: Lattice, states: Mapping[str, int]) -> float:
-    """That of the lattice's own compound in Å, scaled by the sums of Shannon's radii."""
+    """A lattice constant in Å: the reference compound's, scaled by the sums of Shannon radii."""
     own = [sublattice.shares for sublattice in lattice.sublattices]
     if shares == own:
         return lattice.lattice_constant_A

@@ -55,6 +55,6 @@ def occupants_of(system: System, lattice: Lattice, repeats: Sequence[int]) -> np
 
 
 def lattice_constant_of(system: System, lattice: Lattice, repeats: Sequence[int]) -> float:
-    """In Å, from the volume, rounded so that a built cell gives the one it was built with."""
+    """The lattice constant in Å from the volume, rounded to undo the errors of building."""
     cube = system.volume / abs(np.linalg.det(lattice.cell)) / math.prod(repeats)
     return round(math.cbrt(cube), 10)

@@ -32,7 +32,7 @@ _Reading = Sequence[Sequence[Term]]
 
 
 def site_shares(formula: str | None, lattice: Lattice) -> Shares:
-    """With no formula, the occupancies of the lattice's own file."""
+    """Each sublattice's composition, from the formula or else from the lattice's own file."""
     if formula is None:
         if lattice.is_shipped:
             raise InputError(f"{lattice.name} needs a formula", "Give one")
@@ -65,7 +65,7 @@ def site_shares(formula: str | None, lattice: Lattice) -> Shares:
 
 
 def write_formula(shares: Shares, lattice: Lattice, brackets: bool = False) -> str:
-    """With `brackets`, a formula that can be read in only one way."""
+    """The formula of these shares. With `brackets`, it can be read in only one way."""
     text = ""
     for own, count, sublattice in zip(shares, lattice.ratio, lattice.sublattices, strict=True):
         if len(set(own.values())) == 1:
@@ -126,7 +126,7 @@ def _by_sign(terms: Sequence[Term]) -> tuple[list[Term], list[Term]]:
 
 
 def _best_readings(terms: list[Term], lattice: Lattice) -> list[tuple[_Reading, Shares]]:
-    """Those that fit with a whole number of formula units, and then with the fewest vacancies."""
+    """The assignments to sublattices with whole formula units, then the fewest vacancies."""
     shared = list(map(_as_shared, terms))
     attempts = [[_by_sign(terms), _by_sign(shared)] if shared != terms else [_by_sign(terms)]]
     if "O" in terms[-1].amounts:
@@ -145,7 +145,7 @@ def _best_readings(terms: list[Term], lattice: Lattice) -> list[tuple[_Reading, 
 
 
 def _as_shared(term: Term) -> Term:
-    """Papers write (MgCoNiCuZn)O for (Mg,Co,Ni,Cu,Zn)O."""
+    """The term with equal shares of one site: papers write (MgCoNi)O for (Mg,Co,Ni)O."""
     if isinstance(term.content, str) or any(member.count != 1 for member in term.content):
         return term
     share = Fraction(1, len(term.content))
@@ -247,7 +247,7 @@ def _follows_sizes(reading: _Reading, shares: Shares, lattice: Lattice) -> bool:
 
 
 def _likely_spellings(terms: list[Term], lattice: Lattice) -> list[str]:
-    """With the largest cations first, with all spread evenly, and with the smallest first."""
+    """Bracketed formulas to suggest: largest cations first, evenly spread, smallest first."""
     cations, anions = _by_sign(terms)
     homes = [each for each in lattice.sublattices if not each.is_anion]
     sites = lattice.ratio[: len(homes)]

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from mdflow.core.errors import InputError
+from mdflow.core.errors import InputError, located
 from mdflow.core.textfile import parse_number, read_text
 
 MAX_BYTES = 1024**2
@@ -101,7 +101,8 @@ def read_yaml(path: Path) -> Document:
     readings, failures = [], []
     for spaced in dict.fromkeys(_without_tabs(text, width) for width in _TAB_WIDTHS):
         try:
-            readings.append(_read(spaced, path))
+            with located(path):
+                readings.append(_read(spaced, path))
         except InputError as failure:
             failures.append(failure)
     if not readings:
@@ -130,7 +131,7 @@ def _without_tabs(text: str, width: int) -> str:
 def _read(text: str, path: Path) -> Document:
     document = Document(path)
     try:
-        _check_size(text, path)
+        _check_size(text)
         root = yaml.compose(text, _LOADER)
     except yaml.YAMLError as error:
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
@@ -145,17 +146,16 @@ def _read(text: str, path: Path) -> Document:
             f"this is not valid YAML: {problem}",
             "Line up the indents, put a space after each colon, close every bracket, "
             "and quote text that holds : # [ or {",
-            path=path,
             line=mark.line + 1 if mark else None,
         ) from None
     values = {} if root is None else _convert(root, (), document)
     if not isinstance(values, dict):
-        raise InputError("the file has no keys", "Write lines of `key: value`", path=path)
+        raise InputError("the file has no keys", "Write lines of `key: value`")
     document.values = values
     return document
 
 
-def _check_size(text: str, path: Path) -> None:
+def _check_size(text: str) -> None:
     """Count each alias as the copy that it stands for, before anything is built."""
     values = characters = 0
     anchored: dict[str | None, tuple[int, int]] = {}
@@ -175,24 +175,23 @@ def _check_size(text: str, path: Path) -> None:
         assert event.start_mark
         line = event.start_mark.line + 1
         if len(opened) > MAX_DEPTH:
-            raise _too_deep(path, line)
+            raise _too_deep(line)
         if values > MAX_VALUES or characters > MAX_CHARACTERS:
             raise InputError(
                 f"with its aliases written out, the file is over the limit of {MAX_VALUES:,} "
                 f"keys and values, or {MAX_CHARACTERS:,} characters",
                 "Split it up",
-                path=path,
                 line=line,
             )
 
 
-def _too_deep(path: Path, line: int) -> InputError:
-    return InputError(f"the file nests over {MAX_DEPTH} deep", "Flatten it", path=path, line=line)
+def _too_deep(line: int) -> InputError:
+    return InputError(f"the file nests over {MAX_DEPTH} deep", "Flatten it", line=line)
 
 
 def _convert(node: yaml.Node, keys: Keys, document: Document, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:  # Aliases can nest, and can hold themselves.
-        raise _too_deep(document.path, node.start_mark.line + 1)
+        raise _too_deep(node.start_mark.line + 1)
     if isinstance(node, yaml.ScalarNode):
         return node.value if node.style else _plain_scalar(node.value)
     if isinstance(node, yaml.SequenceNode):
@@ -203,23 +202,23 @@ def _convert(node: yaml.Node, keys: Keys, document: Document, depth: int = 0) ->
     seen: dict[str, int] = {}
     # Merges come first, so that a mapping's own keys keep their lines.
     for key, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
-        line, path = key.start_mark.line + 1, document.path
+        line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
-            raise InputError("a key must be plain text", "Put it in quotes", path=path, line=line)
+            raise InputError("a key must be plain text", "Put it in quotes", line=line)
         if key.value in seen:
-            raise _repeated(key.value, path, seen[key.value], line)
+            raise _repeated(key.value, document.path, seen[key.value], line)
         seen[key.value] = line
         if isinstance(value, yaml.ScalarNode) and not value.value and not value.style:
             # Read as null, a forgotten pressure would silently keep the cell.
             remedy = "Give it one, or indent the lines below it. Write null if you mean none"
-            raise InputError(f"{key.value!r} has no value", remedy, path=path, line=line)
+            raise InputError(f"{key.value!r} has no value", remedy, line=line)
         if key.value != "<<":
             document.lines[*keys, key.value] = line
             mapping[key.value] = _convert(value, (*keys, key.value), document, depth + 1)
             continue
         for source in reversed(value.value if isinstance(value, yaml.SequenceNode) else [value]):
             if not isinstance(source, yaml.MappingNode):
-                raise InputError("<< needs keys to merge", "Write <<: *name", path=path, line=line)
+                raise InputError("<< needs keys to merge", "Write <<: *name", line=line)
             merged |= _convert(source, keys, document, depth + 1)
     return merged | mapping
 

@@ -44,7 +44,7 @@ def to_confirm(start: System, run: Trajectory, count: int) -> list[System]:
 
 
 def evenly(frames: Sequence[System], count: int) -> list[System]:
-    """At most `count`, always with the last."""
+    """At most `count` evenly spaced frames, always with the last."""
     places = np.linspace(len(frames) - 1, 0, min(count, len(frames)))
     return [frames[index] for index in places[::-1].round().astype(int)]
 

@@ -22,7 +22,7 @@ _RIDGE = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Descriptors:
-    """One frame as the potential sees it."""
+    """The kind and the NEP descriptor of each atom of one frame."""
 
     kinds: np.ndarray
     """(atoms,)."""
@@ -65,7 +65,7 @@ class Coverage:
         return places
 
     def novelty(self, frame: Descriptors) -> np.ndarray:
-        """(atoms,); infinite for an element that the data lack."""
+        """Each atom's novelty, which is infinite for an element that the data lack."""
         known = self.together.diagonal()[frame.kinds]
         return np.where(known, np.linalg.norm(self.place(frame), axis=1), np.inf)
 

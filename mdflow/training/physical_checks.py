@@ -29,12 +29,12 @@ _VOIGT = ([0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])
 
 
 class NoStress(LabelFailure):
-    """Unlike other failures, trying again cannot mend this one."""
+    """The labeller gives no stress, so trying again is of no use."""
 
 
 @dataclass(frozen=True, eq=False)
 class StaticProperties:
-    """Atoms follow each strain affinely, so the moduli are clamped-ion ones, at 0 K."""
+    """The equation of state, clamped-ion elastic constants and phonons of a cell at 0 K."""
 
     volumes_A3_atom: np.ndarray
     energies_eV_atom: np.ndarray
@@ -70,14 +70,10 @@ class _LabelCalculator(Calculator):
 
     def calculate(self, atoms: Any = None, *arguments: Any) -> None:
         super().calculate(atoms, *arguments)
-        system = _system(atoms)
+        system = rounded(System.from_atoms(atoms))
         label = self.label_of(system)
         self.results = {"energy": label.energy, "free_energy": label.energy}
         self.results |= {"forces": label.forces, "stress": _stress(system, label)}
-
-
-def _system(atoms: Atoms) -> System:
-    return rounded(System(atoms.numbers, atoms.positions, atoms.cell.array))
 
 
 def _stress(system: System, label: Label) -> np.ndarray:
@@ -92,7 +88,7 @@ def relax(system: System, label: Callable[[System], Label]) -> System:
     atoms.calc = _LabelCalculator(label)
     freedom: Any = FrechetCellFilter(atoms, hydrostatic_strain=True)
     LBFGS(freedom, logfile=None).run(RELAXED_EV_A, MAX_RELAXATION_STEPS)
-    return _system(atoms)
+    return rounded(System.from_atoms(atoms))
 
 
 def probes(system: System, phonons: bool) -> list[System]:
@@ -126,7 +122,7 @@ def _phonopy(system: System) -> Any:
 def properties(
     system: System, frames: Sequence[System], labels: Sequence[Label]
 ) -> StaticProperties:
-    """From `frames`, the probes of `system`, and their labels."""
+    """The properties of `system`, from its `probes` (given as `frames`) and their labels."""
     strained, displaced = len(STRETCHES), len(STRETCHES) + 12
     volumes = np.array([frame.volume for frame in frames[:strained]]) / len(system)
     energies = np.array([label.energy for label in labels[:strained]]) / len(system)

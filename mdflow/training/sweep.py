@@ -37,7 +37,7 @@ def md_speeds(models: Sequence[NepModel], system: System, backend: Backend) -> l
 
 
 def describe(keys: Mapping[str, Any]) -> str:
-    """As the keys would stand in a nep.in."""
+    """The keys and their values on one line, as they would be written in a nep.in."""
     return "; ".join(" ".join(map(str, [key, *np.ravel(value)])) for key, value in keys.items())
 
 

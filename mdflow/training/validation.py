@@ -14,7 +14,7 @@ from mdflow.training.kernels.arrays import VIRIAL_AXES
 
 
 class Paired(NamedTuple):
-    """Arrays of one shape, in eV/atom or eV/Å."""
+    """Labels and the predictions of them: arrays of one shape, in eV/atom or eV/Å."""
 
     labels: np.ndarray
     predictions: np.ndarray
@@ -29,7 +29,7 @@ class Paired(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Every frame counts alike: weights are for training only."""
+    """A model's predictions beside the labels of some frames, with no weights applied."""
 
     frames: Sequence[LabelledFrame]
     elements: tuple[str, ...]

@@ -6,14 +6,15 @@ from ase.collections import g2
 from ase.geometry import minkowski_reduce
 from ase.neighborlist import neighbor_list
 
-from mdflow.core.errors import InputError
+from mdflow.core.errors import InputError, located
 from mdflow.core.formats.extxyz import read_frames
 from mdflow.core.structure_checks import check_system
 from mdflow.core.system import System
 
 
 def check(atoms, path=None):
-    check_system(System(atoms.numbers, atoms.positions, atoms.cell.array, tuple(atoms.pbc)), path)
+    with located(path):
+        check_system(System(atoms.numbers, atoms.positions, atoms.cell.array, tuple(atoms.pbc)))
 
 
 def magnesia(repeats=2):

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mdflow.core.elements import ATOMIC_NUMBERS, MASSES_AMU, SYMBOLS
-from mdflow.core.errors import InputError
+from mdflow.core.errors import InputError, located
 from mdflow.core.system import System
 from mdflow.core.textfile import numbered_lines, parse_integer, parse_number, read_text, write_text
 from mdflow.core.units import EV_PER_AMU_A2_FS2
@@ -57,7 +58,8 @@ class Frame:
         """The numbers under a comment-line key, one of `sizes` many; None without the key."""
         if key not in self.info:
             return None
-        return _numbers(key, self.info[key], sizes, self.path, self.line + 1)
+        with located(self.path, self.line + 1):
+            return _numbers(key, self.info[key], sizes)
 
 
 def read_frames(path: Path) -> list[Frame]:
@@ -81,7 +83,8 @@ def _frames(path: Path) -> Iterator[Frame]:
     filled: Iterator[_Row] = (row for row in lines if row[1].lstrip()[:1] not in ("", "#"))
     frame = None
     for line, text in filled:
-        count = _atom_count(text, frame, path, line)
+        with located(path, line):
+            count = _atom_count(text, frame)
         comment, rows = next(lines, (0, ""))[1], filled
         # Keys pushed down by a blank or # line are still the keys: no atom's line holds them.
         if not _CELL_OR_COLUMNS.search(comment) and (row := next(filled, None)):
@@ -89,13 +92,14 @@ def _frames(path: Path) -> Iterator[Frame]:
                 line, comment = row[0] - 1, row[1]
             else:
                 rows = chain([row], filled)
-        frame = _read_frame(count, comment, rows, path, line)
+        with located(path, line + 1):
+            frame = _read_frame(count, comment, rows, path, line)
         yield frame
     if frame is None:
         raise InputError("the file holds no structure", "Check that it is complete", path=path)
 
 
-def _atom_count(text: str, previous: Frame | None, path: Path, line: int) -> int:
+def _atom_count(text: str, previous: Frame | None) -> int:
     try:
         count = parse_integer(text.partition("#")[0].strip())
     except ValueError:
@@ -104,34 +108,29 @@ def _atom_count(text: str, previous: Frame | None, path: Path, line: int) -> int
             f"Check the count of {len(previous.system)} atoms on line {previous.line}"
             if previous
             else "An XYZ file starts with that number alone",
-            path=path,
-            line=line,
         ) from None
     if not 1 <= count <= MAX_ATOMS:
         raise InputError(
             f"the number of atoms must be from 1 to {MAX_ATOMS:,}, not {count:.10g}",
             "Correct the count",
-            path=path,
-            line=line,
         )
     return count
 
 
 def _read_frame(count: int, comment: str, rows: Iterator[_Row], path: Path, line: int) -> Frame:
-    info = _read_comment(comment, path, line + 1)
-    layout = _read_properties(info.pop("properties", _PLAIN_PROPERTIES), path, line + 1)
-    cell, periodic = _take_cell(info, path, line + 1)
+    info = _read_comment(comment)
+    layout = _read_properties(info.pop("properties", _PLAIN_PROPERTIES))
+    cell, periodic = _take_cell(info)
     blocks = []
     for start in range(0, count, _ROWS_AT_ONCE):
         wanted = min(_ROWS_AT_ONCE, count - start)
         block = list(islice(rows, wanted))
         if block:
-            blocks.append(_read_rows(block, layout, path))
+            blocks.append(_read_rows(block, layout))
         if len(block) < wanted:
             raise InputError(
                 f"the file is truncated: it holds {start + len(block)} of these {count} atoms",
                 "Copy it again, or correct the count",
-                path=path,
                 line=line,
             )
     columns = {name: np.concatenate([block[name] for block in blocks]) for name in layout}
@@ -139,24 +138,23 @@ def _read_frame(count: int, comment: str, rows: Iterator[_Row], path: Path, line
     return Frame(system, columns, info, tuple(layout), path, line)
 
 
-def _read_comment(text: str, path: Path, line: int) -> dict[str, str]:
-    def error(problem: str, remedy: str) -> InputError:
-        return InputError(problem, remedy, path=path, line=line)
-
+def _read_comment(text: str) -> dict[str, str]:
     if len(text) > MAX_COMMENT_CHARACTERS:
-        raise error(f"the line is longer than {MAX_COMMENT_CHARACTERS:,} characters", "Shorten it")
+        raise InputError(
+            f"the line is longer than {MAX_COMMENT_CHARACTERS:,} characters", "Shorten it"
+        )
     info: dict[str, str] = {}
     for pair in _PAIR.finditer(text.replace("“", '"').replace("”", '"')):
         key, *forms, bare = pair.groups()
         key = key.strip('"').lstrip("#").lower()
         if bare and bare[0] in "\"'{[":
-            raise error(f"the {bare[0]} after {key[:40]}= is never closed", "Close it")
+            raise InputError(f"the {bare[0]} after {key[:40]}= is never closed", "Close it")
         value = next((form for form in (*forms, bare) if form is not None), None)
         if value is None:  # A word of free text.
             continue
         value = re.sub(r'\\(["\\])', r"\1", value).strip()
         if info.setdefault(key, value) != value:
-            raise error(f"{key[:40]} is given twice, with different values", "Keep one")
+            raise InputError(f"{key[:40]} is given twice, with different values", "Keep one")
     return info
 
 
@@ -164,7 +162,7 @@ def _items(value: str) -> list[str]:
     return re.findall(r"[^\s,\[\]]+", value)
 
 
-def _numbers(key: str, value: str, sizes: tuple[int, ...], path: Path, line: int) -> np.ndarray:
+def _numbers(key: str, value: str, sizes: tuple[int, ...]) -> np.ndarray:
     words = _items(value.removeprefix("_JSON"))
     try:
         if sizes and len(words) not in sizes:
@@ -174,28 +172,22 @@ def _numbers(key: str, value: str, sizes: tuple[int, ...], path: Path, line: int
         raise InputError(
             f"cannot read the numbers of {key}: {error}",
             "Write them with decimal points, and within quotes if there are several",
-            path=path,
-            line=line,
         ) from None
 
 
-def _take_cell(info: dict[str, str], path: Path, line: int) -> tuple[np.ndarray, list[bool]]:
+def _take_cell(info: dict[str, str]) -> tuple[np.ndarray, list[bool]]:
     flags = _items(info.pop("pbc", "T T T" if "lattice" in info else "F F F").lower())
     if len(flags) != 3 or not all(flag in _TRUTH for flag in flags):
-        raise InputError(
-            "pbc must be three of T and F", 'Write it as pbc="T T T"', path=path, line=line
-        )
-    cell = _numbers("Lattice", info.pop("lattice", "0 " * 9), (9,), path, line)
+        raise InputError("pbc must be three of T and F", 'Write it as pbc="T T T"')
+    cell = _numbers("Lattice", info.pop("lattice", "0 " * 9), (9,))
     return cell.reshape(3, 3), [_TRUTH[flag] for flag in flags]
 
 
-def _read_properties(text: str, path: Path, line: int) -> dict[str, tuple[str, int]]:
+def _read_properties(text: str) -> dict[str, tuple[str, int]]:
     """The type letter and width of each column."""
-
-    def error(problem: str) -> InputError:
-        remedy = f"Describe the columns as in Properties={_PLAIN_PROPERTIES}:vel:R:3"
-        return InputError(problem, remedy, path=path, line=line)
-
+    error = partial(
+        InputError, remedy=f"Describe the columns as in Properties={_PLAIN_PROPERTIES}:vel:R:3"
+    )
     layout: dict[str, tuple[str, int]] = {}
     fields = text.lower().removesuffix(":").split(":")
     for start in range(0, len(fields), 3):
@@ -239,7 +231,7 @@ _TYPES: dict[str, tuple[type, Callable[[str], Any]]] = {
 }
 
 
-def _read_rows(rows: list[_Row], layout: dict[str, tuple[str, int]], path: Path) -> np.ndarray:
+def _read_rows(rows: list[_Row], layout: dict[str, tuple[str, int]]) -> np.ndarray:
     """A record for each atom, with its species as an atomic number."""
     fields, parsers = [], []
     for name, (kind, width) in layout.items():
@@ -260,7 +252,7 @@ def _read_rows(rows: list[_Row], layout: dict[str, tuple[str, int]], path: Path)
         table = load([text for _, text in rows])
     except ValueError:
         # The slow way reads rarer spellings of numbers, or else finds the line to blame.
-        table = load([_respell(row, parsers, path) for row in rows])
+        table = load([_respell(row, parsers) for row in rows])
     for name, low, high in (("mass", 1e-6, 1e30), ("masses", 1e-6, 1e30), ("z", 1, 103)):
         if name in layout and not (name == "z" and "species" in layout):
             wrong = (table[name] < low) | (table[name] > high)
@@ -268,13 +260,12 @@ def _read_rows(rows: list[_Row], layout: dict[str, tuple[str, int]], path: Path)
                 raise InputError(
                     f"{table[name][wrong][0]:g} is not a possible value of {name}",
                     f"Give one from {low:g} to {high:g}",
-                    path=path,
                     line=rows[wrong.argmax()][0],
                 )
     return table
 
 
-def _respell(row: _Row, parsers: list[Callable[[str], Any]], path: Path) -> str:
+def _respell(row: _Row, parsers: list[Callable[[str], Any]]) -> str:
     """The row with its numbers as NumPy reads them."""
     line, text = row
     words = text.split(maxsplit=MAX_COLUMNS)
@@ -284,7 +275,6 @@ def _respell(row: _Row, parsers: list[Callable[[str], Any]], path: Path) -> str:
         raise InputError(
             f"expected an atom with {len(parsers)} columns but found {len(words)}",
             "Check this line, and the frame's atom count and Properties",
-            path=path,
             line=line,
         )
     try:
@@ -292,7 +282,7 @@ def _respell(row: _Row, parsers: list[Callable[[str], Any]], path: Path) -> str:
         if any(isinstance(value, int) and abs(value) >= 2**63 for value in values):
             raise ValueError("a whole number is too large")
     except ValueError as error:
-        raise InputError(str(error), "Correct this atom", path=path, line=line) from None
+        raise InputError(str(error), "Correct this atom", line=line) from None
     return " ".join(
         str(value) if parser in _NUMERIC else word
         for parser, word, value in zip(parsers, words, values, strict=True)
@@ -300,7 +290,7 @@ def _respell(row: _Row, parsers: list[Callable[[str], Any]], path: Path) -> str:
 
 
 def _take_system(columns: dict[str, np.ndarray], cell: np.ndarray, periodic: list[bool]) -> System:
-    """Removes the columns that it uses. GPUMD's names win over ASE's."""
+    """Build the System, removing the columns that it uses. GPUMD's names win over ASE's."""
     numbers = columns.pop("species" if "species" in columns else "z")
     masses = columns.pop("mass", columns.pop("masses", None))
     velocities, momenta = columns.pop("vel", None), columns.pop("momenta", None)

@@ -25,7 +25,7 @@ _SATURATED = 20.0
 
 
 def as_nep4(model: NepModel) -> NepModel:
-    """NEP3's one network is copied to each element. NEP5's biases go into one more neuron."""
+    """The model as NEP4: NEP3's network is copied to each element; NEP5's biases get a neuron."""
     biases = model.element_bias
     model = replace(model, version=4, element_bias=np.zeros_like(biases))
     if np.ptp(biases) <= 1e-9:
@@ -79,7 +79,7 @@ def beyond_gpumd_3_9(model: NepModel) -> list[str]:
 
 
 def convert_file(source: Path, target: Path) -> str:
-    """Returns what was done, for the user."""
+    """Write `source` as a portable NEP4 file, and return a description of what changed."""
     old = read_nep(source)
     if target.is_dir() or not target.parent.is_dir():
         raise InputError("no file can be written here", "Name one in a folder", path=target)

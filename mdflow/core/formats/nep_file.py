@@ -95,7 +95,7 @@ class _Lines:
 
 
 def _is_cut_short(word: str, previous: str) -> bool:
-    """Trainers write one fixed format, so a last number that lacks its exponent was cut."""
+    """Whether the last number was cut: trainers write one fixed format, with an exponent."""
     if re.fullmatch(r"[+-]|[+-]?[0-9.]++[eEdD][+-]?", word):
         return True
     exponent = re.compile(r"\.[0-9]{6,}[eEdD][+-][0-9]{2,}$")

@@ -26,7 +26,7 @@ MAX_TABLE_BYTES = 2 * 1024**3
 
 
 class _Bonds(NamedTuple):
-    """Those of a unit cell's site run from `starts`, the shortest first."""
+    """The bonds of each site of a unit cell, which begin at `starts`, the shortest first."""
 
     starts: np.ndarray
     close_ends: np.ndarray
@@ -43,7 +43,7 @@ class _Bonds(NamedTuple):
 
 
 class _Tables(NamedTuple):
-    """By kind, of which a vacancy is one with no weights."""
+    """The NEP's functions and weights by kind. A vacancy is a kind with no weights."""
 
     radial: np.ndarray
     """(length, centre, neighbour, neurons + 1): what a pair adds to each input, then its ZBL."""

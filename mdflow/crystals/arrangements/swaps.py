@@ -4,7 +4,7 @@ import numpy as np
 
 
 class SwapDraws:
-    """Both sites are uniform on their sublattice, so a swap and its reverse are equally likely."""
+    """Draws pairs of sites uniformly on a sublattice, so that detailed balance holds."""
 
     def __init__(self, occupants: np.ndarray, ranges: list[slice], stream: np.random.PCG64) -> None:
         mixed = [own for own in ranges if np.ptp(occupants[own])]

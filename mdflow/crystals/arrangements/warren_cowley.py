@@ -14,12 +14,7 @@ from mdflow.core.elements import ATOMIC_NUMBERS, SYMBOLS
 from mdflow.core.system import System
 from mdflow.crystals.formula import VACANCY
 from mdflow.crystals.lattice import ANIONS, Lattice, shipped_lattices, site_ranges
-from mdflow.crystals.site_pairs import (
-    bonded_sites,
-    bonds_within,
-    lattice_constant_of,
-    occupants_of,
-)
+from mdflow.crystals.site_pairs import bonded_sites, bonds_within, lattice_constant_of, occupants_of
 from mdflow.pair_search import PairList
 
 # Distances that differ by less belong to one shell, which a distorted lattice splits.

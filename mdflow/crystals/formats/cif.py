@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdflow.core.elements import ATOMIC_NUMBERS
-from mdflow.core.errors import InputError
+from mdflow.core.errors import InputError, located
 from mdflow.core.textfile import numbered_lines, parse_number, read_text
 from mdflow.crystals.formats.symmetry import merge_images, operations_named, parse_operation
 
@@ -47,7 +47,7 @@ class CifSites:
 
 
 def read_cif(path: Path) -> CifSites:
-    try:
+    with located(path):
         blocks = _blocks(_words(read_text(path, MAX_BYTES)))
         crystals = [each for each in blocks if any(t.startswith("_atom_site_") for t in each)]
         if not crystals:
@@ -55,8 +55,6 @@ def read_cif(path: Path) -> CifSites:
         if len(crystals) > 1:
             raise InputError(f"the file holds {len(crystals)} structures", "Keep one")
         return _sites(crystals[0])
-    except InputError as error:
-        raise InputError(error.problem, error.remedy, path=path, line=error.line) from None
 
 
 def _words(text: str) -> Iterator[_Word]:
@@ -153,7 +151,7 @@ def _cell(block: _Block) -> np.ndarray:
 
 
 def _element(word: _Word) -> str:
-    """From a type like Fe3+, or a label like MG1, FeA or Oa."""
+    """The element of a type like Fe3+, or of a label like MG1, FeA or Oa."""
     letters = re.sub(r"[^A-Za-z].*", "", word.text)
     for symbol in (letters.capitalize(), letters[:2] if letters[2:].isupper() else ""):
         if symbol in ATOMIC_NUMBERS:
@@ -172,12 +170,10 @@ def _operations(block: _Block, cell: np.ndarray) -> np.ndarray:
     names = listed or _given(block, *_SYMBOLS) or _given(block, *_NUMBERS) or [_Word("P 1", 1)]
     found: list[np.ndarray] = []
     for word in names:
-        try:
+        with located(None, word.line):
             if len(found) >= 192:
                 raise InputError("no space group has more than 192 operations", _AGAIN)
             found += [parse_operation(word.text)] if listed else operations_named(word.text, cell)
-        except InputError as error:
-            raise InputError(error.problem, error.remedy, line=word.line) from None
     return np.array(found)
 
 
@@ -220,7 +216,7 @@ def _sites(block: _Block) -> CifSites:
 
 
 def _check_formula(block: _Block, elements: set[str]) -> None:
-    """A file cut short at the end of a line shows only by what it lacks. X-rays miss hydrogen."""
+    """Refuse a file, perhaps truncated, whose sites lack an element of its formula but H."""
     for word in _given(block, "_chemical_formula_sum"):
         named = {name.capitalize() for name in re.findall(r"\b[A-Za-z]+", word.text)}
         if missing := sorted((named & ATOMIC_NUMBERS.keys()) - elements - {"H"}):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mdflow.core.elements import ATOMIC_NUMBERS
-from mdflow.core.errors import InputError
+from mdflow.core.errors import InputError, located
 from mdflow.core.structure_checks import check_system
 from mdflow.core.system import System
 from mdflow.crystals.formats.cif import CifSites, read_cif
@@ -32,8 +32,9 @@ _Group = tuple[Composition, np.ndarray]
 
 
 def read_lattice(path: Path) -> Lattice:
-    sites = _read_sites(path)
-    found = _group_sites(sites, path)
+    with located(path):
+        sites = _read_sites(path)
+        found = _group_sites(sites)
     is_anion = [_are_anions(each[0]) and not _binds_oxygen(each, sites) for each in found]
     anions = [each for each, chosen in zip(found, is_anion, strict=True) if chosen]
     cations = [each for each, chosen in zip(found, is_anion, strict=True) if not chosen]
@@ -58,7 +59,7 @@ def _are_anions(names: Iterable[str]) -> bool:
 
 
 def _binds_oxygen(group: _Group, sites: CifSites) -> bool:
-    """Like the Te of a tellurate, or the C of a carbonate."""
+    """Whether these sites are bonded to oxygen, like Te in a tellurate or C in a carbonate."""
     from ase.geometry import get_distances
 
     oxygens = sites.fractional[["O" in own for own in sites.shares]] @ sites.cell
@@ -68,13 +69,12 @@ def _binds_oxygen(group: _Group, sites: CifSites) -> bool:
     return bool(distances.min() < _BOND_TO_OXYGEN_A)
 
 
-def _group_sites(sites: CifSites, path: Path) -> list[_Group]:
+def _group_sites(sites: CifSites) -> list[_Group]:
     def check(count: float, limit: int, what: str) -> None:
         if count > limit:
             raise InputError(
                 f"the cell has {count:,.0f} {what}, and the limit for a lattice is {limit}",
                 "Give a crystal's unit cell, or give the file as a `structure`",
-                path=path,
             )
 
     check(len(sites.shares), MAX_SITES, "sites")
@@ -98,9 +98,7 @@ def _read_sites(path: Path) -> CifSites:
     sites = read_cif(path)
     # Split sites, of which only one is filled at a time, cannot be filled independently.
     numbers = [ATOMIC_NUMBERS[max(own, key=own.__getitem__)] for own in sites.shares]
-    check_system(
-        System(np.array(numbers, dtype=int), sites.fractional @ sites.cell, sites.cell), path
-    )
+    check_system(System(np.array(numbers, dtype=int), sites.fractional @ sites.cell, sites.cell))
     return sites
 
 
@@ -121,7 +119,7 @@ def _simplest(share: float) -> Fraction:
 
 
 def _cation_charge(cations: list[_Group], anions: list[_Group]) -> float:
-    """The mean that would balance the anions."""
+    """The mean charge of a cation, in e, that would balance the anions."""
     negative = sum(
         len(places) * share * usual_state(name, -2)
         for shares, places in anions

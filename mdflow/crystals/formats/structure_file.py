@@ -2,18 +2,18 @@
 
 import io
 import itertools
-import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mdflow.core.elements import ATOMIC_NUMBERS
-from mdflow.core.errors import InputError
+from mdflow.core.errors import InputError, as_input_error, located
 from mdflow.core.formats.extxyz import read_frame, write_system
 from mdflow.core.structure_checks import check_system
 from mdflow.core.system import System
-from mdflow.core.textfile import atomic_path, read_text
+from mdflow.core.textfile import atomic_path, check_file_size, read_text
 from mdflow.crystals.formats.cif import read_cif
 from mdflow.crystals.formats.poscar import MAX_BYTES, read_poscar
 from mdflow.crystals.supercell import check_size
@@ -40,15 +40,15 @@ def format_of(path: Path) -> str | None:
 def read_structure(path: Path) -> System:
     """The atoms, masses and cell of a periodic structure, in any format that ASE reads."""
     readers = {"extxyz": _read_xyz, "cif": _read_ordered_cif, "vasp": read_poscar}
-    system = readers.get(format_of(path) or "", _read_with_ase)(path)
-    if not all(system.periodic):
-        raise InputError(
-            "the structure is not periodic in all three directions",
-            'Give it a cell, with pbc="T T T"',
-            path=path,
-        )
-    check_size(len(system))
-    check_system(system, path)
+    with located(path):
+        system = readers.get(format_of(path) or "", _read_with_ase)(path)
+        if not all(system.periodic):
+            raise InputError(
+                "the structure is not periodic in all three directions",
+                'Give it a cell, with pbc="T T T"',
+            )
+        check_size(len(system))
+        check_system(system)
     return System(system.numbers, system.positions, system.cell, custom_masses=system.custom_masses)
 
 
@@ -58,17 +58,16 @@ def _read_xyz(path: Path) -> System:
 
 def _read_ordered_cif(path: Path) -> System:
     sites = read_cif(path)
-    _refuse_partial(sites.shares, path)
+    _refuse_partial(sites.shares)
     numbers = [ATOMIC_NUMBERS[name] for shares in sites.shares for name in shares]
     return System(np.array(numbers, dtype=int), sites.fractional @ sites.cell, sites.cell)
 
 
-def _refuse_partial(sites: list[dict[str, float]], path: Path) -> None:
+def _refuse_partial(sites: list[dict[str, float]]) -> None:
     if any(abs(share - 1) > 1e-3 for site in sites for share in site.values()):
         raise InputError(
             "the structure has partly occupied sites",
             "Give the file as the `lattice`, and mdflow will fill a supercell of it",
-            path=path,
         )
 
 
@@ -77,54 +76,30 @@ def _read_with_ase(path: Path) -> System:
     from ase.io.formats import filetype, get_compression, ioformats
 
     if not path.is_file():
-        raise InputError("there is no such file", "Check the path", path=path)
+        raise InputError("there is no such file", "Check the path")
     if get_compression(str(path))[1]:
-        raise InputError("the file is compressed", "Unpack it", path=path)
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(
-            f"the file is larger than the limit of {MAX_BYTES >> 20} MiB",
-            "Check that it is the file you meant",
-            path=path,
-        )
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            # ASE takes a relative name like mysql.db for the address of a server.
-            kind = ioformats[format_of(path) or filetype(str(path.absolute()))]
-            is_text = kind.acceptsfd and not kind.isbinary
-            source = io.StringIO(read_text(path)) if is_text else path.absolute()
-            frames: Any = ase.io.iread(source, format=kind.name, do_not_split_by_at_sign=True)
-            atoms, *others = itertools.islice(frames, 2)
-    except InputError:
-        raise
-    except Exception as error:  # ASE's readers raise whatever their parsing ran into.
-        raise InputError(
-            f"ASE cannot read a structure from this file ({_describe(error)})",
-            "Check that it is complete and that its extension names its format",
-            path=path,
-        ) from None
+        raise InputError("the file is compressed", "Unpack it")
+    check_file_size(path, path.stat().st_size, MAX_BYTES)
+    remedy = "Check that it is complete and that its extension names its format"
+    with as_input_error("ASE cannot read a structure from this file", remedy, path):
+        # ASE takes a relative name like mysql.db for the address of a server.
+        kind = ioformats[format_of(path) or filetype(str(path.absolute()))]
+        is_text = kind.acceptsfd and not kind.isbinary
+        source = io.StringIO(read_text(path)) if is_text else path.absolute()
+        frames: Any = ase.io.iread(source, format=kind.name, do_not_split_by_at_sign=True)
+        atoms, *others = itertools.islice(frames, 2)
     if others:
-        raise InputError("the file holds several structures", "Keep one", path=path)
+        raise InputError("the file holds several structures", "Keep one")
     is_lammps = kind.name.startswith("lammps") and not atoms.has("masses")
     if is_lammps and np.array_equal(atoms.numbers, atoms.arrays.get("type", atoms.numbers)):
         raise InputError(
             "the file numbers its atom types, and does not say which elements they are",
             "Add their masses or elements",
-            path=path,
         )
     # ASE would silently give a shared site to its most common element.
-    _refuse_partial(list(atoms.info.get("occupancy", {}).values()), path)
-    periodic = atoms.pbc.tolist()
-    return System(
-        np.array(atoms.numbers),
-        np.array(atoms.positions),
-        np.array(atoms.cell),
-        (periodic[0], periodic[1], periodic[2]),
-        custom_masses=atoms.get_masses() if atoms.has("masses") else None,
-    )
-
-
-def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    _refuse_partial(list(atoms.info.get("occupancy", {}).values()))
+    masses = atoms.get_masses() if atoms.has("masses") else None
+    return replace(System.from_atoms(atoms), custom_masses=masses)
 
 
 def writable_format(path: Path, name: str | None = None) -> str:
@@ -150,21 +125,14 @@ def writable_format(path: Path, name: str | None = None) -> str:
 
 
 def write_structure(path: Path, system: System, file_format: str) -> None:
-    """Atomically, in a format from `writable_format`."""
+    """Write the structure atomically, in a format from `writable_format`."""
     if file_format == "extxyz" and path.suffix.lower() not in (".gz", ".bz2", ".xz"):
         write_system(path, system)
         return
     from ase import Atoms
 
     atoms = Atoms(system.numbers, system.positions, cell=system.cell, pbc=True)
-    with atomic_path(path) as temporary, warnings.catch_warnings(action="ignore"):
-        try:
-            atoms.write(str(temporary), file_format, **_WRITER_OPTIONS.get(file_format, {}))
-        except OSError:
-            raise
-        except Exception as error:  # Some writers need settings, such as pseudopotentials.
-            raise InputError(
-                f"ASE cannot write this cell as {file_format} ({_describe(error)})",
-                "Choose another format",
-                path=path,
-            ) from None
+    # Some writers need settings, such as pseudopotentials.
+    problem, remedy = f"ASE cannot write this cell as {file_format}", "Choose another format"
+    with atomic_path(path) as temporary, as_input_error(problem, remedy, path, unless=OSError):
+        atoms.write(str(temporary), file_format, **_WRITER_OPTIONS.get(file_format, {}))

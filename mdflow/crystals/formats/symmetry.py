@@ -15,7 +15,7 @@ _LIST_THEM = "List the operations as _space_group_symop_operation_xyz"
 
 
 def parse_operation(text: str) -> np.ndarray:
-    """From text like -y, x-y, z+1/2."""
+    """The 4×4 matrix of an operation written like -y, x-y, z+1/2."""
     from pymatgen.core import SymmOp
 
     plain = "".join(text.lower().replace("−", "-").split())
@@ -31,7 +31,7 @@ def _plain(symbol: str) -> str:
 
 
 def operations_named(name: str, cell: np.ndarray) -> list[np.ndarray]:
-    """Of a Hermann–Mauguin symbol or a number, if it has only one setting that suits the cell."""
+    """The operations of a Hermann–Mauguin symbol or number, if one setting suits the cell."""
     # Old files write m3m for m-3m, and the ICSD writes S and Z for the two origins.
     wanted = re.sub(r"(?<=[mnad])3", "-3", _plain(name), count=1)
     wanted = re.sub("s$", "1", re.sub("z$", "2", wanted))

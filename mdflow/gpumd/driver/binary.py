@@ -33,7 +33,7 @@ class Binary:
         return f"{shlex.join(self.command)}, from {self.origin}"
 
     def version(self) -> str | None:
-        """From the banner, which GPUMD prints before it looks for a GPU or for its inputs."""
+        """The version in GPUMD's banner, which it prints even without a GPU or inputs."""
         with tempfile.TemporaryDirectory() as folder, suppress(MdflowError):
             deadline = time.monotonic() + 30
             self._status(Path(folder), lambda: time.monotonic() > deadline, gpu="")
@@ -41,7 +41,7 @@ class Binary:
         return None
 
     def run(self, folder: Path, should_stop: Callable[[], bool] = lambda: False) -> bool:
-        """False if it was stopped on request. A failure is raised with the end of log.txt."""
+        """Run it in `folder`. Returns False if stopped on request; a failure quotes log.txt."""
         # GPUMD spreads over every GPU that it sees.
         status = self._status(folder, should_stop, gpu=_first_gpu())
         # A scheduler signals every process, and the child may be the first to hear.
@@ -111,7 +111,7 @@ def _log_ending(folder: Path) -> str:
 
 
 def version_in(folder: Path) -> str | None:
-    """Of the GPUMD whose log this folder holds."""
+    """The version of GPUMD, from the log that it wrote in this folder."""
     with (folder / LOG).open("rb") as log:
         match = re.search(rb"\*\s+[Vv]ersion (\d+(?:\.\d+)+)\s", log.read(_LOG_TAIL_BYTES))
     return match[1].decode() if match else None

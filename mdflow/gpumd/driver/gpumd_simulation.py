@@ -141,7 +141,7 @@ class GpumdSimulation(Staged):
         )
 
     def _fresh_folder(self) -> Path:
-        """GPUMD appends to whatever outputs it finds."""
+        """A new folder for the next segment, since GPUMD appends to any outputs that it finds."""
         taken = [path.name.removeprefix("segment-") for path in self._folder.glob("segment-*")]
         number = 1 + max((int(name) for name in taken if name.isdecimal()), default=0)
         (folder := self._folder / f"segment-{number:05}").mkdir(parents=True)
@@ -184,7 +184,7 @@ class GpumdSimulation(Staged):
         return [RunResult(tuple(results), system)]
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        """All that `restore` needs. Every array's first axis is the replica."""
+        """The state for a checkpoint, as arrays whose first axis is the replica."""
         saved = {name: getattr(self._system, name) for name in ("positions", "cell", "velocities")}
         saved |= {"stages_begun": len(self._series), "step": self._step}
         for index, series in enumerate(self._series):

@@ -17,7 +17,7 @@ _CAPACITY_3, _CAPACITY_LATER = (20, 140, 120), (17, 103, 90)
 
 
 def check_box(box: System | np.ndarray, model: NepModel) -> None:
-    """A bare cell is taken as periodic."""
+    """Refuse a box too thin one way and too long another for GPUMD. A bare cell is periodic."""
     cell, periodic = (box.cell, box.periodic) if isinstance(box, System) else (box, (True,) * 3)
     if abs(np.linalg.det(cell)) < 1e-6:
         raise InputError("GPUMD needs three lattice vectors", "Give them along open directions too")
@@ -34,7 +34,7 @@ def check_box(box: System | np.ndarray, model: NepModel) -> None:
 
 
 def check_model(model: NepModel, binary: Binary) -> None:
-    """The program is asked for its version only if some version could not run the model."""
+    """Refuse a potential that the installed version of GPUMD cannot run."""
     descriptors = len(model.q_scaler)
     functions = max(*model.c_radial.shape[:2], *model.c_angular.shape[:2])
     sizes = np.array([functions, descriptors, descriptors - len(model.c_radial)])

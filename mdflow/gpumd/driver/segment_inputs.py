@@ -16,7 +16,7 @@ from mdflow.core.system import System
 from mdflow.core.textfile import write_text
 from mdflow.gpumd.driver.limits import MIN_SPECTRUM_LAGS
 from mdflow.gpumd.formats.ensembles import BAROSTATS, RIGID_MODULUS_GPA, THERMOSTATS
-from mdflow.gpumd.formats.output_files import wrapped
+from mdflow.gpumd.formats.writers import wrapped
 
 _SPECTRUM_FREQUENCIES = 100
 
@@ -24,7 +24,7 @@ _SPECTRUM_FREQUENCIES = 100
 def write_inputs(
     folder: Path, system: System, model: NepModel, stage: Stage, lengths: Sequence[int]
 ) -> None:
-    """One `run` for each length. The last leaves restart.xyz."""
+    """Write model.xyz, nep.txt and a run.in with one `run` line for each length in steps."""
     own = np.zeros((len(system), 0), int) if system.groups is None else system.groups
     elements = np.unique(system.numbers, return_inverse=True)[1]
     groups = np.column_stack([own, np.zeros(len(system), int), elements])
@@ -38,7 +38,7 @@ def write_inputs(
 
 
 def run_in_text(stage: Stage, lengths: Sequence[int], groupings: int) -> str:
-    """After the system's own `groupings` come one of all the atoms and one by element."""
+    """The run.in of a segment. Grouping method `groupings` is all atoms; the next, elements."""
     # Up to 3.9.4, only a `velocity` line copies model.xyz's velocities to the GPU. Its T is unused.
     lines = ["potential nep.txt", "velocity 300", _line("time_step", stage.time_step_fs)]
     for number, steps in enumerate(lengths, 1):
@@ -81,7 +81,7 @@ def spectrum_lags(spectrum: Correlation) -> int:
 
 def _requests(stage: Stage, steps: int, groupings: int) -> Iterator[str]:
     def highest_omega(correlation: Correlation) -> float:
-        """In rad/ps, safely below what the samples resolve."""
+        """An angular frequency in rad/ps, just below the Nyquist limit of the samples."""
         return 3000 / (correlation.sample_every * stage.time_step_fs)
 
     if stage.fixed_group:

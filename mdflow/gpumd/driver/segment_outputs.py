@@ -17,7 +17,7 @@ from mdflow.core.result import (
 )
 from mdflow.core.system import System
 from mdflow.core.units import BOLTZMANN
-from mdflow.gpumd.formats import output_columns
+from mdflow.gpumd.formats import columns
 from mdflow.gpumd.formats.appended_runs import Output
 from mdflow.gpumd.formats.finished_run_in import read_finished_run_in
 from mdflow.gpumd.formats.output_folder import Attempt
@@ -31,7 +31,7 @@ Series = dict[str, np.ndarray]
 
 
 def no_series(stage: Stage, system: System) -> Series:
-    empty = output_columns.no_samples()
+    empty = columns.no_samples()
     series = {name: getattr(empty, name) for name in (*THERMO_SERIES, "heat_current")}
     if stage.profile:
         series["group_temperature_K"] = np.empty((0, group_count(system, stage.profile.grouping)))
@@ -46,7 +46,7 @@ def no_series(stage: Stage, system: System) -> Series:
 
 
 def extended(series: Series, folder: Path, stage: Stage, system: System) -> Series:
-    """With the samples in this folder. Raises MdflowError unless each file has all its rows."""
+    """`series` with this folder's samples appended. Raises MdflowError if a file lacks rows."""
     runs = read_finished_run_in(folder / "run.in").runs
     elements, outputs = len(set(system.numbers)), {}
     for name in (THERMO, KAPPA, COMPUTE, SHC, MVAC):
@@ -81,12 +81,10 @@ def _run_series(attempt: Attempt, index: int, stage: Stage, system: System) -> S
     series = {name: getattr(thermo, name) for name in THERMO_SERIES}
     if stage.heat_every and (force := stage.driving_force_per_A):
         assert run.kappa_temperature_K
-        scale = output_columns.kappa_per_current(run.kappa_temperature_K, system.volume, force)
-        series["heat_current"] = output_columns.current_tensors(
-            attempt.rows(KAPPA, index, 5) / scale
-        )
+        scale = columns.kappa_per_current(run.kappa_temperature_K, system.volume, force)
+        series["heat_current"] = columns.current_tensors(attempt.rows(KAPPA, index, 5) / scale)
     elif stage.heat_every:
-        currents = attempt.rows(COMPUTE, index, 3) / output_columns.TIME_UNIT_FS
+        currents = attempt.rows(COMPUTE, index, 3) / columns.TIME_UNIT_FS
         series["heat_current"] = currents[:, :, None] * np.eye(3)
     if stage.profile:
         profile = attempt.profile(index, system)
@@ -114,7 +112,7 @@ def _merge_lightest_pair(series: Series, name: str) -> None:
 
 
 def stage_result(series: Series, system: System, mobile: np.ndarray, freedom: int) -> StageResult:
-    """With `freedom` degrees of freedom in the temperature, where GPUMD has 3 a mobile atom."""
+    """A stage's samples, with T rescaled from GPUMD's 3N degrees of freedom to `freedom`."""
     temperature, kinetic, potential, pressure, cell = (series[name] for name in THERMO_SERIES)
     temperature = temperature * 3 * mobile.sum() / freedom
     result = StageResult(temperature, kinetic, potential, pressure, cell, series["heat_current"])

@@ -40,7 +40,7 @@ class Output:
 
     @property
     def has_leftovers(self) -> bool:
-        """Whether it also holds an attempt of another length."""
+        """Whether the file also holds rows from an execution of another run.in."""
         return not self.is_short and len(self.table) % self.total > 0
 
     @property
@@ -66,7 +66,7 @@ class Output:
 
 
 def check_row_counts(outputs: list[Output]) -> list[str]:
-    """What is amiss, as clauses. Raises Stale if no one attempt can have left these files."""
+    """Warnings of missing or extra rows. Raises StaleOutput if the files contradict each other."""
     short = [output for output in outputs if output.is_short]
     begun = [output for output in short if len(output.table)]
     for early in begun:

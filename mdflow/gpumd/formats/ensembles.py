@@ -31,7 +31,7 @@ _ANALYSED_AS = {"nvt_bao": "nvt_lan", "heat_nhc": "heat_lan", "heat_bdp": "heat_
 
 @dataclass(frozen=True)
 class Ensemble:
-    """GPUMD counts couplings in steps, so these hold them as for a time step of 1 fs."""
+    """An `ensemble` line. Its couplings are in steps until `applied_to` turns them into fs."""
 
     thermostat: Thermostat | None = None
     barostat: Barostat | None = None

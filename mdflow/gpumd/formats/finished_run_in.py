@@ -12,7 +12,7 @@ _DRIVE_THE_ATOMS = ("compute_hnemdec", "compute_hnema")
 
 
 class _FinishedRunParser(RunInParser):
-    """GPUMD has run this already, so what mdflow cannot run is only recorded."""
+    """Accepts any keyword of GPUMD's, and records those that mdflow could not run itself."""
 
     def take(self, command: Command) -> None:
         keyword = command.keyword

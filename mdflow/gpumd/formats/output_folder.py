@@ -11,7 +11,7 @@ from mdflow.core.formats.extxyz import MAX_ATOMS
 from mdflow.core.result import ProfileResult, SpectrumResult, StageResult
 from mdflow.core.system import System
 from mdflow.core.textfile import parse_number
-from mdflow.gpumd.formats import output_columns
+from mdflow.gpumd.formats import columns
 from mdflow.gpumd.formats.appended_runs import Output, StaleOutput
 from mdflow.gpumd.formats.output_table import GIVE_ORIGINAL, read_table
 from mdflow.gpumd.formats.requests import QUANTITY_WIDTHS
@@ -22,7 +22,7 @@ _GPUMD_BOLTZMANN = 8.617343e-5
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    """By name in lower case, as some copying changes the case. An exact name wins."""
+    """The folder's files by name in lower case, as copying may change it. An exact name wins."""
     paths = sorted(path for path in folder.iterdir() if path.is_file())
     return {path.name.lower(): path for path in paths}
 
@@ -30,7 +30,7 @@ def files_in(folder: Path) -> dict[str, Path]:
 def read_outputs(
     folder: Path, runs: tuple[RunBlock, ...], system: System | None
 ) -> dict[str, Output]:
-    """Those that run.in asks for and that are there."""
+    """The output tables that run.in asks for and that exist, by file name."""
     files, outputs = files_in(folder), {}
     for name in (THERMO, KAPPA, HAC, COMPUTE, SHC):
         asked = [run.rows(name, _spectrum_groups(run, system)) for run in runs]
@@ -40,7 +40,7 @@ def read_outputs(
 
 
 def _spectrum_groups(run: RunBlock, system: System | None) -> int:
-    """A group of −1 asks for the spectrum of every group but 0."""
+    """The number of spectra in shc.out. A group of −1 asks for one of every group but 0."""
     group = run.stage.spectrum.group if run.stage.spectrum else None
     if group and group[1] < 0:
         return max(0, group_count(system, group[0]) - 1) if system else 0
@@ -49,7 +49,7 @@ def _spectrum_groups(run: RunBlock, system: System | None) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """One execution of a run.in. Each reader raises Stale if the rows contradict the run."""
+    """One execution of a run.in. Its readers raise StaleOutput if the rows contradict run.in."""
 
     runs: tuple[RunBlock, ...]
     outputs: dict[str, Output]
@@ -77,9 +77,7 @@ class Attempt:
 
     def thermo(self, index: int) -> StageResult:
         stage = self.runs[index].stage
-        samples = output_columns.thermo_samples(
-            self.rows(THERMO, index, *output_columns.THERMO_WIDTHS)
-        )
+        samples = columns.thermo_samples(self.rows(THERMO, index, *columns.THERMO_WIDTHS))
         if self.header(THERMO, index, "dump_thermo") not in ([], [stage.thermo_every]):
             raise StaleOutput(f"the header of {THERMO} has another interval than run.in")
         if (is_flat := np.abs(np.linalg.det(samples.cell_A)) < 1e-6).any():
@@ -88,14 +86,14 @@ class Attempt:
         return samples
 
     def moving_atoms(self, index: int) -> int | None:
-        """From E_kin = 3 N k_B T/2."""
-        rows = self.rows(THERMO, index, *output_columns.THERMO_WIDTHS)
+        """The number of atoms that are not fixed, from E_kin = 3 N k_B T/2."""
+        rows = self.rows(THERMO, index, *columns.THERMO_WIDTHS)
         if not len(rows) or rows[-1, 0] < 1e-6:
             return None
         return round(rows[-1, 1] / (1.5 * _GPUMD_BOLTZMANN * rows[-1, 0]))
 
     def atom_count(self) -> int | None:
-        """Of all the atoms, if the outputs tell."""
+        """The number of atoms in all, or None if the outputs do not tell."""
         for index, run in enumerate(self.runs):
             stated = self.header(THERMO, index, "num_atoms") or self.header(SHC, index, "num_atoms")
             is_free = not (run.stage.fixed_group or run.disturbed_by)
@@ -116,7 +114,7 @@ class Attempt:
         return None
 
     def cell(self, index: int, first_cell: np.ndarray | None) -> np.ndarray | None:
-        """That of a run at constant volume, or None if a barostat has left it unknown."""
+        """The cell in Å of a run at constant volume, or None if a barostat left it unknown."""
         stated = self.header(SHC, index, "cell")
         if len(stated) == 9 and 1e-6 < abs(np.linalg.det(np.reshape(stated, (3, 3)))) < 1e30:
             return np.reshape(stated, (3, 3))
@@ -134,19 +132,17 @@ class Attempt:
         if not run.shc or len(span) < size:
             return None
         rows = self.outputs[SHC].table.rows(span, 3)
-        times = output_columns.lag_times_ps(run.shc, run.stage.time_step_fs)
-        expected = np.concatenate([times, output_columns.omegas(run.shc)])
+        times = columns.lag_times_ps(run.shc, run.stage.time_step_fs)
+        expected = np.concatenate([times, columns.omegas(run.shc)])
         stated = self.header(SHC, index, "compute_shc")[2:3]
         if not _match(rows[:, 0], expected) or stated not in ([], [run.shc.correlation.axis]):
             raise InputError("its times, frequencies or axis are not those of run.in")
-        return output_columns.spectrum_samples(
-            rows, run.shc, run.stage.time_step_fs, run.stage.steps
-        )
+        return columns.spectrum_samples(rows, run.shc, run.stage.time_step_fs, run.stage.steps)
 
     def hac(self, index: int) -> np.ndarray:
         run, rows = self.runs[index], self.rows(HAC, index, 11)
         assert run.hac
-        if not _match(rows[:, 0], output_columns.hac_times_ps(run.hac, run.stage.time_step_fs)):
+        if not _match(rows[:, 0], columns.hac_times_ps(run.hac, run.stage.time_step_fs)):
             raise StaleOutput(f"the times of {HAC} are not those of run.in")
         return rows
 
@@ -164,11 +160,11 @@ class Attempt:
         if not (is_good := (np.abs(rows[:, used]) < 1e30).all(axis=1)).all():
             self.outputs[COMPUTE].table.rows(self.span(COMPUTE, index)[int(is_good.argmin()) :])
         rows[:, np.setdiff1d(np.arange(groups), used)] = np.nan
-        return output_columns.profile_samples(rows, groups)
+        return columns.profile_samples(rows, groups)
 
 
 def is_same_count(one: float, other: float) -> bool:
-    """A count that comes from the kinetic energy has five or six good digits."""
+    """Whether two atom counts agree, to the five digits that the kinetic energy gives."""
     return math.isclose(one, other, rel_tol=2e-5)
 
 

@@ -28,7 +28,7 @@ class NotFinite(InputError):
 
 @dataclass(frozen=True, eq=False)
 class OutputTable:
-    """Appended runs may differ in their columns, so the rows are kept in pieces of one width."""
+    """The numbers of one output file, in pieces of equal width, as appended runs may differ."""
 
     path: Path
     pieces: list[np.ndarray]
@@ -109,7 +109,7 @@ def read_table(path: Path) -> OutputTable:
 
 
 def _without_partial_row(text: str) -> tuple[str, bool]:
-    """A killed run may stop in the middle of a number, which would read as another number."""
+    """The text without a last row that a killed run cut short, and whether it had one."""
     *before, last = text[-3 * MAX_LINE_CHARACTERS :].rsplit("\n", 3)
     above = [words for line in before[-2:] if (words := line.partition("#")[0].split())]
     words = last.split()

@@ -34,7 +34,7 @@ class RunBlock:
         return self.stage.steps * self.stage.time_step_fs
 
     def rows(self, name: str, groups: int = 1) -> int:
-        """How many the whole run adds to an output, given the groups that a correlation covers."""
+        """The rows that this run adds to an output file, if a correlation covers `groups`."""
         stage = self.stage
         if name == THERMO and stage.thermo_every:
             return stage.steps // stage.thermo_every
@@ -51,7 +51,7 @@ class RunBlock:
         return 0
 
     def rows_held(self, system: System) -> int:
-        """Of samples in memory until the end, counting 20 columns of compute.out as a row."""
+        """The rows kept in memory until the end. Twenty columns of compute.out count as one."""
         rows = self.rows(THERMO) + self.stage.steps // (self.stage.heat_every or 2**62)
         if self.compute:
             width = sum(QUANTITY_WIDTHS[quantity] for quantity in self.compute.quantities)
@@ -61,7 +61,7 @@ class RunBlock:
 
 
 def group_count(system: System, grouping: int) -> int:
-    """As GPUMD counts them, from 0 to the highest label. 0 if there is no such grouping method."""
+    """The groups of a grouping method, from 0 to its highest label; 0 if there is no method."""
     if system.groups is None or grouping >= system.groups.shape[1]:
         return 0
     return int(system.groups[:, grouping].max()) + 1

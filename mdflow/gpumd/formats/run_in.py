@@ -49,7 +49,7 @@ def _no_run() -> RunBlock:
 
 @dataclass
 class RunInParser:
-    """The settings as the lines go by. Each keyword has the method of its name."""
+    """Reads a run.in line by line. The method named after each keyword handles it."""
 
     velocities_override: bool = False
     potential_path: Path | None = None
@@ -224,7 +224,7 @@ class RunInParser:
             self.set_stage(new_velocities_K=run.stage.new_velocities_K)
 
     def complete(self, command: Command) -> None:
-        """The last word on the pending run."""
+        """Check the pending run as a whole, and supply velocities if none were given."""
         assert command.system is not None
         for about, text in check_run(self.pending, self.since_run, command.system):
             self.note(about, text)

@@ -51,7 +51,7 @@ def collect_evidence(
 
 
 def _without_duplicates(every: list[FoundRun]) -> list[FoundRun]:
-    """Of runs that start alike or share rows, the longest keeps its reading."""
+    """The runs, with each copy of a longer run marked as left out."""
     judged = list(every)
     owners: dict[str | bytes, int] = {}
     for number in sorted(range(len(every)), key=lambda n: _rank(every[n])):
@@ -77,7 +77,7 @@ def _without_duplicates(every: list[FoundRun]) -> list[FoundRun]:
 
 
 def _rank(found: FoundRun) -> tuple[int, int]:
-    """The longest first, and of those the soundest."""
+    """A sort key: the longest run first, and then the one with the fewest warnings."""
     reading = found.reading
     return (-reading.measurement.stage.steps, len(reading.warnings)) if reading else (0, 0)
 

@@ -16,7 +16,7 @@ from mdflow.gpumd.importer.run_conditions import held_temperature
 
 
 def check_consistency(attempt: Attempt, system: System | None) -> list[str]:
-    """What is amiss, as clauses about the folder. Raises InputError if none of it can be used."""
+    """Warnings about a folder's outputs. Raises InputError if none of them can be used."""
     problems = check_row_counts(list(attempt.outputs.values()))
     for name in (THERMO, SHC):
         if name not in attempt.outputs and any(run.rows(name) for run in attempt.runs):
@@ -85,7 +85,7 @@ def check_baths(run: Measurement) -> list[str]:
 
 
 def check_like_the_latest(attempt: Attempt, index: int) -> None:
-    """Only the latest attempt is known to be of this run.in. Noise tells another Fe or T."""
+    """Refuse an earlier execution whose noise shows another Fe or T than the latest one's."""
     latest = replace(attempt, age=0)
     if len(rows := attempt.rows(KAPPA, index, 5)) >= 20:
         noise, usual = rows.std(axis=0).sum(), latest.rows(KAPPA, index, 5).std(axis=0).sum()

@@ -56,7 +56,7 @@ class FoundRun:
 
 @dataclass
 class FolderSearch:
-    """`notes` grows as the folders are read."""
+    """Iterates over the runs below `roots`, and adds to `notes` whatever it has to skip."""
 
     roots: Sequence[Path]
     structure: Path | None = None
@@ -196,7 +196,7 @@ def _sentence(error: InputError, folder: Path) -> str:
 
 
 def storable(text: str | Path) -> str:
-    """A name from another system's code page cannot be stored as it is."""
+    """The text as valid Unicode, which a file name from another code page may not be."""
     return os.fsencode(text).decode(errors="replace")
 
 
@@ -214,7 +214,7 @@ def _read_structure(path: Path) -> System:
 
 
 def _read_potential(path: Path) -> PotentialFile:
-    """Any kind of potential will do, as it is only named."""
+    """The name, hash and cutoff of a potential file of any kind."""
     try:
         text = read_text(path, nep_file.MAX_BYTES) if path.is_file() else None
     except (InputError, OSError):

@@ -11,7 +11,7 @@ from mdflow.core.evidence import Measurement
 from mdflow.core.protocol import Stage
 from mdflow.core.result import ProfileResult, StageResult
 from mdflow.core.system import System
-from mdflow.gpumd.formats import output_columns
+from mdflow.gpumd.formats import columns
 from mdflow.gpumd.formats.appended_runs import StaleOutput
 from mdflow.gpumd.formats.output_folder import GIVE_STRUCTURE, Attempt, with_cell
 from mdflow.gpumd.formats.run_block import COMPUTE, HAC, KAPPA, SHC, THERMO, RunBlock, group_count
@@ -48,8 +48,8 @@ def read_run(
     )
     warnings += _ensemble_warnings(stage, setting)
     if force := stage.driving_force_per_A:
-        scale = output_columns.kappa_per_current(setting.temperature_K, start.volume, force)
-        currents = output_columns.current_tensors(attempt.rows(KAPPA, index, 5) / scale)
+        scale = columns.kappa_per_current(setting.temperature_K, start.volume, force)
+        currents = columns.current_tensors(attempt.rows(KAPPA, index, 5) / scale)
         samples = replace(samples, heat_current=currents)
     elif stage.baths:
         profile = _longest_unbroken(attempt.profile(index, start))
@@ -58,8 +58,8 @@ def read_run(
         samples = replace(samples, profile=profile)
     elif hac := run.hac:
         lag_fs = hac.sample_every * hac.lags_per_row * stage.time_step_fs
-        per_integral = output_columns.kappa_per_integral(setting.temperature_K, start.volume)
-        correlation = output_columns.autocorrelation(attempt.hac(index), hac, lag_fs, per_integral)
+        per_integral = columns.kappa_per_integral(setting.temperature_K, start.volume)
+        correlation = columns.autocorrelation(attempt.hac(index), hac, lag_fs, per_integral)
         measurement = replace(measurement, autocorrelation=correlation, lag_fs=lag_fs)
     steps = _steps_logged(run, samples, setting.method)
     measurement = replace(
@@ -141,7 +141,7 @@ def _ensemble_warnings(stage: Stage, setting: RunSetting) -> Iterator[str]:
 
 
 def _longest_unbroken(profile: ProfileResult) -> ProfileResult:
-    """The baths' energies start again from 0 with each attempt."""
+    """The longest part of a profile from one execution; each restarts the baths' energies at 0."""
     carried = profile.bath_energy_eV[:, 0] - profile.bath_energy_eV[:, 1]
     if len(carried) < 8:
         return profile

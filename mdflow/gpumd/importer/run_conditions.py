@@ -41,7 +41,7 @@ def _method_of(run: RunBlock) -> str | None:
 
 
 def measured_runs(runs: tuple[RunBlock, ...]) -> dict[int, str]:
-    """Each one's method by its index. Where none measures κ, those that find the cell count."""
+    """The method of each run that measures κ, by index; if none does, the NPT runs instead."""
     found = {index: method for index, run in enumerate(runs) if (method := _method_of(run))}
     return found or {
         index: "npt"
@@ -63,7 +63,7 @@ def _same_ensemble(one: Stage, other: Stage) -> bool:
 def setting_of(
     runs: tuple[RunBlock, ...], index: int, method: str, system: System | None
 ) -> RunSetting:
-    """Raises InputError for a run that cannot be analysed, whatever its outputs."""
+    """The state point of one run. Raises InputError if no outputs of it could be analysed."""
     run, stage = runs[index], runs[index].stage
     if run.disturbed_by:
         raise InputError(f"it uses {run.disturbed_by}, which mdflow's analysis does not allow for")
@@ -93,7 +93,7 @@ def setting_of(
 
 
 def _relaxed_GPa(runs: tuple[RunBlock, ...]) -> tuple[float | None, ...]:
-    """From the latest barostat, unless the cell has been strained since."""
+    """The latest barostat's targets along x, y and z, unless the cell was strained since."""
     for run in reversed(runs):
         if (barostat := run.stage.barostat) and not (run.moves_cell and run.disturbed_by):
             targets = [

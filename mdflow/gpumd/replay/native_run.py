@@ -4,7 +4,7 @@ import fcntl
 import os
 import secrets
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,26 +12,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdflow.core.errors import InputError, MdflowError
+from mdflow.core.errors import InputError, MdflowError, located
 from mdflow.core.formats.extxyz import read_frame
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.progress import Progress
+from mdflow.core.progress import Bar, Progress, Say
 from mdflow.core.result import BlowUp
 from mdflow.core.structure_checks import check_system
 from mdflow.core.system import System
 from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2
-from mdflow.gpumd.formats import output_files
 from mdflow.gpumd.formats.commands import MAX_TEMPERATURE_K
 from mdflow.gpumd.formats.run_block import RESTART, TABLES
 from mdflow.gpumd.formats.run_in import RunIn, read_run_in
+from mdflow.gpumd.formats.writers import LAST_FRAME, files_named, set_aside, write_restart
 from mdflow.gpumd.replay.observer import Observer
 from mdflow.gpumd.replay.output_writer import OutputWriter
 
 if TYPE_CHECKING:
     from mdflow.engine import Simulation
-
-Say = Callable[[str], None]
 
 
 class Stopped(MdflowError):
@@ -53,27 +51,14 @@ def _read_folder(folder: Path) -> tuple[System, NepModel, RunIn]:
             )
     frame = read_frame(folder / "model.xyz")
     system = frame.system
-    if not system.cell.any():
-        raise InputError(
-            "the cell is missing",
-            'Give it as Lattice="ax ay az bx by bz cx cy cz", with pbc="F F F" for a molecule',
-            path=frame.path,
-            line=frame.line + 1,
-        )
-    check_system(system, frame.path)
-    if system.volume < 1e-6 or len(system) < 2:
-        raise InputError(
-            "pressure and temperature need a cell with a volume, and two or more atoms",
-            "Give three lattice vectors, along open directions too, or repeat the cell",
-            path=frame.path,
-        )
-    _check_velocities(system, frame.path)
+    with located(frame.path):
+        _check_structure(system, frame.line + 1)
     # GPUMD never sees ASE's momenta, so a `velocity` line is meant to replace them.
     has_vel = "vel" in frame.properties
     if not has_vel and system.velocities is not None and not system.velocities.any():
         system = replace(system, velocities=None)
     script = read_run_in(folder / "run.in", system, velocities_override=has_vel)
-    for path in output_files.files_named(folder, script.dump_names):
+    for path in files_named(folder, script.dump_names):
         if path.samefile(script.potential) or path.samefile(frame.path):
             raise InputError("a dump would replace this input", "Dump to another file", path=path)
     model = read_nep(script.potential)
@@ -81,16 +66,26 @@ def _read_folder(folder: Path) -> tuple[System, NepModel, RunIn]:
     return system, model, script
 
 
-def _check_velocities(system: System, path: Path) -> None:
+def _check_structure(system: System, comment_line: int) -> None:
+    if not system.cell.any():
+        raise InputError(
+            "the cell is missing",
+            'Give it as Lattice="ax ay az bx by bz cx cy cz", with pbc="F F F" for a molecule',
+            line=comment_line,
+        )
+    check_system(system)
+    if system.volume < 1e-6 or len(system) < 2:
+        raise InputError(
+            "pressure and temperature need a cell with a volume, and two or more atoms",
+            "Give three lattice vectors, along open directions too, or repeat the cell",
+        )
     if system.velocities is None:
         return
     with np.errstate(over="ignore"):
         mass_times_square = (system.masses[:, None] * system.velocities**2).mean()
         temperature_K = mass_times_square * EV_PER_AMU_A2_FS2 / BOLTZMANN
     if temperature_K > MAX_TEMPERATURE_K:
-        raise InputError(
-            f"the velocities amount to {temperature_K:.2g} K", "Give them in Å/fs", path=path
-        )
+        raise InputError(f"the velocities amount to {temperature_K:.2g} K", "Give them in Å/fs")
 
 
 def run_folder(
@@ -99,6 +94,7 @@ def run_folder(
     threads: int | None = None,
     seed: int | None = None,
     say: Say = print,
+    bar: Bar | None = None,
 ) -> None:
     """Write GPUMD's outputs in the folder, which stays untouched if any input is refused."""
     system, model, script = _read_folder(folder)
@@ -113,12 +109,11 @@ def run_folder(
         stream = _choose_seed(script, seed, say)
         say(f"{len(system)} atoms, {script.protocol.steps} steps. A new potential compiles first.")
         simulation = Simulation([system], model, script.protocol, [stream], backend)
-        if aside := output_files.set_aside(folder, script.dump_names):
+        if aside := set_aside(folder, script.dump_names):
             say(f"Moved the outputs of an earlier run to {aside}.")
-        _run(simulation, Observer(model, backend), script, folder, stop, say)
-    written = [
-        n for n in (*TABLES, RESTART, *script.dump_names) if output_files.files_named(folder, [n])
-    ]
+        progress = Progress(script.protocol.steps, len(system), say, bar=bar)
+        _run(simulation, Observer(model, backend), script, folder, stop, progress)
+    written = [n for n in (*TABLES, RESTART, *script.dump_names) if files_named(folder, [n])]
     say(f"Finished, and wrote {', '.join(written) or 'no files'} in {folder}.")
 
 
@@ -141,10 +136,14 @@ class _Stop:
 
 
 def _run(
-    simulation: "Simulation", observer: Observer, script: RunIn, folder: Path, stop: _Stop, say: Say
+    simulation: "Simulation",
+    observer: Observer,
+    script: RunIn,
+    folder: Path,
+    stop: _Stop,
+    progress: Progress,
 ) -> None:
-    progress = Progress(script.protocol.steps, len(simulation.systems()[0]), say)
-    last_frame = folder / output_files.LAST_FRAME
+    last_frame = folder / LAST_FRAME
     for index, run in enumerate(script.runs):
         start, done = simulation.steps_done, 0
         writer = OutputWriter(simulation, observer, script.runs, index, folder)
@@ -152,7 +151,7 @@ def _run(
             try:
                 simulation.advance(min(progress.next_steps(), writer.steps_to_pause(done)))
             except BlowUp as blow_up:
-                output_files.write_restart(last_frame, blow_up.last_good_frame)
+                write_restart(last_frame, blow_up.last_good_frame)
                 writer.write_rows()
                 raise MdflowError(
                     f"{folder / 'run.in'}, line {run.line}: {blow_up} "
@@ -164,7 +163,7 @@ def _run(
             progress.update(start + done, f"Run {index + 1} of {len(script.runs)}")
         writer.write_rows(is_complete=done == run.stage.steps)
         if done < run.stage.steps:
-            output_files.write_restart(last_frame, simulation.systems()[0])
+            write_restart(last_frame, simulation.systems()[0])
             raise Stopped(
                 f"stopped at step {start + done} of {progress.steps}. The outputs so far are "
                 f"kept, and the atoms are in {last_frame}.",

@@ -9,10 +9,10 @@ from mdflow.core.formats.extxyz import format_frame
 from mdflow.core.nep import NepModel
 from mdflow.core.system import System
 from mdflow.core.units import EV_PER_AMU_A2_FS2
-from mdflow.gpumd.formats.output_columns import TIME_UNIT_FS
-from mdflow.gpumd.formats.output_files import wrapped
+from mdflow.gpumd.formats.columns import TIME_UNIT_FS
 from mdflow.gpumd.formats.requests import DUMP_COLUMNS, Compute, Dump
 from mdflow.gpumd.formats.run_block import group_count
+from mdflow.gpumd.formats.writers import wrapped
 
 if TYPE_CHECKING:
     from mdflow.engine import ForceField
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    """A step of MD keeps no atom's energy or virial, so these cost one more evaluation."""
+    """Computes per-atom energies, forces and virials, by one more force evaluation."""
 
     def __init__(self, model: NepModel, backend: "Backend") -> None:
         self._model, self._backend = model, backend

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdflow.core.result import StageResult
 from mdflow.core.system import System
-from mdflow.gpumd.formats import output_files
+from mdflow.gpumd.formats import writers
 from mdflow.gpumd.formats.run_block import (
     COMPUTE,
     DOS,
@@ -35,12 +35,8 @@ class OutputWriter:
         index: int,
         folder: Path,
     ) -> None:
-        self.simulation, self.observer, self.index, self.folder = (
-            simulation,
-            observer,
-            index,
-            folder,
-        )
+        self.simulation, self.observer = simulation, observer
+        self.index, self.folder = index, folder
         self.run = run = runs[index]
         self.start_fs = sum(each.duration_fs for each in runs[:index])
         self.thermo_written = self.kappa_written = self.compute_written = 0
@@ -75,7 +71,7 @@ class OutputWriter:
         if is_due(self.volume_every):
             self.volumes.append(system.volume)
         if is_due(run.restart_every):
-            output_files.write_restart(self.folder / RESTART, system)
+            writers.write_restart(self.folder / RESTART, system)
         if run.compute and is_due(self.sums_every):
             self.sums = self.sums + self.observer.group_sums(system, run.compute)
             if is_due(run.compute.row_every):
@@ -85,19 +81,17 @@ class OutputWriter:
             if is_due(dump.every):
                 time_fs = self.start_fs + done * run.stage.time_step_fs
                 path = self.folder / dump.name.replace("*", str(done))
-                output_files.append(path, self.observer.frame(system, dump, time_fs))
+                writers.append(path, self.observer.frame(system, dump, time_fs))
 
     def write_rows(self, is_complete: bool = False) -> None:
-        """Correlations are written only for a complete run."""
+        """Append the new samples to their files, and a complete run's correlations too."""
         result = self.simulation.results()[0]
         if self.index >= len(result.stages):
             return
         samples = result.stages[self.index]
-        if rows := output_files.thermo_rows(samples, self.thermo_written):
-            header = output_files.thermo_header(self.run.stage, len(result.final))
-            output_files.append(
-                self.folder / THERMO, rows if self.thermo_written else header + rows
-            )
+        if rows := writers.thermo_rows(samples, self.thermo_written):
+            header = writers.thermo_header(self.run.stage, len(result.final))
+            writers.append(self.folder / THERMO, rows if self.thermo_written else header + rows)
             self.thermo_written = len(samples.temperature_K)
         self._write_kappa(samples, result.final)
         self._write_compute(samples)
@@ -111,8 +105,8 @@ class OutputWriter:
         currents, volume = samples.heat_current[self.kappa_written :], np.array(system.volume)
         if self.volume_every:
             currents, volume = currents[: len(self.volumes)], np.array(self.volumes)
-        output_files.append(
-            self.folder / KAPPA, output_files.kappa_rows(currents, temperature, volume, force)
+        writers.append(
+            self.folder / KAPPA, writers.kappa_rows(currents, temperature, volume, force)
         )
         self.kappa_written, self.volumes = self.kappa_written + len(currents), []
 
@@ -125,19 +119,19 @@ class OutputWriter:
             temperatures = np.nan_to_num(profile.temperature_K[new])
             columns = [temperatures, *columns, 0.0 - profile.bath_energy_eV[new]]
         if columns and len(columns[0]):
-            output_files.append(self.folder / COMPUTE, output_files.compute_rows(columns))
+            writers.append(self.folder / COMPUTE, writers.compute_rows(columns))
             self.compute_written, self.means = self.compute_written + len(columns[0]), []
 
     def _write_correlations(self, samples: StageResult, system: System) -> None:
         run, time_step = self.run, self.run.stage.time_step_fs
         if run.hac and run.kappa_temperature_K and len(samples.heat_current) >= run.hac.lags:
             state = (run.kappa_temperature_K, system.volume)
-            rows = output_files.hac_rows(samples.heat_current, run.hac, time_step, *state)
-            output_files.append(self.folder / HAC, rows)
+            rows = writers.hac_rows(samples.heat_current, run.hac, time_step, *state)
+            writers.append(self.folder / HAC, rows)
         if run.shc and samples.spectrum and len(samples.spectrum.weights):
-            text = output_files.shc_text(samples.spectrum, run.shc, time_step, system)
-            output_files.append(self.folder / SHC, text)
+            text = writers.shc_text(samples.spectrum, run.shc, time_step, system)
+            writers.append(self.folder / SHC, text)
         if run.dos and samples.vibrations and samples.vibrations.correlation.any():
-            texts = output_files.dos_texts(samples.vibrations, run.dos, time_step, system)
+            texts = writers.dos_texts(samples.vibrations, run.dos, time_step, system)
             for name, text in zip((MVAC, DOS), texts, strict=True):
-                output_files.append(self.folder / name, text)
+                writers.append(self.folder / name, text)

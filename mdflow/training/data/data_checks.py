@@ -25,7 +25,7 @@ _WAVES = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1], [2, 1, 0], [0, 3,
 
 
 def audit(train: Sequence[LabelledFrame], test: Sequence[LabelledFrame] = ()) -> list[str]:
-    """One sentence for each kind of finding. Nothing is removed."""
+    """Describe duplicates, leaks, outliers and unconverged frames, in a sentence for each kind."""
     frames = [*train, *test]
     parts = (("training", train), ("test", test))
     names = [

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.core.errors import InputError
+from mdflow.core.errors import InputError, located
 from mdflow.core.formats.extxyz import Frame, format_frame, read_frames
 from mdflow.core.structure_checks import check_cartesian
 from mdflow.core.system import System
@@ -33,10 +33,8 @@ def read_dataset(path: Path) -> list[LabelledFrame]:
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, path.stem)
         _unpack(path, plain)
-        try:
+        with located(path):
             return [replace(frame, path=path) for frame in _read_plain(plain)]
-        except InputError as error:
-            raise InputError(error.problem, error.remedy, path=path, line=error.line) from None
 
 
 def _unpack(path: Path, plain: Path) -> None:

@@ -1,16 +1,13 @@
 """Labelled frames from the outputs of DFT codes, which ASE reads."""
 
 import re
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from mdflow.core.errors import InputError
+from mdflow.core.errors import InputError, as_input_error
 from mdflow.core.system import System
-from mdflow.core.textfile import MAX_FILE_BYTES
+from mdflow.core.textfile import MAX_FILE_BYTES, check_file_size
 from mdflow.training.data.frames import LabelledFrame
 
 FORMATS = "Give extended XYZ, or a finished output that ASE reads, such as OUTCAR or vasprun.xml"
@@ -37,15 +34,9 @@ def read_dft_output(path: Path, form: str) -> list[LabelledFrame]:
     """Every ionic step that has an energy and forces."""
     import ase.io
 
-    if path.stat().st_size > MAX_FILE_BYTES:
-        problem = f"the file is larger than the limit of {MAX_FILE_BYTES / 1024**2:g} MiB"
-        raise InputError(problem, "Split it", path=path)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            steps = ase.io.read(path, ":", format=form, do_not_split_by_at_sign=True)
-    except Exception as error:  # Each of ASE's readers fails in its own way.
-        reason = f"{type(error).__name__}: {error}"[:200]
-        raise InputError(f"ASE cannot read it as {form} ({reason})", FORMATS, path=path) from None
+    check_file_size(path, path.stat().st_size, MAX_FILE_BYTES, "Split it")
+    with as_input_error(f"ASE cannot read it as {form}", FORMATS, path):
+        steps = ase.io.read(path, ":", format=form, do_not_split_by_at_sign=True)
     frames = [frame for frame in map(_labelled, steps) if frame]
     if not frames:
         raise InputError("the file holds no step with an energy and forces", FORMATS, path=path)
@@ -60,15 +51,13 @@ def _labelled(atoms: Any) -> LabelledFrame | None:
     energy = results.get("free_energy", results.get("energy"))
     if energy is None or results.get("forces") is None or not len(atoms):
         return None
-    along_a, along_b, along_c = map(bool, atoms.pbc)
-    cell = np.array(atoms.cell)
-    system = System(atoms.numbers, atoms.positions, cell, (along_a, along_b, along_c))
+    system = System.from_atoms(atoms)
     stress = results.get("stress") if system.volume else None
     return LabelledFrame.from_stress(system, energy, results["forces"], stress)
 
 
 def _unconverged_steps(path: Path, form: str) -> set[int]:
-    """Counted from 0, among the steps that have forces."""
+    """The indices of the ionic steps whose SCF failed, among the steps that have forces."""
     if form == "espresso-out":
         steps = path.read_bytes().split(b"Forces acting on atoms")
         return {index for index, step in enumerate(steps) if b"convergence NOT achieved" in step}

@@ -48,7 +48,7 @@ class Labeller:
 
     @property
     def key(self) -> str:
-        """Changes with whatever the labels depend on, but not with where the files lie."""
+        """A hash of all that the labels depend on, but not of where the files lie."""
         parts = [self.calculator, self.with_files(file_digest)]
         if module := self._file(self.calculator.rpartition(".")[0].replace(".", "/") + ".py"):
             parts.append(file_digest(module))
@@ -74,7 +74,7 @@ def file_digest(path: Path) -> str:
 
 
 def geometry_key(system: System) -> str:
-    """The same for frames whose lengths agree to 1e-6 Å."""
+    """A hash of a frame, which is the same for frames whose lengths agree to 1e-6 Å."""
     lengths = np.rint(np.vstack([system.cell, system.positions]) * 1e6)
     whole = np.concatenate([system.periodic, system.numbers, lengths.ravel()]).astype("<i8")
     return hashlib.sha256(whole.tobytes()).hexdigest()[:24]

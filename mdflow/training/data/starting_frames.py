@@ -169,7 +169,7 @@ def _random_shape(copies: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def cube(crystal: UnitCell, atoms: int, rng: np.random.Generator) -> System:
-    """As many cells along each axis as give at least this many atoms."""
+    """A supercell of n × n × n unit cells, the smallest with at least this many atoms."""
     edge = int(np.ceil(np.cbrt(atoms / len(crystal.sites))))
     return supercell(crystal, edge * np.eye(3, dtype=int), rng)
 

@@ -7,17 +7,24 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
+from mdflow.core.structure_checks import check_lengths
+from mdflow.core.system import System, cell_widths
+from mdflow.engine.layout import working_cell
 from mdflow.engine.nep.physics import zbl
-from mdflow.pair_search import PairList
+from mdflow.pair_search import PairList, find_pairs
 from mdflow.training.data.frames import Structure, kinds_in, located_at
-from mdflow.training.fit.half_list import list_pairs
 from mdflow.training.kernels import arrays
 from mdflow.training.kernels.arrays import ENERGY, FORCE, RESULTS, VIRIAL, VIRIAL_AXES
 
+MAX_IMAGES = 20_000
+MAX_NEIGHBOURS = 5000
+MIN_DISTANCE_A = 0.01
+
 
 class PackedBatch(NamedTuple):
-    """The bulk of a batch. `kernels.arrays` describes each."""
+    """The atoms and neighbour lists of a batch, in the arrays that `kernels.arrays` describes."""
 
     tile_kind: np.ndarray
     atoms: np.ndarray
@@ -56,6 +63,29 @@ def split_evenly(sizes: np.ndarray, atoms_each: int) -> list[np.ndarray]:
     runs = max(1, round(ends[-1] / atoms_each))
     labels = np.floor((ends - sizes / 2) * runs / ends[-1])
     return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(labels)) + 1)
+
+
+def list_pairs(system: System, cutoff: float) -> PairList:
+    """Each pair within the cutoff, once. Raises InputError for a geometry that no material has."""
+    check_lengths(system)
+    cell, periodic = working_cell(system), np.array(system.periodic)
+    reach = np.where(periodic, cutoff / cell_widths(cell), 0)
+    sides = 2 * np.ceil(reach) + 1
+    sphere = 4 / 3 * np.pi * cutoff**3
+    crowd = len(system) * sphere / abs(np.linalg.det(cell)) if periodic.all() else 0
+    if sides.prod() > MAX_IMAGES or crowd > MAX_NEIGHBOURS:
+        raise InputError(
+            f"the cell is too small or too skewed for a cutoff of {cutoff:g} Å",
+            "Check that its lattice vectors are in Å",
+        )
+    pairs = find_pairs(system.positions @ np.linalg.inv(cell), cell, cutoff, None, system.periodic)
+    if len(pairs.first) and pairs.distances.min() < MIN_DISTANCE_A:
+        closest = pairs.distances.argmin()
+        raise InputError(
+            f"atoms {pairs.first[closest] + 1} and {pairs.second[closest] + 1} are in one place",
+            "Correct the structure, or remove it",
+        )
+    return pairs
 
 
 def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> PackedBatch:

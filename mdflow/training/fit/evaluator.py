@@ -170,7 +170,7 @@ class Evaluator:
         return launches
 
     def gradient(self, seeds: np.ndarray) -> Matrices:
-        """Of Σ seeds × results over the last batch. `seeds` is (atoms, RESULTS)."""
+        """The gradient by the weights of Σ seeds × results, for `seeds` of (atoms, RESULTS)."""
         backend, like, tile_kind = self.backend, self._like, self._tiles.tile_kind
         self._put(self._batch.seeds, seeds)
         self._batch.seeds[len(seeds)] = 0

@@ -61,7 +61,7 @@ def _parameters(settings: Hyperparameters) -> int:
 
 
 def format_nep_in(keys: Mapping[str, Any]) -> str:
-    """Every value, as defaults differ between versions. Keys newer than 3.9 appear only if set."""
+    """A nep.in that sets every key, as defaults vary. Keys newer than 3.9 appear only if set."""
     settings = settings_from_keys(keys)
     kinds, zbl = len(settings.elements), settings.zbl
     flags = [int(degrees in settings.invariants) for degrees in INVARIANTS]
@@ -136,7 +136,7 @@ def train_with_gpumd(
 
 
 def _is_whole(restart: Path, settings: Hyperparameters) -> bool:
-    """A kill can cut it short, since `nep` writes it in place."""
+    """Whether nep.restart is complete. `nep` writes it in place, so a kill can cut it short."""
     return restart.is_file() and restart.read_bytes().count(b"\n") == _parameters(settings)
 
 

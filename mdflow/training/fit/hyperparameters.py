@@ -8,7 +8,7 @@ from mdflow.core.nep import Zbl
 
 @dataclass(frozen=True, eq=False)
 class Hyperparameters:
-    """The defaults are GPUMD's, but for the virial's weight. `nep_in` names each field's key."""
+    """The architecture, loss and optimiser. The defaults are GPUMD's, but for `virial_weight`."""
 
     version: int = 4
     elements: tuple[str, ...] = ()

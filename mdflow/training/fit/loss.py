@@ -26,7 +26,7 @@ class Residuals(NamedTuple):
 
 
 class Labels:
-    """Those of one batch."""
+    """The reference energies, forces and virials of one batch, and their weights in the loss."""
 
     def __init__(
         self, frames: Sequence[LabelledFrame], model: NepModel, settings: Hyperparameters
@@ -59,7 +59,7 @@ class Labels:
         )
 
     def residuals(self, results: np.ndarray, offsets: np.ndarray) -> Residuals:
-        """From each atom's results, and each kind's constant energy."""
+        """Predictions less labels, from each atom's results and each kind's energy offset."""
         means = np.add.reduceat(results, self.starts) / self.sizes[:, None]
         return Residuals(
             means[:, ENERGY] + (self.shares @ offsets - self.energies),
@@ -73,7 +73,7 @@ class Labels:
         return np.transpose([(np.vdot(r, r * weight), np.vdot(r, r)) for r, weight in both])
 
     def seeds(self, residuals: Residuals, factors: np.ndarray) -> np.ndarray:
-        """The slope of Σ factors × weighted sums of squares by each atom's results."""
+        """The derivative of Σ factors × weighted sums of squares by each atom's results."""
         parts = zip(factors, residuals, self.weights, strict=True)
         energies, forces, virials = (2 * factor * weight * r for factor, r, weight in parts)
         by_frame = np.zeros((len(self.sizes), RESULTS))
@@ -84,7 +84,7 @@ class Labels:
 
 
 class Loss:
-    """Over a whole set of frames, from its weighted sums of squares."""
+    """The loss of a whole set of frames, as a function of its weighted sums of squared errors."""
 
     def __init__(self, batches: Sequence[Labels], settings: Hyperparameters) -> None:
         self.counts = np.maximum(sum((labels.counts for labels in batches), np.zeros(3)), 1)
@@ -95,5 +95,5 @@ class Loss:
         return float(self._lambdas @ (np.sqrt(squares / self.counts + _FLOOR**2) - _FLOOR))
 
     def slopes(self, squares: np.ndarray) -> np.ndarray:
-        """By each sum of squares."""
+        """The derivative of the loss by each of the three sums of squares."""
         return self._lambdas / (2 * self.counts * np.sqrt(squares / self.counts + _FLOOR**2))

@@ -28,7 +28,7 @@ def _from_chebyshev(matrix: np.ndarray) -> np.ndarray:
 def random_model(
     settings: Hyperparameters, elements: tuple[str, ...], neurons: int, rng: np.random.Generator
 ) -> NepModel:
-    """Its network is meant for standardised descriptors."""
+    """A model with random weights, scaled for descriptors of zero mean and unit spread."""
     kinds = len(elements)
 
     def coefficients(n_max: int, basis_size: int) -> np.ndarray:
@@ -72,28 +72,9 @@ def for_fine_tuning(model: NepModel, settings: Hyperparameters) -> tuple[NepMode
             path=settings.path,
         )
     kinds = np.array([model.elements.index(symbol) for symbol in elements])
-    model = model.without_constant_neurons()
-    zbl = model.zbl
-    if zbl and zbl.flexible is not None:
-        rows = np.zeros((len(model.elements),) * 2, int)
-        rows[np.triu_indices_from(rows)] = range(len(zbl.flexible))
-        rows = np.maximum(rows, rows.T)[np.ix_(kinds, kinds)]
-        zbl = replace(zbl, flexible=zbl.flexible[rows[np.triu_indices_from(rows)]])
-    narrowed = replace(
-        model,
-        elements=elements,
-        radial_cutoffs=model.radial_cutoffs[kinds],
-        angular_cutoffs=model.angular_cutoffs[kinds],
-        w0=model.w0[kinds],
-        b0=model.b0[kinds],
-        w1=model.w1[kinds],
-        element_bias=np.zeros(len(kinds)),
-        bias=0.0,
-        c_radial=model.c_radial[:, :, kinds][..., kinds],
-        c_angular=model.c_angular[:, :, kinds][..., kinds],
-        zbl=zbl,
-    )
-    return narrowed, -(model.element_bias + model.bias)[kinds]
+    model = model.without_constant_neurons().cut_to(kinds)
+    offsets = -(model.element_bias + model.bias)
+    return replace(model, element_bias=np.zeros(len(kinds)), bias=0.0), offsets
 
 
 def needs_offset_neuron(offsets: np.ndarray) -> bool:

@@ -1,7 +1,6 @@
 """Frames made ready for fitting: in batches, with their labels, beside an evaluator."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +17,7 @@ _SAMPLE_OF_EACH_KIND = 5000
 
 
 class FitProblem:
-    """Batches are numbered: first those to train on, then those to test."""
+    """The packed and labelled batches of a fit, numbered with the training ones first."""
 
     def __init__(
         self,
@@ -27,11 +26,11 @@ class FitProblem:
         test: Sequence[LabelledFrame],
         settings: Hyperparameters,
         backend: Backend,
-        folder: Path,
+        store: TileStore,
     ) -> None:
         atoms = sum(len(frame.system) for frame in train)
         each = settings.batch_atoms or int(np.clip(atoms / _BATCHES_WANTED, *_BATCH_ATOMS))
-        self.store = TileStore(settings.memory_mb * 1e6, folder)
+        self.store = store
         self.labels: list[Labels] = []
 
         def add(frames: Sequence[LabelledFrame]) -> range:
@@ -42,19 +41,12 @@ class FitProblem:
                 self.labels.append(Labels(batch, model, settings))
             return range(first, len(self.labels))
 
-        try:
-            self.train, self.test = add(train), add(test)
-            self.evaluator = Evaluator(model, self.store.room, backend)
-        except BaseException:
-            self.store.close()
-            raise
+        self.train, self.test = add(train), add(test)
+        self.evaluator = Evaluator(model, self.store.room, backend)
         self.train_loss, self.test_loss = (
             Loss([self.labels[index] for index in part], settings)
             for part in (self.train, self.test)
         )
-
-    def close(self) -> None:
-        self.store.close()
 
     def residuals(self, batch: int, offsets: np.ndarray) -> Residuals:
         return self.labels[batch].residuals(self.evaluator.predict(self.store[batch]), offsets)
@@ -65,7 +57,7 @@ class FitProblem:
         return sum(each, np.zeros((2, 3)))
 
     def best_offsets(self, offsets: np.ndarray) -> np.ndarray:
-        """Those that suit the present weights best, by least squares in float64."""
+        """The energy offsets in eV that best suit the present weights, by least squares."""
         labels = [self.labels[index] for index in self.train]
         return offsets - fit_offsets(
             np.concatenate([each.shares for each in labels]),

@@ -12,7 +12,7 @@ _TINY = 1e-12
 
 
 class Soap:
-    """For a stack of matrices. Its whole state is its attributes, which are all arrays."""
+    """The optimiser of one stack of matrices. Its attributes, all arrays, are its whole state."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         stack, rows, columns = shape
@@ -22,7 +22,7 @@ class Soap:
         self.row_covariance, self.column_covariance = 0 * self.left, 0 * self.right
 
     def direction(self, gradient: np.ndarray, step: int) -> np.ndarray:
-        """Uphill, with entries of at most about 1. `step` counts from 0."""
+        """The preconditioned gradient, with entries of at most about 1. `step` counts from 0."""
         # A copy, because NumPy's shortcut for a matrix times its own transpose is slow.
         transposed = gradient.mT.copy()
         self.row_covariance *= _MEMORY

@@ -19,6 +19,7 @@ from mdflow.core.textfile import write_text
 from mdflow.engine.backend import Backend
 from mdflow.training.data.frames import LabelledFrame, fit_offsets
 from mdflow.training.fit import parameters
+from mdflow.training.fit.batches import TileStore
 from mdflow.training.fit.hyperparameters import Hyperparameters
 from mdflow.training.fit.loss import Labels
 from mdflow.training.fit.nep_in import check_architecture
@@ -58,21 +59,19 @@ def train(
         raise InputError("there are no frames to train on", "Give at least one")
     folder.mkdir(parents=True, exist_ok=True)
     key = run_key(seed, settings, start_from, list(train_frames), list(test_frames))
-    rng = np.random.default_rng(seed)
+    rng, store = np.random.default_rng(seed), TileStore(settings.memory_mb * 1e6, folder)
     # On matrices this small, BLAS's threads would only spin beside the kernels' own.
-    with threadpool_limits(1, "blas"):
+    with threadpool_limits(1, "blas"), closing(store):
         model, offsets = _first_model(train_frames, settings, start_from, rng, say)
         shuffled = [train_frames[index] for index in rng.permutation(len(train_frames))]
-        with closing(
-            FitProblem(model, shuffled, test_frames, settings, backend, folder)
-        ) as problem:
-            run = _Fit(problem, model, offsets, settings, is_fresh=start_from is None)
-            if (folder / CHECKPOINT).exists():
-                why_not = run.state.restore(folder / CHECKPOINT, key)
-                resumed = f"Resuming after epoch {run.epochs_done}"
-                say(f"Starting afresh: {CHECKPOINT} {why_not}" if why_not else resumed)
-            _run_epochs(run, seed, folder, key, say)
-            trained = run.finish()
+        problem = FitProblem(model, shuffled, test_frames, settings, backend, store)
+        run = _Fit(problem, model, offsets, settings, is_fresh=start_from is None)
+        if (folder / CHECKPOINT).exists():
+            why_not = run.state.restore(folder / CHECKPOINT, key)
+            resumed = f"Resuming after epoch {run.epochs_done}"
+            say(f"Starting afresh: {CHECKPOINT} {why_not}" if why_not else resumed)
+        _run_epochs(run, seed, folder, key, say)
+        trained = run.finish()
     _write_losses(folder, run.state.history)
     if output:
         write_nep(output, trained)
@@ -141,7 +140,7 @@ class _Fit:
         return self.state.history[:, 4 if self.problem.test else 0]
 
     def last_epoch(self) -> int:
-        """After `early_stop` epochs without a new best, as many again take the rate to zero."""
+        """The epoch to stop at. Early stopping adds `early_stop` epochs that anneal the rate."""
         if not (patience := self.settings.early_stop):
             return self.epochs
         best = np.minimum.accumulate(self._watched_losses())
@@ -163,7 +162,7 @@ class _Fit:
             state.best = [array.copy() for array in (*state.values, state.offsets)]
 
     def _step(self, batch: int, step: int, rate: float) -> np.ndarray:
-        """A batch's squares stand for the whole set's; the RMSEs' weights come from the average."""
+        """One step of the optimiser on one batch. Returns the batch's sums of squared errors."""
         problem, state, batches = self.problem, self.state, len(self.problem.train)
         self._use(state.values)
         labels, residuals = problem.labels[batch], problem.residuals(batch, state.offsets)
@@ -193,7 +192,7 @@ class _Fit:
         ]
 
     def finish(self) -> NepModel:
-        """The last row of the history becomes the errors of the model returned."""
+        """The trained model. Its errors replace the last row of the history."""
         problem, state = self.problem, self.state
         if self.settings.early_stop:
             *state.values, state.offsets = state.best

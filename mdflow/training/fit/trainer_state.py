@@ -32,7 +32,7 @@ class TrainerState:
         self.best = [array.copy() for array in (*self.values, self.offsets)]
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        """Those of a fixed shape."""
+        """The arrays of the state whose shapes never change, by their names in the checkpoint."""
         arrays = [*self.values, self.offsets, self.squares, *self.best]
         arrays += [array for optimiser in self.optimisers for array in vars(optimiser).values()]
         return {f"array_{index}": array for index, array in enumerate(arrays)}

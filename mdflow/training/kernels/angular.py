@@ -198,7 +198,7 @@ def _coefficient_gradient(
 
     @traced
     def weigh_moments(work: Any, first: Any, n: Any) -> None:
-        """Second derivatives are symmetric, so the slope by A is a tangent of ∂U/∂A."""
+        """The loss's derivative by the moments A: the tangent of ∂U/∂A, by symmetry."""
         places = _places(first, n, functions, blocks)
         by_value, by_tangent = (
             [work.descriptor_slopes[part, at] for at in places] for part in (0, 1)

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from mdflow.core.errors import InputError
 from mdflow.core.protocol import Correlation
 from mdflow.core.system import System
-from mdflow.gpumd.formats import output_columns, output_files, output_table
+from mdflow.gpumd.formats import columns, output_table, writers
 from mdflow.gpumd.formats.requests import Hac, SpectrumRequest
 
 ROWS = np.array([[1.5, -2.5e-3, 4e5], [2.5, 3.25e-7, -1e-2], [3.5, 12.5, 42.75]])
@@ -43,7 +43,7 @@ def test_a_resaved_file_gives_the_same_rows(read, resave):
     st.booleans(),
 )
 def test_written_rows_read_back(read, values, has_last_newline):
-    text = output_files.compute_rows([values])
+    text = writers.compute_rows([values])
     table = read(text if has_last_newline else text.rstrip())
     np.testing.assert_allclose(every_row(table), values, rtol=1e-6, atol=1e-300)
 
@@ -86,9 +86,9 @@ def test_a_published_spectrum_is_written_again_from_its_time_rows(reference_data
     path = reference_data / name / "shc.out"
     rows, shc = np.loadtxt(path), SpectrumRequest(Correlation(2, 250, 1, (0, group)), 1000, 400.0)
     system = System(np.zeros(40400), np.zeros(0), np.diag([245.951, 430.26, 3.35]))
-    lines = output_files.shc_text(
-        output_columns.spectrum_samples(rows, shc, 1, 1000), shc, 1, system
-    ).split("\n")
+    lines = writers.shc_text(columns.spectrum_samples(rows, shc, 1, 1000), shc, 1, system).split(
+        "\n"
+    )
     np.testing.assert_allclose(
         np.loadtxt(lines)[499:], rows[499:], atol=1e-5 * abs(rows[499:, 1:]).max()
     )
@@ -99,10 +99,10 @@ def test_a_published_spectrum_is_written_again_from_its_time_rows(reference_data
 def test_the_units_of_hac_out_are_those_of_a_published_file(reference_data):
     rows = np.loadtxt(reference_data / "graphene-emd/hac.out")
     volume = np.loadtxt(reference_data / "graphene-emd/thermo.out")[-1, [9, 13, 17]].prod()
-    np.testing.assert_allclose(output_columns.hac_times_ps(Hac(20, 500, 10), 1), rows[:, 0])
-    per_integral = output_columns.kappa_per_integral(300, volume)
-    from_means = output_columns.autocorrelation(rows, Hac(200, 50, 1), 200, per_integral)
-    from_kappa = output_columns.autocorrelation(rows, Hac(20, 500, 10), 200, per_integral)
+    np.testing.assert_allclose(columns.hac_times_ps(Hac(20, 500, 10), 1), rows[:, 0])
+    per_integral = columns.kappa_per_integral(300, volume)
+    from_means = columns.autocorrelation(rows, Hac(200, 50, 1), 200, per_integral)
+    from_kappa = columns.autocorrelation(rows, Hac(20, 500, 10), 200, per_integral)
     published = rows[-1, 6] + rows[-1, 7]
     assert np.trapezoid(from_kappa[:, 0], dx=200) * per_integral == pytest.approx(published)
     assert from_means[1:-1, 0].sum() == pytest.approx(from_kappa[1:-1, 0].sum(), rel=0.02)

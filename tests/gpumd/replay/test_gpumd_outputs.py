@@ -4,7 +4,7 @@ import pytest
 from mdflow.core.errors import MdflowError
 from mdflow.core.protocol import Stage
 from mdflow.core.result import StageResult
-from mdflow.gpumd.formats.output_files import kappa_rows, set_aside, thermo_header, thermo_rows
+from mdflow.gpumd.formats.writers import kappa_rows, set_aside, thermo_header, thermo_rows
 
 
 def test_thermo_is_laid_out_byte_for_byte_as_gpumd_does(reference_data):

@@ -375,3 +375,13 @@ def test_every_published_script_runs_when_cut_short(folder, md, reference_data, 
     if name.startswith("nemd"):
         wall, *slabs, _, _ = np.loadtxt(folder / "compute.out")
         assert wall == 0 and slabs == pytest.approx([880] * 9, rel=0.15)
+
+
+def test_a_terminal_gets_a_bar_and_a_log_gets_plain_lines(md, monkeypatch):
+    logged = md(f"{NVT}run 30")
+    assert re.search(r"^Run 1 of 1: step 30 of 30 \(100%\), .* left$", logged, re.MULTILINE)
+    assert "\x1b" not in logged
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "100")
+    assert re.search(r"━+.* Run 1 of 1: step 30 of 30 .*\n.*Finished", md(None))

@@ -17,7 +17,7 @@ from mdflow.core.errors import InputError
 from mdflow.training.data import dataset
 from mdflow.training.data.data_checks import audit
 from mdflow.training.data.dataset import read_dataset, write_dataset
-from mdflow.training.fit.half_list import list_pairs
+from mdflow.training.fit.batches import list_pairs
 
 VASP = Path(ase.__file__).parent / "test" / "testdata" / "vasp"
 SAMPLE = """2

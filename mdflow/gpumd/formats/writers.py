@@ -14,7 +14,7 @@ from mdflow.core.formats.extxyz import write_system
 from mdflow.core.protocol import Stage, Vector
 from mdflow.core.result import SpectrumResult, StageResult, VibrationResult
 from mdflow.core.system import System
-from mdflow.gpumd.formats import output_columns
+from mdflow.gpumd.formats import columns
 from mdflow.gpumd.formats.requests import Hac, SpectrumRequest
 from mdflow.gpumd.formats.run_block import RESTART, TABLES
 
@@ -22,7 +22,7 @@ LAST_FRAME = "last_good_frame.xyz"
 
 
 def files_named(folder: Path, names: Sequence[str]) -> list[Path]:
-    """Those that exist. A * in a name stands for a step."""
+    """The files in the folder that have one of these names, where * stands for a step number."""
     pattern = re.compile("|".join(re.escape(name).replace(r"\*", "[0-9]+") for name in names))
     paths = (path for path in folder.iterdir() if pattern.fullmatch(path.name))
     return sorted(path for path in paths if path.is_file())
@@ -70,8 +70,8 @@ def kappa_rows(
     force_per_A: Vector,
 ) -> str:
     """κ = J/(T V |Fe|) in W/m/K."""
-    scale = output_columns.kappa_per_current(temperature_K, volume_A3, force_per_A)
-    return _format(output_columns.five_currents(heat_current) * scale, " %24.15f")
+    scale = columns.kappa_per_current(temperature_K, volume_A3, force_per_A)
+    return _format(columns.five_currents(heat_current) * scale, " %24.15f")
 
 
 def compute_rows(columns: Sequence[np.ndarray]) -> str:
@@ -85,23 +85,17 @@ def hac_rows(
 
     Each part at time 0 is correlated with its whole component at time t, so the parts add up.
     """
-    parts, samples = output_columns.five_currents(heat_current), len(heat_current)
+    parts, samples = columns.five_currents(heat_current), len(heat_current)
     wholes = heat_current.sum(axis=2)[:, (0, 0, 1, 1, 2)]
     size = 1 << (samples + hac.lags).bit_length()
     products = np.fft.rfft(parts, size, axis=0).conj() * np.fft.rfft(wholes, size, axis=0)
     origins = samples - np.arange(hac.lags)[:, None]
     correlation = np.fft.irfft(products, size, axis=0)[: hac.lags] / origins
     trapezoids = np.cumsum(correlation, axis=0) - (correlation + correlation[0]) / 2
-    scale = (
-        hac.sample_every
-        * time_step_fs
-        * output_columns.kappa_per_integral(temperature_K, volume_A3)
-    )
-    table = np.column_stack([correlation * output_columns.TIME_UNIT_FS**2, trapezoids * scale])
+    scale = hac.sample_every * time_step_fs * columns.kappa_per_integral(temperature_K, volume_A3)
+    table = np.column_stack([correlation * columns.TIME_UNIT_FS**2, trapezoids * scale])
     means = table[: hac.rows * hac.lags_per_row].reshape(hac.rows, -1, 10).mean(axis=1)
-    return _format(
-        np.column_stack([output_columns.hac_times_ps(hac, time_step_fs), means]), " %24.15e"
-    )
+    return _format(np.column_stack([columns.hac_times_ps(hac, time_step_fs), means]), " %24.15e")
 
 
 def shc_text(
@@ -109,10 +103,10 @@ def shc_text(
 ) -> str:
     """K(t) in eV·Å/ps under a Hann window, and then twice its transform in eV·Å."""
     asked = shc.correlation
-    times, omega = output_columns.lag_times_ps(shc, time_step_fs), output_columns.omegas(shc)
+    times, omega = columns.lag_times_ps(shc, time_step_fs), columns.omegas(shc)
     mean = np.average(result.correlation, axis=0, weights=result.weights)
-    windowed = 1000 * mean * output_columns.hann_window(asked.lags)
-    transform = output_columns.cosine_transform(windowed, times, omega)
+    windowed = 1000 * mean * columns.hann_window(asked.lags)
+    transform = columns.cosine_transform(windowed, times, omega)
     group = f" group {asked.group[0]} {asked.group[1]}" if asked.group else ""
     return (
         f"# compute_shc {asked.sample_every} {asked.lags} {asked.axis} "
@@ -140,10 +134,10 @@ def dos_texts(
         atoms, sums = atoms[order], sums[order]
     else:
         atoms, sums = atoms.sum(keepdims=True), sums.sum(axis=0, keepdims=True)
-    times, omega = output_columns.lag_times_ps(dos, time_step_fs), output_columns.omegas(dos)
+    times, omega = columns.lag_times_ps(dos, time_step_fs), columns.omegas(dos)
     shapes = (sums / np.where(sums[:, :1] > 0, sums[:, :1], 1)).T
-    windowed = np.r_[shapes[:0:-1], shapes] * output_columns.hann_window(lags)
-    densities = output_columns.cosine_transform(windowed, times, omega) * atoms
+    windowed = np.r_[shapes[:0:-1], shapes] * columns.hann_window(lags)
+    densities = columns.cosine_transform(windowed, times, omega) * atoms
     return tuple(
         "".join(_format(np.column_stack([axis, *[one] * 3]), " %.8g") for one in values.T)
         for axis, values in ((times[lags - 1 :], shapes), (omega, densities))

@@ -15,7 +15,7 @@ THERMO_WIDTHS = (12, 18)
 
 
 def thermo_samples(rows: np.ndarray) -> StageResult:
-    """From rows that end in three edges or in three vectors."""
+    """The samples of thermo.out, whose rows end in three box lengths or three cell vectors."""
     cells = rows[:, 9:, None] * np.eye(3) if rows.shape[1] == 12 else rows[:, 9:].reshape(-1, 3, 3)
     temperature, kinetic, potential = rows[:, :3].T
     return StageResult(temperature, kinetic, potential, rows[:, 3:9], cells, np.empty((0, 3, 3)))
@@ -34,7 +34,7 @@ def kappa_per_current(
 
 
 def five_currents(heat_current: np.ndarray) -> np.ndarray:
-    """x in, x out, y in, y out and z. "Out" is the part carried by velocities along z."""
+    """GPUMD's five heat currents: x in, x out, y in, y out, z. "Out" is the part from v_z."""
     in_plane, out_of_plane = heat_current[:, :, :2].sum(axis=2), heat_current[:, :, 2]
     parts = (in_plane[:, 0], out_of_plane[:, 0], in_plane[:, 1], out_of_plane[:, 1])
     return np.column_stack([*parts, in_plane[:, 2] + out_of_plane[:, 2]])
@@ -69,13 +69,13 @@ def autocorrelation(rows: np.ndarray, hac: Hac, lag_fs: float, per_integral: flo
 
 
 def lag_times_ps(spectrum: SpectrumRequest, time_step_fs: float) -> np.ndarray:
-    """From the most negative lag to the most positive."""
+    """The time lags of a correlation, from the most negative to the most positive."""
     lags = spectrum.correlation.lags
     return np.arange(1 - lags, lags) * spectrum.correlation.sample_every * time_step_fs / 1000
 
 
 def omegas(spectrum: SpectrumRequest) -> np.ndarray:
-    """In rad/ps."""
+    """The angular frequencies at which a spectrum is written, in rad/ps."""
     return np.linspace(0, spectrum.max_omega, spectrum.frequencies + 1)[1:]
 
 
@@ -92,7 +92,7 @@ def cosine_transform(values: np.ndarray, times_ps: np.ndarray, omega: np.ndarray
 def spectrum_samples(
     rows: np.ndarray, shc: SpectrumRequest, time_step_fs: float, steps: int
 ) -> SpectrumResult:
-    """One block, from one group's rows of shc.out."""
+    """The correlation K(t) in eV·Å/fs, as one time block, from one group's rows of shc.out."""
     lags, times = shc.correlation.lags, lag_times_ps(shc, time_step_fs)
     correlation, written = rows[: len(times), 1:], rows[len(times) :]
     # GPUMD 3.9 writes K(t) itself, and 3.9.5 writes it windowed. The frequency rows tell which.
@@ -108,5 +108,5 @@ def spectrum_samples(
 
 
 def profile_samples(rows: np.ndarray, groups: int) -> ProfileResult:
-    """The last two columns of compute.out hold what the baths have taken from the atoms."""
+    """The group temperatures in compute.out, and the baths' energies in its last two columns."""
     return ProfileResult(rows[:, :groups], -rows[:, -2:])
