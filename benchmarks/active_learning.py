@@ -23,9 +23,9 @@ from mdflow.study.study_file import read_study
 from mdflow.training.data.starting_frames import Crystal, draw_crystal, random_cell
 from mdflow.training.exploration import Conditions, run_md
 from mdflow.training.fit.prediction import predict
+from mdflow.workflow.tasks import run_task
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.plan import TrainingPlan, plan_training
-from mdflow.workflow.training.tasks import run_task
 
 TEACHER = shipped_folder("potentials") / "j14" / "nep.txt"
 BACKEND = select_backend("cpu", 1)

@@ -3,12 +3,9 @@
 Each job reads its own frozen spec.json, in a folder under training/.
 """
 
-from mdflow.workflow.training.rules import TrainingRules
-
 TASKS = "read rattle pinch label fit explore heat sweep reference stability".split()
 
-training = TrainingRules(controller)
-controller.trained_potential = lambda: training.potential(checkpoints.gate)
+controller.trained_potential = lambda: controller.potential(checkpoints.gate)
 
 
 def command(wildcards, resources):
@@ -23,7 +20,7 @@ localrules:
 rule potential:
     """Stop once the potential has passed its gate."""
     input:
-        lambda wildcards: training.gate_marker(),
+        lambda wildcards: controller.gate_marker(),
 
 
 for task in TASKS:
@@ -33,16 +30,16 @@ for task in TASKS:
         name:
             task
         input:
-            training.inputs,
+            controller.inputs,
         output:
             f"training/{{step}}/{task}.done",
         log:
             f"training/{{step}}/{task}.log",
         params:
             mdflow=controller.local_command if is_cheap else command,
-        threads: training.threads
+        threads: controller.threads
         resources:
-            **training.resources,
+            **controller.resources,
         localrule: is_cheap
         conda:
             "environment.yaml"
@@ -53,7 +50,7 @@ for task in TASKS:
 checkpoint gate:
     """Write the validation page, and release the potential only if it meets the thresholds."""
     input:
-        training.inputs,
+        controller.inputs,
     output:
         "training/{step}/gate.done",
     log:

@@ -13,6 +13,8 @@ FORMAT_VERSION = 1
 PLAN_FILE = "plan.json"
 IMPORT_FILE = "imported.json"
 JOBS_FOLDER = Path("jobs")
+TRAINING_FOLDER = Path("training")
+TRAINING_PLAN_FILE = TRAINING_FOLDER / "plan.json"
 CONTROLLER_LOCK = ".lock"
 
 
@@ -39,6 +41,12 @@ def read_json(path: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     check_version(fields.pop("format_version"), path)
+    return fields
+
+
+def require_json(path: Path) -> dict[str, Any]:
+    if not (fields := read_json(path)):
+        raise InputError("the file is missing or damaged", "Run the study again", path=path)
     return fields
 
 

@@ -1,37 +1,36 @@
-"""The files of one run, and what they say about its state."""
+"""The folder of an MD run or of a training step, and what its files say about its state."""
 
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mdflow.store.files import read_json, write_json
+from mdflow.store.files import is_locked, read_json, write_json
 from mdflow.store.points import Run
 from mdflow.store.record import recorded_steps
 
 
-class RunFolder:
-    def __init__(self, out: Path, run: Run) -> None:
-        self.out, self.run = out, run
-        self.path = out / "runs" / run.name
+class WorkFolder:
+    """The work is complete once `result` can be read. The job that does it holds `lock`."""
 
-    @property
-    def result(self) -> Path:
-        return self.path / "result.h5"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log.txt"
-
-    @property
-    def lock(self) -> Path:
-        return self.path / ".lock"
+    def __init__(self, out: Path, relative: Path | str, result: str = "result.json") -> None:
+        self.out, self.path = out, out / relative
+        self.result, self.lock = self.path / result, self.path / ".lock"
+        self.log = self.path / "log.txt"
 
     def is_complete(self) -> bool:
-        return recorded_steps(self.result) >= self.run.production_steps
+        return bool(read_json(self.result))
+
+    def state(self, is_complete: bool | None = None) -> str:
+        """Complete, failed, running or waiting. Give `is_complete` to spare reading the result."""
+        if self.is_complete() if is_complete is None else is_complete:
+            return "complete"
+        if self.failure():
+            return "failed"
+        return "running" if is_locked(self.lock) else "waiting"
 
     def progress(self) -> dict[str, Any]:
-        """`step`, `saved_step` and `steps_per_s`, as the run's last job left them."""
+        """`step`, `saved_step` and `steps_per_s`, as the last job left them."""
         blank = {"step": 0, "saved_step": 0, "steps_per_s": 0.0}
         return blank | read_json(self.path / "progress.json")
 
@@ -40,11 +39,11 @@ class RunFolder:
         write_json(self.path / "progress.json", fields)
 
     def failure(self) -> dict[str, Any]:
-        """`cause`, and `log` relative to the results; nothing unless the run has failed."""
+        """`cause`, and `log` relative to the results; nothing unless the work has failed."""
         return read_json(self.path / "failure.json")
 
     def has_failed(self) -> bool:
-        """A force that was on trial and proved too strong is an answer, and not a failure."""
+        """False for a trial driving force that proved too strong, as that is a result."""
         return bool(failure := self.failure()) and not failure.get("too_strong")
 
     def set_failure(self, cause: str, log: Path | None = None, too_strong: bool = False) -> None:
@@ -64,6 +63,15 @@ class RunFolder:
             print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=log)
 
     def remove_half_written(self) -> None:
-        """What a killed job left of its atomic writes. Hold the lock."""
+        """Delete what a killed job left of its atomic writes. Hold the lock."""
         for path in self.path.glob(f".{'[0-9a-f]' * 12}.*"):
             path.unlink(missing_ok=True)
+
+
+class RunFolder(WorkFolder):
+    def __init__(self, out: Path, run: Run) -> None:
+        super().__init__(out, f"runs/{run.name}", "result.h5")
+        self.run = run
+
+    def is_complete(self) -> bool:
+        return recorded_steps(self.result) >= self.run.production_steps

@@ -14,9 +14,10 @@ from mdflow.core.shipped import shipped_folder
 from mdflow.gpumd.driver.binary import find_binary, variable_of
 from mdflow.store.files import is_locked, try_lock
 from mdflow.workflow.scheduler import slurm
-from mdflow.workflow.scheduler.controller import JobView, say
+from mdflow.workflow.scheduler.launcher import Launcher
 from mdflow.workflow.scheduler.machine_choice import find_profile, slurm_machine
 from mdflow.workflow.scheduler.site import SITE_FILE, Site, read_site
+from mdflow.workflow.scheduler.status import say
 
 _PACKAGES = ("numpy", "numba", "ase", "h5py", "snakemake", "snakemake-executor-plugin-slurm")
 _SBATCH_FLAGS = {
@@ -127,7 +128,7 @@ def _sbatch(site_file: Path) -> list[str]:
 
 def _test_job(site_file: Path) -> str:
     machine = slurm_machine("auto", site_file, False)[0]
-    command = f"{JobView(Path(), machine).command} job node {'cuda' if machine.gpu else 'cpu'}"
+    command = f"{Launcher(Path(), machine).command} job node {'cuda' if machine.gpu else 'cpu'}"
     say("Waiting for a test job, named mdflow-doctor, to get through the queue.")
     with tempfile.TemporaryDirectory(prefix=".mdflow-", dir=".") as folder:
         script, log = Path(folder, "job.sh"), Path(folder, "log")

@@ -20,9 +20,11 @@ from mdflow.core.progress import print_on_any_terminal
 from mdflow.core.shipped import shipped_folder
 from mdflow.study.study_file import read_study
 from mdflow.workflow.scheduler import slurm, snakemake_hooks
-from mdflow.workflow.scheduler.controller import Controller, JobView, say
+from mdflow.workflow.scheduler.controller import Controller
+from mdflow.workflow.scheduler.launcher import Launcher
 from mdflow.workflow.scheduler.machine_choice import find_profile, local_machine, slurm_machine
 from mdflow.workflow.scheduler.site import SITE_FILE, Machine, Site
+from mdflow.workflow.scheduler.status import say
 
 _JOB_VARIABLE = "MDFLOW_LAUNCH"
 _GRAPHS = {"--dag", "--rulegraph", "--filegraph", "--d3dag"}
@@ -70,12 +72,12 @@ def run_study(
         raise MdflowError(str(error)) from None
 
 
-def attach(workflow: Any) -> JobView:
+def attach(workflow: Any) -> Launcher:
     """Called by the Snakefile, in the controller and again in every SLURM job."""
     print_on_any_terminal()
     if not workflow.is_main_process:
         out, machine = json.loads(os.environ[_JOB_VARIABLE])
-        return JobView(Path(out), Machine(**machine | {"site": Site(**machine["site"])}))
+        return Launcher(Path(out), Machine(**machine | {"site": Site(**machine["site"])}))
     try:
         # Snakemake's own standard output may be a graph that is piped to another program.
         with redirect_stdout(sys.stderr if _GRAPHS & set(sys.argv) else sys.stdout):
@@ -93,7 +95,7 @@ def attach(workflow: Any) -> JobView:
     if machine.slurm:
         workflow.register_resource("queue_slots", machine.site.max_jobs)
         snakemake_hooks.adopt_surviving_jobs(controller)
-        snakemake_hooks.keep_slurm_errors(controller)
+        snakemake_hooks.keep_slurm_errors(controller.out)
         snakemake_hooks.end_at_once_on_sigterm()
     else:
         workflow.register_resource("local_gpus", machine.gpu_jobs_at_once)

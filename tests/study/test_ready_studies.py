@@ -20,8 +20,8 @@ from mdflow.training.data.labelling import Label, Labelling
 from mdflow.workflow.jobs.md_job import run_md_job
 from mdflow.workflow.results.table import write_outputs
 from mdflow.workflow.scheduler.controller import Controller
+from mdflow.workflow.tasks import run_task
 from mdflow.workflow.training.plan import plan_training
-from mdflow.workflow.training.tasks import run_task
 
 NAMES = ["j14-temperature", "mgo-to-j14", "new-composition", "ni-zn-series"]
 SHORT = {

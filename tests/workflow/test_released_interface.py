@@ -20,8 +20,12 @@ from mdflow.cli import app
 from mdflow.store import hdf5
 from mdflow.store.points import Conditions, Recipe
 from mdflow.study.keys import Study
+from mdflow.study.study_file import read_study
 from mdflow.workflow.results.notebook import view
-from mdflow.workflow.scheduler.site import Site
+from mdflow.workflow.scheduler import slurm
+from mdflow.workflow.scheduler.controller import Controller
+from mdflow.workflow.scheduler.launcher import Launcher
+from mdflow.workflow.scheduler.site import Machine, Site
 
 RELEASE = Path(__file__).with_name("stored_release")
 
@@ -77,6 +81,26 @@ def test_the_released_snakefile_trains_and_lengthens_what_it_stored(folder):
             assert json.loads(file.attrs["segments"])[-1]["first_step"] == 400
             assert file.attrs["production_steps"] == 300
     assert not released("column") - set(public_names.columns(out, "**/*.csv"))
+
+
+def test_slurm_jobs_that_the_release_described_are_taken_over(folder, monkeypatch):
+    out, machine = folder / "results", Machine(Site(), True, False, 8, 600, 600)
+    (description,) = out.glob("jobs/MgO_300K_*.json")
+    (result,) = out.glob("runs/MgO_300K_*/*/result.h5")
+    result.unlink()
+    comment, stored = slurm.MD_COMMENT + description.stem, description.read_bytes()
+    monkeypatch.setattr(slurm, "live_jobs", lambda name: {comment: "77"})
+    controller = Controller(out, machine, *read_study(folder / "study.yaml"), False)
+    controller.trained_potential = lambda: controller.training.potential
+    monkeypatch.setattr(controller, "_show_progress", lambda: None)
+    monkeypatch.setattr(controller, "_write_outputs", str)
+    controller.start()
+    assert f"jobs/{description.stem}.done" in controller.markers()
+    assert controller.survivors.adopt(comment) == "77"
+    assert len(controller.jobs) == 1 and description.read_bytes() == stored
+    (fit,) = out.glob("training/fit*")
+    queued = Launcher(out, machine).job(fit.name)
+    assert (queued.threads, queued.resources["runtime"]) == (8, 240)
 
 
 def test_the_snakefile_that_init_wrote_keeps_its_rules_under_the_slurm_profile(folder):

@@ -1,116 +1,127 @@
-"""Deal the unfinished runs into jobs, each with a frozen description of its own."""
+"""The description of a job, for MD or for training. It is stored before the job is launched.
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+A job reads only this, so the study file may change while the job waits in a queue.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mdflow.core.errors import InputError
-from mdflow.registry import method_named
-from mdflow.store.files import JOBS_FOLDER, read_json, write_json
-from mdflow.store.points import SAMPLE_STEPS, Point, Run, digest, with_conditions
-from mdflow.store.run_folder import RunFolder
-from mdflow.workflow.scheduler.grouping import Share, deal
-from mdflow.workflow.scheduler.site import Machine
+from mdflow.store.files import JOBS_FOLDER, TRAINING_FOLDER, require_json, write_json
+from mdflow.store.points import Run, with_conditions
+from mdflow.store.run_folder import RunFolder, WorkFolder
 
-Work = dict[str, tuple[Point, Run]]
+MD_TASK = "md"
 
 
-@dataclass(frozen=True)
-class Job:
+@dataclass(frozen=True, kw_only=True)
+class Job(ABC):
+    """Paths are relative to the results folder, which methods take as `out`."""
+
+    name: str
+    task: str
+    """The name of the Snakemake rule that runs it."""
+    threads: int = 1
+    resources: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    @abstractmethod
+    def description(self) -> Path: ...
+
+    @abstractmethod
+    def folders(self, out: Path) -> Sequence[WorkFolder]:
+        """Where it works. They tell its progress and its failures."""
+
+    @property
+    def marker(self) -> Path:
+        """The only output that Snakemake knows of, because it deletes outputs on failure."""
+        return self.description.with_suffix(".done")
+
+    @property
+    def log(self) -> Path:
+        return self.marker.with_suffix(".log")
+
+    def is_complete(self, out: Path) -> bool:
+        return all(folder.is_complete() for folder in self.folders(out))
+
+    def prepare(self, out: Path) -> None:
+        """Store the description, and forget how any earlier attempt ended."""
+        (out / self.description).parent.mkdir(parents=True, exist_ok=True)
+        write_json(out / self.description, asdict(self))
+        for folder in self.folders(out):
+            folder.clear_failure()
+        (out / self.marker).unlink(missing_ok=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MdJob(Job):
+    task: str = MD_TASK
     runs: list[Run]
     """Of one size. On a GPU they may be of several points, and of several lengths."""
     label: str
     device: str
     checkpoint_s: float
-    threads: int
     atom_steps: int
     """Those still to do."""
     seconds: float
-    resources: dict[str, Any]
     on_trial: list[str]
-    """The names of the runs whose force may be too strong."""
+    """The names of the runs whose driving force may prove too strong."""
 
-    @cached_property
-    def name(self) -> str:
-        work = digest([[run.name, run.production_steps] for run in self.runs])
-        return f"{self.runs[0].name.replace('/', '_')}_{work[:8]}"
+    @property
+    def description(self) -> Path:
+        return JOBS_FOLDER / f"{self.name}.json"
+
+    def folders(self, out: Path) -> list[RunFolder]:
+        return [RunFolder(out, run) for run in self.runs]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a training job needs, on any machine."""
+
+    minutes: float = 10.0
+    memory_mb: float = 2000.0
+    gpu: bool = False
+    cores: int | None = 1
+    """None takes as many as one job may."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob(Job):
+    """One step of training. Its name holds a hash of whatever decides its numbers."""
+
+    spec: dict[str, Any]
+    """The arguments of its task."""
+    needs: list[str]
+    """The names of the steps whose results it reads."""
+    cost: Cost
+
+    @property
+    def folder(self) -> Path:
+        return TRAINING_FOLDER / self.name
+
+    @property
+    def description(self) -> Path:
+        return self.folder / "spec.json"
 
     @property
     def marker(self) -> Path:
-        """The only output that Snakemake knows of, because it deletes outputs on failure."""
-        return JOBS_FOLDER / f"{self.name}.done"
+        return self.folder / f"{self.task}.done"
 
-    @property
-    def log(self) -> Path:
-        return JOBS_FOLDER / f"{self.name}.log"
-
-    def freeze(self, out: Path) -> None:
-        write_json(out / JOBS_FOLDER / f"{self.name}.json", asdict(self))
+    def folders(self, out: Path) -> list[WorkFolder]:
+        return [WorkFolder(out, self.folder)]
 
 
 def read_job(out: Path, name: str) -> Job:
-    path = out / JOBS_FOLDER / f"{name}.json"
-    if not (fields := read_json(path)):
-        raise InputError("the job's description is missing", "Run the study again", path=path)
+    if (folder := out / TRAINING_FOLDER / name).is_dir():
+        fields = require_json(folder / "spec.json")
+        return TrainingJob(cost=Cost(**fields.pop("cost")), **fields)
+    fields = require_json(out / JOBS_FOLDER / f"{name}.json")
     runs = [Run(**with_conditions(run)) for run in fields.pop("runs")]
-    # When a job held one point, its description had one flag for all its runs.
+    # Release 0.1 stored no name, and one flag for all the runs.
     is_on_trial = fields.pop("may_be_too_strong", False)
     fields.setdefault("on_trial", [run.name for run in runs if is_on_trial])
-    return Job(runs, **fields)
-
-
-def unfinished_runs(out: Path, points: Iterable[Point]) -> Work:
-    """By name. Points that differ only in name or length share their runs."""
-    wanted: Work = {}
-    for point in points:
-        for run in point.runs:
-            if run.name not in wanted or run.steps > wanted[run.name][1].steps:
-                wanted[run.name] = point, run
-    return {
-        name: pair for name, pair in wanted.items() if not RunFolder(out, pair[1]).is_complete()
-    }
-
-
-def make_jobs(
-    out: Path, work: Iterable[tuple[Point, Run]], machine: Machine, device: str, checkpoint_s: float
-) -> list[Job]:
-    shares = [Share(*pair, RunFolder(out, pair[1]).progress()["saved_step"]) for pair in work]
-    hands = deal(shares, machine)
-    # GPUMD needs a GPU whether or not mdflow's own engine can use one.
-    machines = {"native": machine, "gpumd": replace(machine, gpu=device != "cpu")}
-    jobs = []
-    for hand in hands:
-        runs, conditions = [share.run for share in hand], hand[0].run.conditions
-        atoms, used = runs[0].atoms * len(runs), machines[conditions.engine]
-        atom_steps = sum(share.atom_steps for share in hand)
-        threads = used.threads_for(atoms, len(hands))
-        seconds = used.seconds_for(atom_steps, threads)
-        samples = sum(run.production_steps for run in runs) // SAMPLE_STEPS
-        if conditions.measures_kappa:
-            samples *= method_named(conditions.method).stored_samples
-        resources = used.md_resources(atoms, samples, seconds)
-        # GPUMD loses its segment at a time limit, so several must fit in a job.
-        is_segmented = conditions.engine == "gpumd" and "runtime" in resources
-        jobs.append(
-            Job(
-                runs,
-                _label(hand),
-                device,
-                min(checkpoint_s, resources["runtime"] * 15) if is_segmented else checkpoint_s,
-                threads,
-                atom_steps,
-                seconds,
-                resources,
-                [share.run.name for share in hand if share.point.may_be_too_strong],
-            )
-        )
-    return jobs
-
-
-def _label(hand: list[Share]) -> str:
-    first, points = hand[0], len({share.run.conditions.key for share in hand})
-    more = f" and {len(hand) - 1} more" if hand[1:] else ""
-    label = f"{first.point.label}, {first.run.name.rpartition('/')[2]}{more}"
-    return f"{label}, of {points} points" if points > 1 else label
+    fields.setdefault("name", name)
+    return MdJob(runs=runs, **fields)

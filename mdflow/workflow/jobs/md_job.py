@@ -32,7 +32,7 @@ from mdflow.store.points import SAMPLE_STEPS, potential_path
 from mdflow.store.run_folder import RunFolder
 from mdflow.study import properties, protocols
 from mdflow.study.cells import build_cell
-from mdflow.workflow.jobs.description import Job
+from mdflow.workflow.jobs.description import MdJob
 from mdflow.workflow.jobs.outcome import record_properties, record_transport
 
 Batch = dict[RunFolder, Checkpoint]
@@ -42,7 +42,7 @@ class Interrupted(MdflowError):
     """A signal stopped the job, and another job can go on from its checkpoint."""
 
 
-def run_md_job(out: Path, job: Job, threads: int) -> None:
+def run_md_job(out: Path, job: MdJob, threads: int) -> None:
     worker = _Worker(out, job)
     with ExitStack() as held:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -64,7 +64,6 @@ def run_md_job(out: Path, job: Job, threads: int) -> None:
     # Snakemake runs nothing that waits for a failed job, such as a sound point's next round.
     if _points(failed) == _points(worker.folders):
         raise MdflowError(failed[0].failure()["cause"])
-    (out / job.marker).touch()
 
 
 def _describe(error: Exception) -> str:
@@ -82,10 +81,10 @@ def _longest(batch: Batch) -> int:
 
 
 class _Worker:
-    def __init__(self, out: Path, job: Job) -> None:
+    def __init__(self, out: Path, job: MdJob) -> None:
         self.out, self.job, self.conditions = out, job, job.runs[0].conditions
         """For what all the runs share: the potential, engine, method and unsampled steps."""
-        self.folders = [RunFolder(out, run) for run in job.runs]
+        self.folders = job.folders(out)
         self.potential = out / potential_path(self.conditions.potential_sha256)
         self._failed: list[RunFolder] = []
         self._stop_asked = self._has_nothing_to_save = False

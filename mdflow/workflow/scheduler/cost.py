@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from mdflow.core.progress import format_duration
 from mdflow.registry import method_named
 from mdflow.store.points import Point
-from mdflow.workflow.jobs.description import Job
+from mdflow.workflow.jobs.description import MdJob
 from mdflow.workflow.scheduler.site import Machine
 
 _LISTED = 40
 
 
-def describe_work(points: Sequence[Point], jobs: Sequence[Job], machine: Machine) -> str:
+def describe_work(points: Sequence[Point], jobs: Sequence[MdJob], machine: Machine) -> str:
     atom_steps = sum(job.atom_steps for job in jobs)
     cost = f" That is {_price(atom_steps, machine)} at an assumed {_speed(machine):.3g} a second."
     more = " More may follow, as the runs size themselves."
@@ -22,7 +22,7 @@ def describe_work(points: Sequence[Point], jobs: Sequence[Job], machine: Machine
     )
 
 
-def list_jobs(jobs: Sequence[Job]) -> list[str]:
+def list_jobs(jobs: Sequence[MdJob]) -> list[str]:
     return _shortened(
         [
             f"  {job.label}: {job.atom_steps:.3g} atom-steps, "

@@ -1,4 +1,4 @@
-"""Which runs share a job: one alone on CPUs, and on a GPU as many as fill the card."""
+"""Which runs share a job: one alone on CPUs, and on a GPU as many as fill it."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -13,8 +13,8 @@ _STATIC_STEPS = 1000
 _STEPS_PER_SWEEP = 40
 
 
-class Share(NamedTuple):
-    """One run's part of a job."""
+class PendingRun(NamedTuple):
+    """A run that is still to do, and the step of its last checkpoint."""
 
     point: Point
     run: Run
@@ -30,16 +30,16 @@ class Share(NamedTuple):
         return steps * run.atoms
 
 
-def deal(shares: Sequence[Share], machine: Machine) -> list[list[Share]]:
+def group_runs(pending: Sequence[PendingRun], machine: Machine) -> list[list[PendingRun]]:
     """The runs of each job. A point's runs stay side by side."""
-    alike: dict[Hashable, list[Share]] = defaultdict(list)
-    for share in shares:
-        is_batched = machine.gpu and share.run.conditions.engine == "native"
-        alike[_likeness(share) if is_batched else share.run.name].append(share)
-    groups = [sorted(group, key=lambda share: share.run.steps) for group in alike.values()]
+    alike: dict[Hashable, list[PendingRun]] = defaultdict(list)
+    for each in pending:
+        is_batched = machine.gpu and each.run.conditions.engine == "native"
+        alike[_batch_key(each) if is_batched else each.run.name].append(each)
+    groups = [sorted(group, key=lambda each: each.run.steps) for group in alike.values()]
     fits = [max(1, machine.site.atoms_per_gpu_job // group[0].run.atoms) for group in groups]
     counts = [-(-len(group) // fit) for group, fit in zip(groups, fits, strict=True)]
-    _occupy_every_card(groups, counts, machine.gpu_jobs_at_once)
+    _occupy_every_gpu(groups, counts, machine.gpu_jobs_at_once)
     return [
         group[start:end]
         for group, count in zip(groups, counts, strict=True)
@@ -47,14 +47,14 @@ def deal(shares: Sequence[Share], machine: Machine) -> list[list[Share]]:
     ]
 
 
-def _likeness(share: Share) -> Hashable:
+def _batch_key(each: PendingRun) -> Hashable:
     """Equal for runs that are likely to step together. Their job checks that they can."""
-    conditions = share.run.conditions
+    conditions = each.run.conditions
     return (
-        share.run.atoms,
-        share.saved_step,
+        each.run.atoms,
+        each.saved_step,
         # A round of sizing must not wait for runs that decide nothing.
-        share.point.sizes_itself,
+        each.point.sizes_itself,
         conditions.potential_sha256,
         conditions.method,
         conditions.direction,
@@ -66,11 +66,11 @@ def _likeness(share: Share) -> Hashable:
     )
 
 
-def _occupy_every_card(groups: list[list[Share]], counts: list[int], cards: int) -> None:
-    """Give the groups with the longest jobs more jobs, until the last turn too has every card."""
-    while sum(counts) % cards:
+def _occupy_every_gpu(groups: list[list[PendingRun]], counts: list[int], gpus: int) -> None:
+    """Split the groups with the longest jobs, until the count of jobs is a multiple of `gpus`."""
+    while sum(counts) % gpus:
         lengths = {
-            index: sum(share.atom_steps for share in group) / counts[index]
+            index: sum(each.atom_steps for each in group) / counts[index]
             for index, group in enumerate(groups)
             if counts[index] < len(group)
         }

@@ -6,7 +6,7 @@ from pathlib import Path
 from mdflow.core.errors import InputError
 from mdflow.core.shipped import shipped_folder
 from mdflow.study.yamlfile import read_yaml
-from mdflow.workflow.jobs.gpus import visible_cards
+from mdflow.workflow.jobs.gpus import visible_gpus
 from mdflow.workflow.scheduler import slurm
 from mdflow.workflow.scheduler.site import Machine, Site, read_site
 
@@ -27,7 +27,7 @@ def local_machine(
 ) -> tuple[Machine, str]:
     """The machine, and a sentence on which device was chosen and why.
 
-    `gpu_jobs` may run at once; by default, one on each card.
+    `gpu_jobs` may run at once; by default, one on each GPU.
     """
     if device == "cpu" or (device == "cuda" and dry_run):
         gpu, reason = device == "cuda", f"Device: {device}, as the study says."
@@ -38,11 +38,11 @@ def local_machine(
 
         backend = select_backend(device, 1)
         gpu, reason = backend.name == "cuda", backend.description
-    cards = [] if device == "cpu" else visible_cards()
-    at_once = max(1, min(cores, gpu_jobs or len(cards)))
-    if len(cards) > 1:
-        reason = f"{reason.rstrip('.')}. GPUs here: {len(cards)}. GPU jobs at once: {at_once}."
-    return Machine(Site(), False, gpu, cores, 0, 0, cards, at_once), reason
+    ids = [] if device == "cpu" else visible_gpus()
+    at_once = max(1, min(cores, gpu_jobs or len(ids)))
+    if len(ids) > 1:
+        reason = f"{reason.rstrip('.')}. GPUs here: {len(ids)}. GPU jobs at once: {at_once}."
+    return Machine(Site(), False, gpu, cores, 0, 0, ids, at_once), reason
 
 
 def slurm_machine(device: str, site_file: Path, dry_run: bool) -> tuple[Machine, str]:

@@ -71,7 +71,7 @@ class Machine:
     cpu_minutes: int
     """The longest that one job may ask for."""
     gpu_minutes: int
-    cards: Sequence[str] = ()
+    gpu_ids: Sequence[str] = ()
     """The GPUs that local jobs share out, as CUDA_VISIBLE_DEVICES names them."""
     gpu_jobs_at_once: int = 1
     """Locally. How many SLURM will run at once is not known."""

@@ -2,11 +2,14 @@
 
 import os
 import signal
+from pathlib import Path
 from typing import Any
 
+from mdflow.workflow.jobs.description import MD_TASK, Job
 from mdflow.workflow.scheduler.controller import Controller
+from mdflow.workflow.scheduler.launcher import job_name
+from mdflow.workflow.scheduler.retries import MD_ATTEMPTS, log_slurm_error
 
-MD_RULE = "md"
 _CHATTER = (
     *("Assuming unrestricted", "Building DAG", "Using shell", "Provided ", "Rules claiming"),
     *("Conda environments", "Select jobs", "Execute ", "SLURM run ID", "Cleaning up SLURM log"),
@@ -36,20 +39,28 @@ def hide_study_from_jobs(workflow: Any) -> None:
     workflow.config_settings.config_args = []
 
 
+def _own_job(controller: Controller, rule_job: Any) -> Job | None:
+    """mdflow's description of one of Snakemake's jobs, if it has one."""
+    job = controller.jobs.get(job_name(rule_job.wildcards))
+    return job if job and job.task == rule_job.rule.name else None
+
+
 def retry_while_progressing(controller: Controller) -> None:
     """A fixed number of retries is too few for a long run and too many for a broken one."""
-    from snakemake.jobs import Job
+    from snakemake import jobs
 
-    fixed: Any = Job.restart_times
+    fixed: Any = jobs.Job.restart_times
 
-    def restart_times(job: Any) -> int:
-        if job.rule.name == MD_RULE:
-            return job.attempt if controller.should_retry(job.wildcards.job) else 0
-        if job.attempt > fixed.fget(job):
-            controller.failed_logs += map(str, job.log)
-        return fixed.fget(job)
+    def restart_times(rule_job: Any) -> int:
+        retries = fixed.fget(rule_job)
+        if job := _own_job(controller, rule_job):
+            attempts = MD_ATTEMPTS if job.task == MD_TASK else 1 + retries
+            return rule_job.attempt if controller.retries.allow(job, attempts) else 0
+        if rule_job.attempt > retries:
+            controller.failed_logs += map(str, rule_job.log)
+        return retries
 
-    Job.restart_times = property(restart_times)
+    jobs.Job.restart_times = property(restart_times)
 
 
 def end_at_once_on_sigterm() -> None:
@@ -59,7 +70,7 @@ def end_at_once_on_sigterm() -> None:
     JobScheduler.exit_gracefully = lambda *_: os._exit(128 + signal.SIGTERM)
 
 
-def keep_slurm_errors(controller: Controller) -> None:
+def keep_slurm_errors(out: Path) -> None:
     """Why SLURM refused or ended a job is otherwise only printed, and `status` needs it."""
     from snakemake_executor_plugin_slurm import Executor
 
@@ -67,7 +78,7 @@ def keep_slurm_errors(controller: Controller) -> None:
 
     def keep_and_report(executor: Any, info: Any, msg: str | None = None, **options: Any) -> None:
         for log in info.job.log:
-            controller.note_slurm_error(str(log), msg or "")
+            log_slurm_error(out / str(log), msg or "")
         report(executor, info, msg=msg, **options)
 
     Executor.report_job_error = keep_and_report
@@ -79,20 +90,24 @@ def adopt_surviving_jobs(controller: Controller) -> None:
     from snakemake_executor_plugin_slurm.utils import get_job_wildcards
     from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 
+    if not (survivors := controller.survivors):
+        return
     set_up, submit = Executor.__post_init__, Executor.run_job
 
     def set_up_with_lasting_name(executor: Any, *args: Any, **options: Any) -> None:
         set_up(executor, *args, **options)
         # The plugin names its jobs by this, and asks for their state by name.
-        executor.run_uuid = controller.slurm_name
+        executor.run_uuid = survivors.slurm_name
 
     def submit_or_adopt(executor: Any, job: Any) -> None:
         rule, wildcards = f"rule_{job.name}", get_job_wildcards(job)
-        if number := controller.adopt(f"{rule}_wildcards_{wildcards}" if wildcards else rule):
+        if number := survivors.adopt(f"{rule}_wildcards_{wildcards}" if wildcards else rule):
             log = executor.slurm_logdir / rule / wildcards / f"{number}.log"
             info = SubmittedJobInfo(job, external_jobid=number, aux={"slurm_logfile": log})
             executor._report_job_submission_threadsafe(info)
-        elif job.name == MD_RULE and controller.mark_if_complete(job.wildcards.job):
+        elif (own := _own_job(controller, job)) and own.is_complete(controller.out):
+            # A survivor has done this job's work before its turn came.
+            (controller.out / own.marker).touch()
             executor.report_job_success(SubmittedJobInfo(job))
         else:
             submit(executor, job)

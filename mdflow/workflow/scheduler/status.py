@@ -9,13 +9,23 @@ from mdflow.store.files import (
     CONTROLLER_LOCK,
     IMPORT_FILE,
     PLAN_FILE,
+    TRAINING_FOLDER,
+    TRAINING_PLAN_FILE,
     is_locked,
+    read_json,
     results_folder,
 )
 from mdflow.store.points import Point
-from mdflow.store.run_folder import RunFolder
+from mdflow.store.run_folder import RunFolder, WorkFolder
 from mdflow.study.plan import read_plan
 from mdflow.workflow.results.gather import standing_of
+
+Labelled = dict[WorkFolder, str]
+"""Folders, each with a label for messages."""
+
+
+def say(message: str) -> None:
+    print(message, flush=True)
 
 
 def describe_study(folder: Path) -> str:
@@ -26,9 +36,8 @@ def describe_study(folder: Path) -> str:
     out = results_folder(folder)
     if (out / IMPORT_FILE).exists():
         return f"This folder holds imported runs. Their results are in {out / 'report.html'}."
-    if not (out / PLAN_FILE).exists() and (out / "training").is_dir():
-        state = "is being trained" if is_locked(out / CONTROLLER_LOCK) else "has had no MD run yet"
-        return f"The study's potential {state}. Its logs are under {out / 'training'}."
+    if not (out / PLAN_FILE).exists() and (out / TRAINING_FOLDER).is_dir():
+        return _describe_training(out)
     standings = [standing_of(out, point) for point in read_plan(out).points]
     standings.sort(key=lambda standing: not standing.main.conditions.measures_kappa)
     rows = [
@@ -45,7 +54,7 @@ def describe_study(folder: Path) -> str:
         tally = _Tally([RunFolder(out, run) for point in standing.points for run in point.runs])
         everything.append(tally)
         kelvin, done = f"{standing.main.conditions.temperature_K:g}", f"{tally.share_done:.0%}"
-        lines.append((label, kelvin, done, kappa, tally.time_left, tally.counts))
+        lines.append((label, kelvin, done, kappa, tally.time_left, _counts(tally.states)))
     if all(set(tally.states) == {"complete"} for tally in everything):
         verdict = "The study is complete."
     elif is_locked(out / CONTROLLER_LOCK):
@@ -53,25 +62,48 @@ def describe_study(folder: Path) -> str:
     else:
         verdict = "No controller is running. The command that started the study carries it on."
     points = [point for standing in standings for point in standing.points]
-    return "\n".join([*align(lines), *describe_failures(out, points), verdict])
+    return "\n".join([*align(lines), *describe_failures(run_folders(out, points)), verdict])
 
 
-def describe_failures(out: Path, points: list[Point]) -> list[str]:
+def _describe_training(out: Path) -> str:
+    folders = training_folders(out)
+    state = "is being trained" if is_locked(out / CONTROLLER_LOCK) else "has had no MD run yet"
+    lines = [f"The study's potential {state}. Its logs are under {out / TRAINING_FOLDER}."]
+    if folders:
+        lines.append(f"Training jobs: {_counts(Counter(each.state() for each in folders))}.")
+    return "\n".join([*lines, *describe_failures(folders)])
+
+
+def training_folders(out: Path) -> Labelled:
+    """Those of the latest launch's training jobs."""
+    names = read_json(out / TRAINING_PLAN_FILE).get("jobs", [])
+    return {WorkFolder(out, TRAINING_FOLDER / name): "Training" for name in names}
+
+
+def run_folders(out: Path, points: list[Point]) -> Labelled:
+    runs = {run.name: (run, point) for point in points for run in point.runs}
+    return {RunFolder(out, run): point.label for run, point in runs.values()}
+
+
+def describe_failures(folders: Labelled) -> list[str]:
     lines = []
-    for run, point in {run.name: (run, p) for p in points for run in p.runs}.values():
-        folder = RunFolder(out, run)
+    for folder, label in folders.items():
         if (failure := folder.failure()) and not folder.is_complete():
             lines += [
-                f"Failed: {point.label}, {folder.path.name}. {failure['cause']}",
-                f"    Log: {out / failure['log']}",
+                f"Failed: {label}, {folder.path.name}. {failure['cause']}",
+                f"    Log: {folder.out / failure['log']}",
             ]
     return lines
+
+
+def _counts(states: Counter[str]) -> str:
+    return ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
 
 
 def overall_progress(folders: list[RunFolder]) -> str:
     """From the progress files alone, as it is asked for often."""
     tally = _Tally(folders, read_results=False)
-    line = f"{tally.share_done:.0%} done; runs: {tally.counts}"
+    line = f"{tally.share_done:.0%} done; runs: {_counts(tally.states)}"
     return (
         f"{line}; {tally.speed:.3g} atom-steps/s, {tally.time_left} left" if tally.speed else line
     )
@@ -92,17 +124,14 @@ class _Tally:
         # A run at 0 K takes no steps, and counts as one.
         steps = max(run.steps, 1)
         step = min(progress["saved_step"], run.steps)
-        if folder.is_complete() if read_results or not run.steps else step == steps:
-            state, step = "complete", steps
-        elif folder.failure():
-            state = "failed"
-        elif is_locked(folder.lock):
-            state, step = "running", min(progress["step"], run.steps)
+        state = folder.state(None if read_results or not run.steps else step == steps)
+        if state == "complete":
+            step = steps
+        elif state == "running":
+            step = min(progress["step"], run.steps)
             if steps_per_s := progress["steps_per_s"]:
                 self.speed += steps_per_s * run.atoms
                 self._slowest_s = max(self._slowest_s, (run.steps - step) / steps_per_s)
-        else:
-            state = "waiting"
         self.states[state] += 1
         self._total += steps * run.atoms
         self._done += step * run.atoms
@@ -111,10 +140,6 @@ class _Tally:
     @property
     def share_done(self) -> float:
         return (100 * self._done // self._total) / 100
-
-    @property
-    def counts(self) -> str:
-        return ", ".join(f"{count} {state}" for state, count in sorted(self.states.items()))
 
     @property
     def time_left(self) -> str:

@@ -20,13 +20,13 @@ from mdflow.training.novelty import Coverage
 from mdflow.training.sweep import md_speeds, speed_figure
 from mdflow.training.validation import compare
 from mdflow.workflow.jobs.coverage import as_seen
+from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import steps, stored
-from mdflow.workflow.training.steps import Step
 
 TIMING_ATOMS = {"cpu": 1000, "cuda": 50_000}
 
 
-def fit(step: Step, threads: int) -> dict[str, Any]:
+def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec, previous = step.spec, step.spec["previous"]
     uses_gpumd = spec.get("trainer") == "gpumd"
     # The GPU is then GPUMD's alone, and its node need not have mdflow's CUDA extra.
@@ -48,7 +48,7 @@ def fit(step: Step, threads: int) -> dict[str, Any]:
     if not frames or not test:
         raise InputError(
             f"no {'held-out' if frames else 'training'} frame has a label",
-            f"See the labeller's errors in {steps.FOLDER}/*/label.log",
+            f"See the labeller's errors in {steps.folder('*')}/label.log",
         )
     elements = list(start.elements) if start else _elements(frames, spec["elements"])
     hot = stored.load_hot(*spec["hot"])
@@ -96,7 +96,7 @@ def _elements(frames: list[LabelledFrame], needed: list[str]) -> list[str]:
     return found
 
 
-def sweep(step: Step, threads: int) -> dict[str, Any]:
+def sweep(step: TrainingJob, threads: int) -> dict[str, Any]:
     """Time every candidate in one job, and pass on the one with the least force error."""
     spec = step.spec
     crystal = Crystal.from_sites(**spec["crystal"])

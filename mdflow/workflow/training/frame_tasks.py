@@ -23,8 +23,8 @@ from mdflow.training.data.starting_frames import (
 from mdflow.training.exploration import Conditions, Trajectory, run_md
 from mdflow.training.novelty import Coverage, most_novel
 from mdflow.workflow.jobs.coverage import as_seen
+from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import steps, stored
-from mdflow.workflow.training.steps import Step
 
 SNAPSHOTS = 20
 """Of each exploring run."""
@@ -32,7 +32,7 @@ _BLOCKS = 20
 _HOPELESS_FAILURES = 5
 
 
-def read(step: Step, threads: int) -> dict[str, Any]:
+def read(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
     paths = [stored.unchanged(*pair) for pair in zip(spec["paths"], spec["digests"], strict=True)]
     frames = [frame for path in paths for frame in read_dataset(path)]
@@ -51,7 +51,7 @@ def _crystals(spec: dict[str, Any]) -> list[Crystal]:
     return [Crystal.from_sites(**each) for each in spec["crystals"]]
 
 
-def rattle(step: Step, threads: int) -> dict[str, Any]:
+def rattle(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
     recipe = (_crystals(spec), spec["temperatures_K"], spec["atoms"], spec["mixtures"])
     frames = (starting_frame(*recipe, [*spec["seed"], index]) for index in range(spec["frames"]))
@@ -59,7 +59,7 @@ def rattle(step: Step, threads: int) -> dict[str, Any]:
     return {"frames": spec["frames"]}
 
 
-def pinch(step: Step, threads: int) -> dict[str, Any]:
+def pinch(step: TrainingJob, threads: int) -> dict[str, Any]:
     """Small, cool cells, because only their close pairs matter."""
     spec, fewest, coolest = step.spec, step.spec["atoms"][0], step.spec["temperatures_K"][0]
     atoms = (fewest, min(spec["atoms"][1], fewest + fewest // 4))
@@ -70,7 +70,7 @@ def pinch(step: Step, threads: int) -> dict[str, Any]:
     return {"frames": spec["frames"]}
 
 
-def explore(step: Step, threads: int) -> dict[str, Any]:
+def explore(step: TrainingJob, threads: int) -> dict[str, Any]:
     """Run MD on new arrangements, and choose the snapshots to label."""
     spec, selection = step.spec, step.spec["selection"]
     if selection != "held-out" and steps.result(spec["fit"])["converged"]:
@@ -107,7 +107,7 @@ def explore(step: Step, threads: int) -> dict[str, Any]:
     return {"frames": len(chosen), "unstable_runs": sum(bool(run.failure) for run in runs)}
 
 
-def _labelling(step: Step) -> Labelling:
+def _labelling(step: TrainingJob) -> Labelling:
     fields = step.spec["labeller"]
     labeller = Labeller(**fields | {"folder": Path(fields["folder"])})
     if labeller.key != step.spec["labeller_key"]:
@@ -120,7 +120,7 @@ def _frame(system: System, labelling: Labelling) -> LabelledFrame:
     return LabelledFrame(system, label.energy, label.forces, label.virial)
 
 
-def label(step: Step, threads: int) -> dict[str, Any]:
+def label(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
     systems = stored.load_frames(spec["source"])
     share = np.array_split(np.arange(len(systems)), spec["parts"])[spec["part"]]
@@ -150,7 +150,7 @@ def label(step: Step, threads: int) -> dict[str, Any]:
     return {"frames": len(frames), "failures": list(failures.values())}
 
 
-def reference(step: Step, threads: int) -> dict[str, Any]:
+def reference(step: TrainingJob, threads: int) -> dict[str, Any]:
     """Relax one material with the labeller, and label what the physical checks need."""
     spec = step.spec
     cell = physical_checks.check_cell(

@@ -13,9 +13,9 @@ from mdflow.training.fit.prediction import predict
 from mdflow.training.physical_checks import Properties, differences, properties
 from mdflow.training.validation import compare
 from mdflow.training.validation_page import write_page
+from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import page, steps, stored
 from mdflow.workflow.training.page import Check
-from mdflow.workflow.training.steps import Step
 
 _ERRORS = {
     "energy_meV_atom": "energy_rmse_meV_atom",
@@ -29,7 +29,7 @@ class GateClosed(MdflowError):
     exit_status = 3
 
 
-def gate(step: Step, threads: int) -> dict[str, Any]:
+def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec, limits = step.spec, step.spec["limits"]
     model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
     train, test, unseen = (stored.load_labelled(*spec[key]) for key in ("train", "test", "unseen"))

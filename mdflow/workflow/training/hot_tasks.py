@@ -11,8 +11,9 @@ from mdflow.training.exploration import Conditions, off_site_share, run_md
 from mdflow.training.hot_runs import LOST_SHARE, departure, evenly, rich_in, to_confirm
 from mdflow.training.novelty import Coverage, most_novel
 from mdflow.workflow.jobs.coverage import as_seen
+from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import steps, stored
-from mdflow.workflow.training.steps import MELT_FRAMES, Step
+from mdflow.workflow.training.steps import MELT_FRAMES
 
 STABILITY_ATOMS = 200
 SNAPSHOTS = 100
@@ -24,7 +25,7 @@ def _conditions(spec: dict[str, Any]) -> Conditions:
     return Conditions(**{name: spec[name] for name in Conditions.__dataclass_fields__})
 
 
-def heat(step: Step, threads: int) -> dict[str, Any]:
+def heat(step: TrainingJob, threads: int) -> dict[str, Any]:
     """Try each material once, then those that left their sites again, and choose frames."""
     spec = step.spec
     if spec["previous"] and not steps.result(spec["previous"])["frames"]:
@@ -76,7 +77,7 @@ def heat(step: Step, threads: int) -> dict[str, Any]:
     return {"frames": len(chosen), "runs": runs, "strayed": strayed}
 
 
-def stability(step: Step, threads: int) -> dict[str, Any]:
+def stability(step: TrainingJob, threads: int) -> dict[str, Any]:
     """The gate's run. If the crystal melts, its frames are those for the labeller to confirm."""
     spec, conditions = step.spec, _conditions(step.spec)
     rng = np.random.default_rng(spec["seed"])

@@ -4,18 +4,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mdflow.store.files import read_json
+from mdflow.store.files import TRAINING_PLAN_FILE, write_json
 from mdflow.study.keys import Study
 from mdflow.study.training_keys import Training
 from mdflow.study.yamlfile import Document
+from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.planner import Planner
-from mdflow.workflow.training.steps import Step
 
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    steps: dict[str, Step]
+    steps: dict[str, TrainingJob]
     gate: str
     most_labels: int
     out: Path
@@ -26,7 +26,7 @@ class TrainingPlan:
         return steps.folder(self.gate) / "nep.txt"
 
     def is_done(self, name: str) -> bool:
-        return bool(read_json(self.out / steps.result_path(name)))
+        return self.steps[name].is_complete(self.out)
 
     def unfinished(self) -> list[str]:
         """The steps that stand between what is stored and the gate, earliest first."""
@@ -46,9 +46,11 @@ class TrainingPlan:
         return [str(self.steps[need].marker) for need in needs if not self.is_done(need)]
 
     def freeze(self) -> None:
-        for name in self.unfinished():
-            steps.freeze(self.steps[name], self.out)
-            (self.out / self.steps[name].marker).unlink(missing_ok=True)
+        """Store the unfinished steps' descriptions and their list, and link to the gate."""
+        names = self.unfinished()
+        for name in names:
+            self.steps[name].prepare(self.out)
+        write_json(self.out / TRAINING_PLAN_FILE, {"jobs": names})
         link = self.out / steps.PUBLISHED
         if link.is_symlink():
             link.unlink()

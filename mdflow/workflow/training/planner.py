@@ -15,9 +15,9 @@ from mdflow.study.keys import Study
 from mdflow.study.training_keys import Training
 from mdflow.study.yamlfile import Document
 from mdflow.training.data.labelling import Labeller, file_digest
+from mdflow.workflow.jobs.description import Cost, TrainingJob
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.inputs import find_inputs
-from mdflow.workflow.training.steps import Cost, Step
 
 MAX_STEPS = 10_000
 # Random streams, so that no held-out frame shares its arrangement with a training frame.
@@ -45,7 +45,7 @@ class Planner:
         self.study, self.training, self.document = study, training, document
         self.inputs = inputs = find_inputs(study, training, document)
         self.folder, self.crystals, self.elements = inputs.folder, inputs.crystals, inputs.elements
-        self.steps: dict[str, Step] = {}
+        self.steps: dict[str, TrainingJob] = {}
         self.most_labels = 0
         self.pinched: list[_Source] = []
         self.hot: list[_Source] = []
@@ -69,7 +69,9 @@ class Planner:
         """`keyed` decides the step's numbers and so its name. `unkeyed` says where and how."""
         name = f"{label}-{digest([task, keyed])[:10]}"
         spec = {"device": self.study.device if cost.gpu else "cpu"} | keyed | unkeyed
-        self.steps[name] = Step(name, task, spec, list(needs), cost)
+        self.steps[name] = TrainingJob(
+            name=name, task=task, spec=spec, needs=list(needs), cost=cost
+        )
         if len(self.steps) > MAX_STEPS:
             problem = f"training needs over {MAX_STEPS:,} jobs, which is the limit"
             raise self.document.error(("training",), problem, "Raise labeller.frames_per_job")

@@ -190,7 +190,7 @@ def test_a_disk_that_takes_no_more_loses_nothing(folder, tmp_path):
     (name,) = controller.jobs
     said = call([*MDFLOW, "job", "md", name], controller.out, 1, preexec_fn=refuse_large_files)
     assert "Check the disk and your quota" in said
-    assert not controller.should_retry(name)
+    assert not controller.retries.allow(controller.jobs[name])
     assert "Check the disk" in describe_study(folder)
     whole = run_here(tmp_path / "whole", production_ps=1.0)
     assert samples(run_here(folder, production_ps=1.0)) == samples(whole)
@@ -218,8 +218,8 @@ def test_attempts_go_on_only_while_they_get_somewhere(tmp_path):
     folder.path.mkdir(parents=True)
     for step in range(1, 200):
         folder.set_progress(step, step, 1)
-        assert controller.should_retry(job.name)
-    assert [controller.should_retry(job.name) for _ in range(3)] == [True, True, False]
+        assert controller.retries.allow(job)
+    assert [controller.retries.allow(job) for _ in range(3)] == [True, True, False]
     assert "3 times in a row with no new checkpoint" in describe_study(tmp_path)
 
 
@@ -229,7 +229,7 @@ def test_a_job_that_cannot_even_record_a_full_disk_is_diagnosed(tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
     try:
-        retries = [controller.should_retry(name) for _ in range(3)]
+        retries = [controller.retries.allow(controller.jobs[name]) for _ in range(3)]
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert retries == [True, True, False]

@@ -9,12 +9,14 @@ import pytest
 
 from mdflow.core.errors import InputError
 from mdflow.core.structure_checks import check_system
+from mdflow.store.files import try_lock
 from mdflow.study.study_file import read_study
 from mdflow.training.data.starting_frames import Crystal, starting_frame
 from mdflow.workflow.scheduler.controller import Controller
 from mdflow.workflow.scheduler.site import Machine, Site
+from mdflow.workflow.scheduler.status import describe_study
+from mdflow.workflow.tasks import run_job
 from mdflow.workflow.training.plan import plan_training
-from mdflow.workflow.training.rules import TrainingRules
 
 LABELLER = {"calculator": "ase.calculators.emt.EMT"}
 MELT = {"energy_meV_atom": 20, "force_meV_A": 250}
@@ -73,29 +75,46 @@ def test_a_material_with_its_own_potential_takes_no_part(tmp_path):
         plan(tmp_path, {"materials": {"Other": other}})
 
 
-def rules_of(folder, slurm=False, dry_run=True):
+def controller_of(folder, slurm=False, dry_run=True):
     machine = Machine(Site(), slurm, gpu=False, cores=1, cpu_minutes=60, gpu_minutes=60)
     study = read_study(folder / "study.yaml")
-    return TrainingRules(Controller(folder / "results", machine, *study, dry_run))
+    return Controller(folder / "results", machine, *study, dry_run)
 
 
 @pytest.mark.parametrize(("trainer", "with_gpu"), [("gpumd", {"fit"}), ("mdflow", set())])
 def test_gpumds_trainer_asks_for_a_gpu_with_no_partition_named(tmp_path, trainer, with_gpu):
     steps = plan(tmp_path, trainer=trainer).steps
-    gres = rules_of(tmp_path, slurm=True).resources["gres"]
+    gres = controller_of(tmp_path, slurm=True).resources["gres"]
     assert {
         each.task for each in steps.values() if gres(SimpleNamespace(step=each.name))
     } == with_gpu
 
 
-def test_a_missing_gpumd_trainer_is_found_before_any_job(tmp_path, monkeypatch, capsys):
+def test_a_missing_gpumd_trainer_is_found_before_any_job(tmp_path, monkeypatch):
     monkeypatch.setenv("MDFLOW_NEP", "absent-nep")
     plan(tmp_path, trainer="gpumd")
-    assert rules_of(tmp_path).plan
-    with pytest.raises(SystemExit, match="2"):
-        rules_of(tmp_path, dry_run=False)
-    assert "absent-nep, which is not a program" in capsys.readouterr().err
+    controller_of(tmp_path).start()
+    with pytest.raises(InputError, match="absent-nep, which is not a program"):
+        controller_of(tmp_path, dry_run=False).start()
     assert not (tmp_path / "results").exists()
+
+
+def test_status_counts_training_jobs_and_gives_each_failure_s_cause(tmp_path, monkeypatch):
+    plan(tmp_path, starting_frames=2)
+    controller = controller_of(tmp_path, dry_run=False)
+    controller.start()
+    done, running, failed, *waiting = controller.jobs.values()
+    monkeypatch.chdir(controller.out)
+    run_job(controller.out, done.name, 1)
+    (controller.out / failed.log).write_text("mdflow: the licence has lapsed\n")
+    assert [controller.retries.allow(failed, attempts=2) for _ in range(2)] == [True, False]
+    with try_lock(running.folders(controller.out)[0].lock):
+        said = describe_study(tmp_path)
+    assert f"1 complete, 1 failed, 1 running, {len(waiting)} waiting" in said
+    assert f"{failed.name}. the licence has lapsed\n    Log: {controller.out / failed.log}" in said
+    controller.release()
+    controller_of(tmp_path, dry_run=False).start()
+    assert f"Training jobs: {len(waiting) + 2} waiting." in describe_study(tmp_path)
 
 
 def test_rock_salt_is_reduced_to_its_two_sites(tmp_path):

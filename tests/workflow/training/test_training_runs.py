@@ -21,10 +21,10 @@ from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.data.labelling import Label, LabelFailure, Labelling
 from mdflow.training.validation import compare
 from mdflow.workflow.jobs.coverage import extrapolation_warning
+from mdflow.workflow.tasks import run_task
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.gate import GateClosed
 from mdflow.workflow.training.plan import plan_training
-from mdflow.workflow.training.tasks import run_task
 
 TEACHER = """
 import os

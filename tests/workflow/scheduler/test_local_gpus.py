@@ -8,8 +8,8 @@ import psutil
 import pytest
 from studies import MDFLOW, call, rows, run_here, samples, started, wait_for, write_study
 
-from mdflow.workflow.jobs.gpus import OFFERED, own_card, visible_cards
-from mdflow.workflow.scheduler.controller import JobView
+from mdflow.workflow.jobs.gpus import OFFERED, own_gpu, visible_gpus
+from mdflow.workflow.scheduler.launcher import Launcher
 from mdflow.workflow.scheduler.site import Machine, Site
 
 # Stands in for gpumd: it notes its card and its job, and ends when that job does.
@@ -42,15 +42,15 @@ def three_cards(tmp_path, monkeypatch):
     ("visible", "expected"),
     [(None, ["GPU-a", "GPU-b", "GPU-c"]), ("2, 0", ["2", "0"]), ("1,-1,2", ["1"]), ("", [])],
 )
-def test_only_the_visible_cards_count(three_cards, monkeypatch, visible, expected):
+def test_only_the_visible_gpus_count(three_cards, monkeypatch, visible, expected):
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert visible_cards() == expected
+    assert visible_gpus() == expected
 
 
 def test_a_machine_whose_driver_does_not_answer_has_no_cards_to_share(three_cards, tmp_path):
     program(tmp_path / "nvidia-smi", "echo It has failed; exit 9")
-    assert visible_cards() == []
+    assert visible_gpus() == []
 
 
 def test_more_jobs_than_cards_share_them_evenly(tmp_path, monkeypatch):
@@ -59,7 +59,7 @@ def test_more_jobs_than_cards_share_them_evenly(tmp_path, monkeypatch):
 
     def cards_of(jobs):
         monkeypatch.setenv(OFFERED, "4,7")
-        with own_card(tmp_path):
+        with own_gpu(tmp_path):
             return [os.environ["CUDA_VISIBLE_DEVICES"], *(cards_of(jobs - 1) if jobs > 1 else [])]
 
     assert cards_of(5) == ["4", "7", "4", "7", "4"]
@@ -68,12 +68,12 @@ def test_more_jobs_than_cards_share_them_evenly(tmp_path, monkeypatch):
 def test_only_a_local_job_that_asks_for_a_gpu_is_offered_the_cards(tmp_path):
     for slurm, wants_gpu in ((False, True), (False, False), (True, True)):
         machine = Machine(Site(), slurm, True, 2, 60, 60, ["0", "1"], 2)
-        command = JobView(tmp_path, machine).command_for(machine.resources(wants_gpu, 1, 1))
+        command = Launcher(tmp_path, machine).command_for(machine.resources(wants_gpu, 1, 1))
         assert (OFFERED in command) == (wants_gpu and not slurm)
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="each job needs a core")
-def test_each_job_has_its_own_card_and_a_killed_job_frees_it(three_cards, tmp_path, monkeypatch):
+def test_each_job_has_its_own_gpu_and_a_killed_job_frees_it(three_cards, tmp_path, monkeypatch):
     log = tmp_path / "cards.txt"
     log.touch()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-c,GPU-a")

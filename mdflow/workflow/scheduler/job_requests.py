@@ -1,0 +1,85 @@
+"""Turn the work that is left into jobs, each with the threads and resources that it asks for."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from mdflow.registry import method_named
+from mdflow.store.points import SAMPLE_STEPS, Point, Run, digest
+from mdflow.store.run_folder import RunFolder
+from mdflow.workflow.jobs.description import MdJob, TrainingJob
+from mdflow.workflow.results.gather import needed_points
+from mdflow.workflow.scheduler.grouping import PendingRun, group_runs
+from mdflow.workflow.scheduler.site import Machine
+
+Work = dict[str, tuple[Point, Run]]
+"""Unfinished runs by name, each with its point."""
+
+
+def unfinished_runs(out: Path, points: list[Point]) -> Work:
+    """The runs that these points need now. Points that differ only in name or length share runs."""
+    wanted: Work = {}
+    for point in needed_points(out, points):
+        for run in point.runs:
+            if run.name not in wanted or run.steps > wanted[run.name][1].steps:
+                wanted[run.name] = point, run
+    return {
+        name: pair for name, pair in wanted.items() if not RunFolder(out, pair[1]).is_complete()
+    }
+
+
+def make_md_jobs(
+    out: Path, work: Work, machine: Machine, device: str, checkpoint_s: float
+) -> list[MdJob]:
+    pending = [
+        PendingRun(point, run, RunFolder(out, run).progress()["saved_step"])
+        for point, run in work.values()
+    ]
+    groups = group_runs(pending, machine)
+    return [_md_job(group, len(groups), machine, device, checkpoint_s) for group in groups]
+
+
+def _md_job(
+    group: list[PendingRun], jobs: int, machine: Machine, device: str, checkpoint_s: float
+) -> MdJob:
+    runs, conditions = [each.run for each in group], group[0].run.conditions
+    if conditions.engine == "gpumd":  # It needs a GPU even where mdflow would use none.
+        machine = replace(machine, gpu=device != "cpu")
+    atoms, atom_steps = runs[0].atoms * len(runs), sum(each.atom_steps for each in group)
+    threads = machine.threads_for(atoms, jobs)
+    seconds = machine.seconds_for(atom_steps, threads)
+    samples = sum(run.production_steps for run in runs) // SAMPLE_STEPS
+    if conditions.measures_kappa:
+        samples *= method_named(conditions.method).stored_samples
+    resources = machine.md_resources(atoms, samples, seconds)
+    if conditions.engine == "gpumd" and "runtime" in resources:
+        # GPUMD loses its segment at a time limit, so four must fit in a job.
+        checkpoint_s = min(checkpoint_s, resources["runtime"] * 60 / 4)
+    work = digest([[run.name, run.production_steps] for run in runs])
+    return MdJob(
+        name=f"{runs[0].name.replace('/', '_')}_{work[:8]}",
+        threads=threads,
+        resources=resources,
+        runs=runs,
+        label=_label(group),
+        device=device,
+        checkpoint_s=checkpoint_s,
+        atom_steps=atom_steps,
+        seconds=seconds,
+        on_trial=[each.run.name for each in group if each.point.may_be_too_strong],
+    )
+
+
+def _label(group: list[PendingRun]) -> str:
+    first, points = group[0], len({each.run.conditions.key for each in group})
+    more = f" and {len(group) - 1} more" if group[1:] else ""
+    label = f"{first.point.label}, {first.run.name.rpartition('/')[2]}{more}"
+    return f"{label}, of {points} points" if points > 1 else label
+
+
+def with_resources(job: TrainingJob, machine: Machine) -> TrainingJob:
+    if job.spec.get("trainer") == "gpumd":  # It needs a GPU even where mdflow would use none.
+        machine = replace(machine, gpu=job.spec["device"] != "cpu")
+    cost = job.cost
+    threads = cost.cores or (1 if machine.gpu else machine.cores)
+    resources = machine.resources(cost.gpu, cost.minutes, cost.memory_mb)
+    return replace(job, threads=threads, resources=resources)
