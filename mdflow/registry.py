@@ -13,20 +13,30 @@ from mdflow.methods.green_kubo.method import GreenKubo
 from mdflow.methods.hnemd.method import Hnemd
 from mdflow.methods.method import Analysis, Method, Npt
 from mdflow.methods.nemd.method import Nemd
+from mdflow.properties.elastic import StaticElastic, ThermalElastic
+from mdflow.properties.experiment import Experiment, Property
+from mdflow.properties.structure import StaticStructure, ThermalStructure
+from mdflow.properties.tensile import TensileTest
+from mdflow.store.points import Conditions
 
-TABLE: dict[str, Analysis] = {
+TABLE: dict[str, Analysis | Experiment] = {
     each.name: each
     for each in (
         Hnemd(),
         GreenKubo(),
         Nemd(),
         Npt(),
+        StaticStructure(),
+        StaticElastic(),
+        ThermalStructure(),
+        ThermalElastic(),
+        TensileTest(),
     )
 }
 """In the order of the report's text and columns. The first is a study's default method."""
 
 
-def _named(name: str, kind: type, noun: str) -> Any:
+def _named(name: str, kind: type | tuple[type, ...], noun: str) -> Any:
     if not isinstance(found := TABLE.get(name), kind):
         known = ", ".join(key for key, each in TABLE.items() if isinstance(each, kind))
         raise InputError(
@@ -47,6 +57,26 @@ def analysis_named(name: str) -> Analysis:
 
 def methods() -> list[Method]:
     return [each for each in TABLE.values() if isinstance(each, Method)]
+
+
+def experiment_named(name: str) -> Experiment:
+    return _named(name, Experiment, "experiment")
+
+
+def experiments() -> list[Experiment]:
+    return [each for each in TABLE.values() if isinstance(each, Experiment)]
+
+
+def properties() -> dict[str, Property]:
+    """All that the experiments measure, by name."""
+    return {each.name: each for experiment in experiments() for each in experiment.properties}
+
+
+def measures_kappa(conditions: Conditions) -> bool:
+    """Whether these runs are a method's. If not, they are an experiment's."""
+    return isinstance(
+        _named(conditions.method, (Method, Experiment), "method or experiment"), Method
+    )
 
 
 def analyse_point(evidence: Evidence) -> PointResult:

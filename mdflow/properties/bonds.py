@@ -1,12 +1,21 @@
 """Bond lengths around each cation, and partial radial distributions."""
 
+import math
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
 import numpy as np
 
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.system import System
 from mdflow.crystals.lattice import ANIONS
+from mdflow.properties.estimates import by_arrangement, column, pool_samples
+from mdflow.properties.experiment import Property
 from mdflow.properties.neighbours import Pairs, at_most, fractional, pairs_within, spacing
-from mdflow.properties.point import Arrays
+from mdflow.properties.point import Arrays, PropertyPoint, elements_of
+from mdflow.properties.topic import ELEMENT, MOST_CASES, PointRow, Topic, spread_out, with_errors
+from mdflow.render.content import MOST_SERIES, Chart, Column, Panel, Section, line_of
+from mdflow.stats.estimate import Curve, Estimate
 
 RDF_REACH_A, RDF_BIN_A = 6.0, 0.02
 RDF_BLOCKS = 5
@@ -117,3 +126,123 @@ def radial_distributions(numbers: np.ndarray, places: np.ndarray, cells: np.ndar
         found.append((both * system.volume / shells)[np.triu_indices(elements)])
     blocks = np.array_split(np.array(found), min(RDF_BLOCKS, frames))
     return np.array([block.mean(axis=0) for block in blocks], dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Bonds:
+    coordination: float
+    length_A: Estimate
+    spread_A: Estimate
+    """The standard deviation of the lengths at an instant."""
+    instant_split_A: Estimate
+    lasting_split_A: Estimate
+
+
+def bonds_of(point: PropertyPoint) -> dict[str, Bonds]:
+    """For each cation."""
+    return {
+        element: Bonds(
+            coordination,
+            column(point, "bond_A", index),
+            column(point, "bond_variance_A2", index).root(),
+            column(point, "instant_split_A", index),
+            column(point, "lasting_split_A", index),
+        )
+        for index, element in enumerate(elements_of(point))
+        if math.isfinite(coordination := column(point, "coordination", index).mean)
+    }
+
+
+def pooled_distributions(point: PropertyPoint) -> dict[tuple[str, str], Curve]:
+    blocks = [
+        [block for arrays in replicas for block in arrays["rdf"]]
+        for replicas in by_arrangement(point.runs).values()
+    ]
+    pairs = combinations_with_replacement(elements_of(point), 2)
+    radii = point.runs[0].arrays["rdf_radii_A"]
+    return {
+        pair: Curve(radii, mean, error)
+        for pair, mean, error in zip(pairs, *pool_samples(blocks), strict=True)
+    }
+
+
+def _distribution_panels(
+    topic: Topic,
+    point: PropertyPoint,
+    curves: dict[tuple[str, str], Curve],
+    bonds: dict[str, Bonds],
+) -> list[Panel]:
+    """Each cation's first shell, and then all shells. With no anions, like atoms stand in."""
+    lengths = [each.length_A.mean for each in bonds.values()]
+    title = f"{topic.label(point)}, {point.temperature_K:g} K"
+    anions = [name for name in elements_of(point) if name not in bonds]
+    low, panels = min(lengths) - 0.35, []
+    for heading, high in (("Bonds", max(lengths) + 0.6), ("Radial distribution", np.inf)):
+        series = []
+        for name in list(bonds)[:MOST_SERIES]:
+            partner = "O" if "O" in anions else [*anions, name][0]
+            curve = curves.get((name, partner)) or curves[partner, name]
+            near = curve.part((low < curve.x) & (curve.x < high))
+            series.append(line_of(f"{name}–{partner}", near, colour=topic.colours[name]))
+        panels.append(Panel(f"{heading}: {title}", "r (Å)", "g(r)", series, from_zero=True))
+    return panels
+
+
+def _section(topic: Topic) -> Section:
+    bonds = {point: bonds_of(point) for point in topic.points}
+    curves = {point: pooled_distributions(point) for point in topic.points}
+    rows: list[PointRow] = [
+        (p, [name, b.coordination, b.length_A, b.spread_A, b.instant_split_A, b.lasting_split_A])
+        for p in topic.points
+        for name, b in bonds[p].items()
+    ]
+    distributions: list[PointRow] = [
+        (point, [*pair, float(g.x[k]), g.at(k)])
+        for point in topic.points
+        for pair, g in curves[point].items()
+        for k in np.flatnonzero(np.cumsum(g.y)).tolist()
+    ]
+    panels: list[Panel] = []
+    cases = [[point for point in points if bonds[point]] for points in topic.by_case().values()]
+    for points in spread_out([points for points in cases if points], MOST_CASES // 2):
+        cold = next((point for point in points if point.temperature_K), points[0])
+        panels += _distribution_panels(topic, cold, curves[cold], bonds[cold])
+    for title, field in (("Split at an instant", "instant"), ("Lasting split", "lasting")):
+        splits = {
+            point: {name: getattr(each, f"{field}_split_A") for name, each in own.items()}
+            for point, own in bonds.items()
+            if point.temperature_K or field == "lasting"
+        }
+        panels += topic.element_panels(title, "Long less short bonds (Å)", splits)
+    columns = [
+        ELEMENT,
+        Column("Bonds", "coordination"),
+        with_errors("Length (Å)", "bond", "A"),
+        with_errors("Spread (Å)", "spread", "A"),
+        with_errors("Split at an instant (Å)", "instant_split", "A"),
+        with_errors("Lasting split (Å)", "lasting_split", "A"),
+    ]
+    curve_columns = [
+        *(Column("", name) for name in ("first", "second", "r_A")),
+        with_errors("", "g"),
+    ]
+    return Section(
+        "Bonds",
+        [
+            "The split is the mean of an atom's longest third of bonds, less the mean of the rest: "
+            "two against four in an octahedron. Vibration alone gives a split at an instant, so "
+            "compare the elements. The lasting split is what persists through the run. A "
+            "Jahn–Teller ion such as Cu²⁺ stands out in both, until its long axis starts to turn.",
+            *topic.caution(),
+            Chart("bonds", "Partial radial distributions, and the splitting of bonds.", panels),
+            topic.table(
+                "Each cation's bonds to its first shell of anions.", "bonds", columns, rows
+            ),
+            topic.table("Partial radial distributions.", "rdf", curve_columns, distributions),
+        ],
+        methods="For the lasting split of bond lengths, each cation's bonds were ranked in one "
+        "half of the run and measured in the other.",
+    )
+
+
+BONDS = Property("bonds", _section)

@@ -5,23 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdflow.core.system import System
-from mdflow.properties.neighbours import fractional, spacing
+from mdflow.properties.estimates import column, pooled
+from mdflow.properties.experiment import Property
+from mdflow.properties.neighbours import fractional
+from mdflow.properties.point import PropertyPoint, elements_of
+from mdflow.properties.topic import ELEMENT, PointRow, Topic, with_errors
+from mdflow.render.content import Chart, Section
+from mdflow.stats.estimate import Estimate
 
-_SPANS = 10
-
-
-def offsets_A(built: System, places: np.ndarray, cell: np.ndarray) -> np.ndarray:
-    """(frames, N, 3) from the sites, for fractional `places`, less any drift of the whole."""
-    offsets = places - fractional(built)
-    offsets -= np.round(offsets[0])
-    return (offsets - np.median(offsets, axis=1, keepdims=True)) @ cell
-
-
-def have_stayed(built: System, offsets: np.ndarray) -> np.ndarray:
-    """(N,): whether each atom's running mean stayed within half a bond of its site."""
-    spans = np.array_split(offsets, min(_SPANS, len(offsets)))
-    furthest = np.max([np.linalg.norm(span.mean(axis=0), axis=1) for span in spans], axis=0)
-    return furthest < spacing(built) / 2
+ALL = "all"
+"""Stands for every element together."""
 
 
 def site_labels(built: System, repeats: Sequence[int]) -> np.ndarray:
@@ -78,3 +71,60 @@ def mean_squares(
     with np.errstate(invalid="ignore"):
         shares = members / members.sum(axis=0)
     return thermal @ shares, static @ shares
+
+
+def _root_mean_squares(point: PropertyPoint, name: str, weights: np.ndarray) -> dict[str, Estimate]:
+    """By element and together, of those that have a weight."""
+    used = weights > 0
+    values = {
+        element: column(point, name, index).root()
+        for index, element in enumerate(elements_of(point))
+        if used[index]
+    }
+    shares = weights[used] / weights[used].sum()
+    together = pooled(point, lambda arrays: arrays[name][:, used] @ shares)
+    return values | {ALL: together.root()}
+
+
+def displacements_A(point: PropertyPoint) -> dict[str, Estimate]:
+    """Root mean square, of each atom from its own mean position."""
+    return _root_mean_squares(point, "thermal_square_A2", point.runs[0].arrays["counts"])
+
+
+def distortions_A(point: PropertyPoint) -> dict[str, Estimate]:
+    """Root mean square, of each atom's mean position from the average structure."""
+    return _root_mean_squares(point, "static_square_A2", point.runs[0].arrays["counts"])
+
+
+def _section(topic: Topic) -> Section:
+    thermal = {point: displacements_A(point) for point in topic.points}
+    static = {point: distortions_A(point) for point in topic.points}
+    rows: list[PointRow] = [
+        (point, [name, thermal[point][name] if point.temperature_K else None, value])
+        for point in topic.points
+        for name, value in static[point].items()
+    ]
+    warm = {point: values for point, values in thermal.items() if point.temperature_K}
+    panels = topic.element_panels("Displacement", "RMS (Å)", warm)
+    panels += topic.element_panels("Distortion", "RMS (Å)", static)
+    columns = [
+        ELEMENT,
+        with_errors("Displacement (Å)", "displacement", "A"),
+        with_errors("Distortion (Å)", "distortion", "A"),
+    ]
+    return Section(
+        "Displacement and distortion",
+        [
+            "Displacement is how far an atom vibrates from its own mean position. Distortion is "
+            "how far that position is from its site in the average structure; for a structure "
+            "file, from its position in the file.",
+            *topic.caution(),
+            Chart("displacement", "Thermal displacement and static distortion.", panels),
+            topic.table("Root mean squares of the whole vector.", "displacement", columns, rows),
+        ],
+        methods="The static mean square displacement is the product of each atom's mean "
+        f"displacements in the two halves of {topic.sampling}, which vibration does not bias.",
+    )
+
+
+DISPLACEMENT = Property("displacement", _section)

@@ -7,15 +7,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mdflow.properties.point import Arrays, PropertyPoint, PropertyRun
-from mdflow.properties.protocols import SAMPLED_STRAINS
 from mdflow.stats.estimate import UNKNOWN, Estimate
 from mdflow.stats.pooling import pool
 
 
 def sampled_ps(point: PropertyPoint) -> float:
     """The time that one of its series spans."""
-    stages = SAMPLED_STRAINS if point.method == "elastic" else 1
-    return point.options.get("sampling_ps", 0.0) / stages
+    return point.options.get("sampling_ps", 0.0) / point.sampled_stages
 
 
 def by_arrangement(runs: Sequence[PropertyRun]) -> dict[int, list[Arrays]]:
@@ -58,6 +56,7 @@ def pooled(
     series_of: Callable[[Arrays], np.ndarray],
     runs: Sequence[PropertyRun] | None = None,
 ) -> Estimate:
+    """Of what `series_of` takes from each run's arrays, over the point's runs or these."""
     groups = by_arrangement(point.runs if runs is None else runs).values()
     series = [[np.atleast_1d(series_of(arrays)) for arrays in replicas] for replicas in groups]
     return pool_series(series, sampled_ps(point))
@@ -66,3 +65,16 @@ def pooled(
 def column(point: PropertyPoint, name: str, index: int) -> Estimate:
     """Of one entry along the last axis of a stored array."""
     return pooled(point, lambda arrays: arrays[name][..., index])
+
+
+def has_drifted(
+    point: PropertyPoint, series_of: Callable[[Arrays], np.ndarray], share: float
+) -> bool:
+    """Whether the second half differs from the first, both clearly and by this share."""
+
+    def later_less_earlier(arrays: Arrays) -> np.ndarray:
+        series = series_of(arrays)
+        return series[-(len(series) // 2) :] - series[: len(series) // 2]
+
+    drift, size = pooled(point, later_less_earlier), pooled(point, series_of).mean
+    return abs(drift.mean) > max(3 * drift.error, share * abs(size))

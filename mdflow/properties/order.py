@@ -10,8 +10,13 @@ from mdflow.core.system import System
 from mdflow.crystals.arrangements.warren_cowley import warren_cowley, warren_cowley_of_file
 from mdflow.crystals.lattice import Lattice
 from mdflow.properties.bonds import anions_of
+from mdflow.properties.estimates import column
+from mdflow.properties.experiment import Property
 from mdflow.properties.neighbours import at_most, pairs_within, spacing
-from mdflow.properties.point import Arrays
+from mdflow.properties.point import Arrays, PropertyPoint
+from mdflow.properties.topic import MOST_CASES, PointRow, Topic, spread_out, with_errors
+from mdflow.render.content import Chart, Column, Guide, Panel, Section, markers_of
+from mdflow.stats.estimate import UNKNOWN, Estimate
 
 _SHELLS = 2
 _SHELL_GAP = 1.06
@@ -61,3 +66,59 @@ def short_range_order(built: System, lattice: Lattice | None, repeats: Sequence[
         "order_names": np.frombuffer(names.encode(), np.uint8),
         "order": np.array([each[-1] for each in parameters], float),
     }
+
+
+def order_parameters(point: PropertyPoint) -> dict[tuple[str, int, str, str], Estimate]:
+    """By sublattices, shell and the two elements."""
+    lines = point.runs[0].arrays["order_names"].tobytes().decode().splitlines()
+    return {
+        (sites, int(shell), first, second): column(point, "order", index)
+        for index, (sites, shell, first, second) in enumerate(line.split("\t") for line in lines)
+    }
+
+
+def _section(topic: Topic) -> Section:
+    parameters = {point: order_parameters(point) for point in topic.points}
+    rows: list[PointRow] = [
+        (point, [*names, value])
+        for point, own in parameters.items()
+        for names, value in own.items()
+    ]
+    panels = []
+    for point in spread_out([point for point, own in parameters.items() if own], MOST_CASES):
+        own = parameters[point]
+        largest = sorted(own, key=lambda names: -np.nan_to_num(abs(own[names].mean)))
+        pairs = sorted(list(dict.fromkeys((key[0], *key[2:]) for key in largest))[:21])
+        several = len({sites for sites, *_ in pairs}) > 1
+        series = []
+        for shell in sorted({key[1] for key in own}):
+            values = [own.get((sites, shell, a, b), UNKNOWN) for sites, a, b in pairs]
+            series.append(markers_of(f"Shell {shell}", range(len(pairs)), values))
+        names = [f"{a}–{b}" + f" ({sites})" * several for sites, a, b in pairs]
+        guides = [Guide("", "y", 0)]
+        panels.append(
+            Panel(topic.label(point), "", "Warren–Cowley α", series, guides, categories=names)
+        )
+    columns = [
+        Column("Sites", "sublattices"),
+        Column("Shell", "shell"),
+        Column("First", "first"),
+        Column("Second", "second"),
+        with_errors("α", "alpha"),
+    ]
+    return Section(
+        "Short-range order",
+        [
+            "The Warren–Cowley parameter α is zero for random mixing, negative where two elements "
+            "are neighbours more often than by chance, and positive where less often. It describes "
+            "the arrangement that was built, which MD is too short to change."
+            if rows
+            else "No site is shared by two elements, so there is no order to measure.",
+            *topic.caution(),
+            Chart("short_range_order", "Warren–Cowley parameters; at most the 21 largest.", panels),
+            topic.table("α = 1 − P(second beside first)/x(second).", "order", columns, rows),
+        ],
+    )
+
+
+ORDER = Property("order", _section, is_of_built_cell=True)

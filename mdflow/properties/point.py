@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.core.elements import SYMBOLS
+
 Arrays = dict[str, np.ndarray]
 
 
@@ -35,6 +37,7 @@ class PropertyPoint:
     """0 for an experiment without MD."""
     pressure_GPa: float | None
     method: str
+    """The experiment's name."""
     options: dict[str, Any]
     properties: list[str]
     """The names of those that the study wants from this experiment."""
@@ -43,3 +46,13 @@ class PropertyPoint:
     end_members: list[EndMember] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """Those known before analysis, such as of missing runs."""
+    sampled_stages: int = 1
+    """As `Experiment.sampled_stages`."""
+
+
+def elements_of(point: PropertyPoint) -> list[str]:
+    return [SYMBOLS[number] for number in point.runs[0].arrays["numbers"]]
+
+
+def atoms_of(point: PropertyPoint) -> int:
+    return int(point.runs[0].arrays["counts"].sum())

@@ -1,4 +1,4 @@
-"""The report's sections on structure, elasticity and strength, and on κ against disorder."""
+"""The report's sections on properties: the cell, each property's own, and κ against disorder."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,10 +7,20 @@ import numpy as np
 
 from mdflow.analysis.point_result import PointResult
 from mdflow.core.elements import SYMBOLS
-from mdflow.properties import summaries
 from mdflow.properties.bonds import anions_of
-from mdflow.properties.cautions import cautions
+from mdflow.properties.displacement import ALL, DISPLACEMENT, displacements_A, distortions_A
 from mdflow.properties.point import PropertyPoint
+from mdflow.properties.structure import ThermalStructure
+from mdflow.properties.topic import (
+    MOST_CASES,
+    Topic,
+    case_labels,
+    case_of,
+    element_colours,
+    spread_out,
+    with_errors,
+)
+from mdflow.registry import properties
 from mdflow.render.content import (
     MOST_SERIES,
     Block,
@@ -23,43 +33,23 @@ from mdflow.render.content import (
     Table,
     markers_of,
 )
-from mdflow.report import properties_mechanics, properties_structure
 from mdflow.report.comparison.findings import Findings
-from mdflow.report.properties_common import (
-    MOST_CASES,
-    Topic,
-    case_labels,
-    case_of,
-    element_colours,
-    measured,
-    spread_out,
-)
 from mdflow.stats.estimate import UNKNOWN, Estimate
 
-_SECTIONS = {
-    "lattice": properties_structure.lattice_section,
-    "displacement": properties_structure.displacement_section,
-    "bonds": properties_structure.bonds_section,
-    "order": properties_structure.order_section,
-    "mixing-enthalpy": properties_structure.mixing_section,
-    "elastic": properties_mechanics.elastic_section,
-    "tensile": properties_mechanics.tensile_section,
-}
 _DISORDER = (
-    measured("Entropy (k_B for each mixed site)", "entropy", "kB"),
-    measured("Mass disorder Γ", "mass_disorder"),
-    measured("Distortion (Å)", "distortion", "A"),
-    measured("Displacement (Å)", "displacement", "A"),
+    with_errors("Entropy (k_B for each mixed site)", "entropy", "kB"),
+    with_errors("Mass disorder Γ", "mass_disorder"),
+    with_errors("Distortion (Å)", "distortion", "A"),
+    with_errors("Displacement (Å)", "displacement", "A"),
 )
 
 
 def property_sections(points: Sequence[PropertyPoint], findings: Findings | None) -> list[Section]:
-    topics = [Topic.of(name, points) for name in _SECTIONS]
-    return [
-        *_pictures(points),
-        *(_SECTIONS[topic.name](topic) for topic in topics if topic.planned),
-        *_kappa_against_disorder(points, findings.points if findings else ()),
-    ]
+    sections = _pictures(points)
+    for name, each in properties().items():
+        if warnings := {p: each.warnings(p) for p in points if name in p.properties}:
+            sections.append(each.section(Topic.of(warnings, points)))
+    return sections + _kappa_against_disorder(points, findings.points if findings else ())
 
 
 def _picture(title: str, point: PropertyPoint, colours: dict[str, int]) -> Panel:
@@ -95,8 +85,8 @@ def _disorder(result: PointResult, structure: PropertyPoint | None) -> list[Esti
     ]
     if structure is None:
         return [*exact, UNKNOWN, UNKNOWN]
-    by_element = summaries.distortions_A(structure), summaries.displacements_A(structure)
-    return [*exact, *(each[summaries.ALL] for each in by_element)]
+    by_element = distortions_A(structure), displacements_A(structure)
+    return [*exact, *(each[ALL] for each in by_element)]
 
 
 def _kappa_against_disorder(
@@ -104,7 +94,9 @@ def _kappa_against_disorder(
 ) -> list[Section]:
     """Points that differ only in their material share a series; one material is one series."""
     structures = {
-        (case_of(p), p.temperature_K): p for p in points if p.method == "structure" and p.runs
+        (case_of(p), p.temperature_K): p
+        for p in points
+        if p.method == ThermalStructure.name and p.runs
     }
     labels, rows = case_labels(points), []
     groups = defaultdict(list)
@@ -118,7 +110,7 @@ def _kappa_against_disorder(
         kappa = result.kappa_W_mK
         structure = structures.get((case, result.temperature_K))
         measures = _disorder(result, structure)
-        warnings = [*result.warnings, *(cautions(structure, "displacement") if structure else ())]
+        warnings = [*result.warnings, *(DISPLACEMENT.warnings(structure) if structure else ())]
         row: list[Cell] = [
             *(labels[case], result.material, result.formula, *case[1:3], result.temperature_K),
             *(case[3], result.method, result.direction, result.driving_force_per_A),
@@ -146,7 +138,7 @@ def _kappa_against_disorder(
         Column("T (K)", "temperature_K"),
         Column("", "target_pressure_GPa"),
         *(Column("", name) for name in ("method", "direction", "driving_force_per_A")),
-        measured("κ (W/m/K)", "kappa", "W_mK"),
+        with_errors("κ (W/m/K)", "kappa", "W_mK"),
         *(Column(c.heading, c.name, c.error_name * (k > 1)) for k, c in enumerate(_DISORDER)),
         Column("", "warnings"),
     ]

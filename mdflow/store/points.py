@@ -62,7 +62,7 @@ class Conditions:
     temperature_K: float
     pressure_GPa: float | None
     method: str
-    """Of measuring κ, or else a property's experiment."""
+    """The name of a method or an experiment in `mdflow.registry`."""
     direction: str | None
     driving_force_per_A: float | None
     time_step_fs: float
@@ -78,9 +78,8 @@ class Conditions:
     options: dict[str, Any] | None = None
     """Of a property's experiment."""
 
-    @property
-    def measures_kappa(self) -> bool:
-        return self.options is None
+    def option(self, name: str) -> Any:
+        return (self.options or {})[name]
 
     @property
     def axis(self) -> int:

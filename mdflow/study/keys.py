@@ -23,8 +23,8 @@ from mdflow.fields import (
     Whole,
     merged,
 )
-from mdflow.registry import methods
-from mdflow.study.properties import Properties
+from mdflow.properties.experiment import Experiment
+from mdflow.registry import experiments, methods, properties
 from mdflow.study.training_keys import Training
 
 TRAINED = "trained"
@@ -48,9 +48,24 @@ def _fraction(value: Any) -> Any:
 
 
 Kelvin = Annotated[Number, Field(ge=1, le=10_000)]
-_METHODS = tuple(method.name for method in methods())
+_METHODS, _PROPERTIES = tuple(method.name for method in methods()), tuple(properties())
 MethodName = Annotated[Literal[_METHODS], ANY_CASE]  # type: ignore[valid-type]
+_ExperimentKeys: Any = merged(experiment.keys for experiment in experiments())
 _MethodKeys: Any = merged(method.keys for method in methods())
+
+
+class Properties(_ExperimentKeys):
+    measure: list[Literal[_PROPERTIES]]  # type: ignore[valid-type]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_names(cls, value: Any) -> Any:
+        if isinstance(value, cls):
+            return value
+        value = value if isinstance(value, dict) else {"measure": value}
+        if isinstance(names := value.get("measure"), str):
+            return value | {"measure": list(_PROPERTIES) if names == "all" else [names]}
+        return value
 
 
 class Settings(_MethodKeys):
@@ -107,6 +122,10 @@ class Material(Settings):
         if self.series and not self.formula:
             raise InputError("a series starts from a formula", "Give one")
         return self
+
+    def experiments(self) -> list[Experiment]:
+        """Those that its `properties` need."""
+        return [each for each in experiments() if self.properties and each.wanted(self.properties)]
 
 
 class Plot(Schema):

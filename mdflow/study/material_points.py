@@ -15,12 +15,11 @@ from mdflow.core.nep import NepModel
 from mdflow.core.system import cell_widths
 from mdflow.crystals.series import end_members
 from mdflow.methods.method import Request
+from mdflow.properties.experiment import Experiment
 from mdflow.registry import method_named
 from mdflow.store.points import Conditions, Point, whole_samples
-from mdflow.study import protocols
 from mdflow.study.cells import Cell, Cells
 from mdflow.study.keys import Material
-from mdflow.study.properties import Experiment, experiments
 from mdflow.study.study_file import blame, lattice_of
 from mdflow.study.yamlfile import Document
 
@@ -166,8 +165,11 @@ class MaterialPlanner:
     def _property_points(
         self, cell: Cell, potential: Potential, pressure: float | None
     ) -> Iterator[Point]:
-        for experiment in experiments(self.material.properties):
-            members = self._end_members(cell, experiment) if experiment.needs_end_members else []
+        for experiment in self.material.experiments():
+            needs_ends = any(
+                p.needs_end_members for p in experiment.wanted(self.material.properties)
+            )
+            members = self._end_members(cell, experiment) if needs_ends else []
             for kelvin in self.material.temperatures_K if experiment.at_temperature else [0.0]:
                 point_of = partial(self._experiment, potential, pressure, experiment, kelvin)
                 companions = [
@@ -189,8 +191,8 @@ class MaterialPlanner:
             cell,
             potential,
             pressure,
-            method=experiment.method,
-            options=experiment.options,
+            method=experiment.name,
+            options=experiment.options(self.material.properties),
             temperature_K=kelvin,
             equilibration_steps=0,
             engine="native",
@@ -199,9 +201,9 @@ class MaterialPlanner:
         return replace(
             point,
             production_steps=self._limited(
-                "properties", protocols.experiment(point.conditions).steps
+                "properties", experiment.protocol(point.conditions).steps
             ),
-            properties=experiment.properties,
+            properties=[each.name for each in experiment.wanted(self.material.properties)],
             arrangements=point.arrangements if cell.mixed else 1,
             replicas=point.replicas if experiment.at_temperature else 1,
         )

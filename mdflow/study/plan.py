@@ -15,7 +15,6 @@ from mdflow.store.files import PLAN_FILE, read_json, write_json
 from mdflow.store.points import COVERAGE_FILE, Point, potential_path, stored_point
 from mdflow.study.keys import TRAINED, Material, Study
 from mdflow.study.material_points import MaterialPlanner, Potential
-from mdflow.study.properties import experiments
 from mdflow.study.study_file import blame, resolve_path
 from mdflow.study.yamlfile import Document
 
@@ -84,7 +83,7 @@ def make_plan(study: Study, document: Document, trained: Path | None = None) -> 
 
 def _count_runs(material: Material) -> int:
     kinds = sum(method_named(name).count_points(material) for name in material.method)
-    kinds += len(experiments(material.properties))
+    kinds += len(material.experiments())
     sweeps: list[list[Any]] = [
         material.potential,
         material.supercell,

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from emulator import emulated_backend
 from models import toy_model
-from property_points import crystal_of
+from property_points import arrays_of, crystal_of, protocol_of
 
 from mdflow.engine import Simulation, select_backend
-from mdflow.study import properties
 
 CRYSTAL = crystal_of("(Mg,Ni)O")
 STRETCH = {"direction": "x", "strain_rate_per_s": 1e12, "max_strain": 0.05}
@@ -15,17 +14,13 @@ STRETCH = {"direction": "x", "strain_rate_per_s": 1e12, "max_strain": 0.05}
 
 def reduced(method, options, backend):
     built, result = CRYSTAL.built, None
-    protocol = properties.protocol(method, options, 100.0, 0.0, 2.0, built)
+    protocol = protocol_of(method, options, 100.0, 0.0, built)
     if protocol.stages:
         simulation = Simulation([built], toy_model(), protocol, [1], backend)
         while not simulation.finished:
             simulation.advance(10**6)
         (result,) = simulation.results()
-    return properties.reduce(
-        *(method, options, built, built, result, toy_model(), backend),
-        lattice=CRYSTAL.lattice,
-        repeats=CRYSTAL.repeats,
-    )
+    return arrays_of(method, options, CRYSTAL, built, result, toy_model(), backend)
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,16 @@ from property_points import crystal_of, point_of, trajectory
 from pymatgen.analysis.elasticity import ElasticTensor
 
 from mdflow.core.system import System
-from mdflow.properties import bonds, displacement, elastic, reduction, summaries, tensile
-from mdflow.properties.cautions import cautions
+from mdflow.properties import bonds, displacement, elastic, tensile
+from mdflow.properties.bonds import bonds_of
+from mdflow.properties.displacement import displacements_A, distortions_A
+from mdflow.properties.elastic import elasticity
+from mdflow.properties.expansion import expansion_per_K
+from mdflow.properties.mixing import mixing_enthalpy_meV
 from mdflow.properties.order import short_range_order
 from mdflow.properties.point import EndMember, PropertyRun
+from mdflow.properties.structure import of_trajectory
+from mdflow.registry import properties
 
 J14 = "(Mg,Co,Ni,Cu,Zn)O"
 
@@ -26,7 +32,7 @@ def vibrations(rng, frames, atoms, rms_A, memory=0.0):
 
 
 def measured(crystal, offsets):
-    return point_of("structure", [reduction.of_trajectory(crystal, trajectory(crystal, offsets))])
+    return point_of("structure", [of_trajectory(crystal, trajectory(crystal, offsets))])
 
 
 def test_vibration_and_distortion_are_told_apart_by_element():
@@ -37,7 +43,7 @@ def test_vibration_and_distortion_are_told_apart_by_element():
     thermal = vibrations(rng, 100, 512, 0.2, memory=0.8) * np.where(oxygen, 0.5, 1)
     drift = np.linspace(0, 3, 100)[:, None, None]
     point = measured(crystal, static + thermal + drift)
-    displacement, distortion = summaries.displacements_A(point), summaries.distortions_A(point)
+    displacement, distortion = displacements_A(point), distortions_A(point)
     assert displacement["O"].mean == pytest.approx(0.1, rel=0.02)
     assert displacement["Ni"].mean == pytest.approx(0.2, rel=0.03)
     assert displacement["all"].mean == pytest.approx(0.025**0.5, rel=0.02)
@@ -54,7 +60,7 @@ def test_errors_of_displacement_and_distortion_match_their_scatter():
         squares = displacement.mean_squares(offsets, kinds, 1, kinds)
         arrays = dict(zip(("thermal_square_A2", "static_square_A2"), squares, strict=True))
         point = point_of("structure", [arrays | {"numbers": [8], "counts": np.array([64])}])
-        values.append([summaries.displacements_A(point)["O"], summaries.distortions_A(point)["O"]])
+        values.append([displacements_A(point)["O"], distortions_A(point)["O"]])
     means, errors = np.transpose([[(v.mean, v.error) for v in row] for row in values], (2, 0, 1))
     assert np.sqrt((errors**2).mean(axis=0)) == pytest.approx(means.std(axis=0), rel=0.25)
 
@@ -65,7 +71,7 @@ def test_what_every_cell_shares_is_no_distortion():
     within_cell = built.positions / built.cell[0, 0] * 2
     shared = 0.1 * np.sin(2 * np.pi * within_cell) * (built.numbers == 8)[:, None]
     point = measured(crystal, np.tile(shared, (10, 1, 1)))
-    assert summaries.distortions_A(point)["O"].mean < 1e-5
+    assert distortions_A(point)["O"].mean < 1e-5
 
 
 def test_atoms_that_hop_are_left_out_with_a_warning():
@@ -73,9 +79,9 @@ def test_atoms_that_hop_are_left_out_with_a_warning():
     offsets = vibrations(np.random.default_rng(3), 100, 64, 0.1)
     offsets[60:, :4] += [2.1, 2.1, 0]
     point = measured(crystal, offsets)
-    assert summaries.displacements_A(point)["all"].mean == pytest.approx(0.1, rel=0.03)
-    assert summaries.bonds_of(point)["Mg"].spread_A.mean < 0.1
-    assert "6% of the atoms left their sites" in cautions(point, "displacement")[0]
+    assert displacements_A(point)["all"].mean == pytest.approx(0.1, rel=0.03)
+    assert bonds_of(point)["Mg"].spread_A.mean < 0.1
+    assert "6% of the atoms left their sites" in properties()["displacement"].warnings(point)[0]
 
 
 def test_only_a_jahn_teller_ion_has_a_lasting_split():
@@ -88,7 +94,7 @@ def test_only_a_jahn_teller_ion_has_a_lasting_split():
     offsets = vibrations(np.random.default_rng(4), 100, 512, 0.1)
     for height, push in ((1, 0.2), (3, -0.2)):
         offsets[:, (half_cells % 4 == [0, 0, height]).all(axis=1), 2] += push
-    found = summaries.bonds_of(measured(crystal, offsets))
+    found = bonds_of(measured(crystal, offsets))
     # In one frame an atom's split has a deviation of 0.05 Å, and there are 8 atoms in 100 frames.
     assert found["Cu"].lasting_split_A.mean == pytest.approx(0.2, abs=3 * 0.05 / 800**0.5)
     assert found["Cu"].length_A.mean == pytest.approx(2.125 + 0.2 / 3, abs=0.006)
@@ -111,9 +117,9 @@ def test_every_lattice_has_its_textbook_bonds_and_a_picture(formula, lattice, co
     crystal = crystal_of(formula, lattice, (2, 2, 2) if lattice != "fluorite" else (3, 3, 3))
     offsets = vibrations(np.random.default_rng(5), 10, len(crystal.built), 0.1)
     point = measured(crystal, offsets)
-    found = {name: each.coordination for name, each in summaries.bonds_of(point).items()}
+    found = {name: each.coordination for name, each in bonds_of(point).items()}
     assert found == pytest.approx(coordination, abs=0.25 if "1.75" in formula else 0)
-    assert summaries.displacements_A(point)["all"].mean == pytest.approx(0.1, rel=0.06)
+    assert displacements_A(point)["all"].mean == pytest.approx(0.1, rel=0.06)
     assert set(point.runs[0].arrays["picture_numbers"]) == set(crystal.built.numbers)
 
 
@@ -165,7 +171,7 @@ def test_errors_of_moduli_match_their_scatter(is_cubic):
     for _ in range(60):
         series = cubic(250, 120, 90) + rng.normal(0, 8, (20, 6, 6))
         point = point_of("elastic", [{"stiffness_GPa": series, "is_cubic": [is_cubic]}])
-        values.append(summaries.elasticity(point).moduli)
+        values.append(elasticity(point).moduli)
     means, errors = np.transpose([[(v.mean, v.error) for v in row] for row in values], (2, 0, 1))
     assert np.sqrt((errors**2).mean(axis=0)) == pytest.approx(means.std(axis=0), rel=0.3)
 
@@ -175,13 +181,13 @@ def test_an_unstable_or_creeping_cell_is_flagged():
     unstable = point_of(
         "elastic", [arrays | {"stiffness_GPa": np.array([cubic(150, 170, 90)] * 20)}]
     )
-    found = summaries.elasticity(unstable)
+    found = elasticity(unstable)
     assert found.cubic_GPa[1].mean == pytest.approx(170) and np.isnan(found.moduli[1].mean)
     assert found.moduli[0].mean == pytest.approx((150 + 2 * 170) / 3)
-    assert "unstable" in " ".join(cautions(unstable, "elastic"))
+    assert "unstable" in " ".join(properties()["elastic"].warnings(unstable))
     series = np.array([cubic(c11, 120, 90) for c11 in np.linspace(260, 220, 20)])
     creeping = point_of("elastic", [arrays | {"stiffness_GPa": series}])
-    assert "still relaxing" in " ".join(cautions(creeping, "elastic"))
+    assert "still relaxing" in " ".join(properties()["elastic"].warnings(creeping))
 
 
 def test_expansion_does_not_feel_the_scatter_between_arrangements():
@@ -194,7 +200,7 @@ def test_expansion_does_not_feel_the_scatter_between_arrangements():
         point_of("structure", [volumes(size, kelvin) for size in (990, 1000, 1010)], kelvin)
         for kelvin in (300, 500, 900)
     ]
-    slope = summaries.expansion_per_K(points)
+    slope = expansion_per_K(points)
     assert slope.mean == pytest.approx(12e-6, abs=3 * slope.error) and slope.error < 2e-8
 
 
@@ -202,7 +208,7 @@ def test_expansion_does_not_feel_the_scatter_between_arrangements():
 def test_a_volume_that_has_not_settled_is_flagged(swelling, warnings):
     volumes = np.random.default_rng(12).normal(1000, 1, 200) + np.linspace(0, swelling, 200)
     point = point_of("structure", [{"volume_A3": volumes, "left_sites": [0]}])
-    assert len(cautions(point, "lattice")) == warnings
+    assert len(properties()["lattice"].warnings(point)) == warnings
 
 
 def test_mixing_enthalpy_is_for_the_atoms_that_were_built_and_includes_the_pressure():
@@ -223,7 +229,7 @@ def test_mixing_enthalpy_is_for_the_atoms_that_were_built_and_includes_the_press
     ]
     runs = [cell({8: 32, 12: 24, 28: 8}, energy, 10) for energy in (-5.49, -5.47)]
     point = point_of("static", runs, 0, pressure_GPa=1.602176634, end_members=ends)
-    found = summaries.mixing_enthalpy_meV(point)
+    found = mixing_enthalpy_meV(point)
     assert (found.mean, found.error) == pytest.approx((20 + 10, 10))
 
 
@@ -242,4 +248,4 @@ def test_strength_is_the_first_peak_and_not_what_the_pieces_do():
 def test_a_cell_that_never_failed_gives_only_a_bound(samples, warning):
     strain = np.linspace(0.002, 0.3, 150)[:samples]
     point = point_of("tensile", [{"strain": strain, "stress_GPa": 100 * strain, "left_sites": [0]}])
-    assert warning in cautions(point, "tensile")[0]
+    assert warning in properties()["tensile"].warnings(point)[0]

@@ -6,16 +6,18 @@ from functools import cache
 
 import pytest
 from models import toy_model
-from property_points import crystal_of, point_of
+from property_points import arrays_of, crystal_of, point_of, protocol_of
 
 from mdflow.analysis.point_result import PointResult
 from mdflow.engine import Simulation, select_backend
+from mdflow.properties.crystal import Crystal
+from mdflow.registry import experiments
 from mdflow.render.content import Caution, Chart, Table, walk
 from mdflow.render.spreadsheet import chart_csv, table_csv
 from mdflow.report.comparison.findings import Findings
 from mdflow.report.properties import property_sections
 from mdflow.stats.estimate import Estimate
-from mdflow.study import properties
+from mdflow.study.keys import Properties
 
 QUICK = {"measure": "all", "sampling_ps": 0.2, "strain_rate_per_s": 1e12}
 FILES = (
@@ -28,17 +30,18 @@ FILES = (
 def points_of(formula, from_file=False, pressure_GPa=0.0):
     crystal, backend, points = crystal_of(formula), select_backend("cpu", 1), []
     lattice, built = None if from_file else crystal.lattice, crystal.built
-    for experiment in properties.experiments(properties.Properties.model_validate(QUICK)):
-        method, options, result = experiment.method, experiment.options, None
+    keys = Properties.model_validate(QUICK)
+    for experiment in experiments():
+        method, options, result = experiment.name, experiment.options(keys), None
         kelvin = 300 * experiment.at_temperature
         if kelvin:
-            protocol = properties.protocol(method, options, kelvin, pressure_GPa, 2.0, built)
+            protocol = protocol_of(method, options, kelvin, pressure_GPa, built)
             simulation = Simulation([built], toy_model(), protocol, [1], backend)
             while not simulation.finished:
                 simulation.advance(10**6)
             result = simulation.results()[0]
-        given = built, built, result, toy_model(), backend, pressure_GPa, lattice, crystal.repeats
-        arrays = properties.reduce(method, options, *given)
+        given = Crystal(built, lattice, crystal.repeats), built, result, toy_model(), backend
+        arrays = arrays_of(method, options, *given, pressure_GPa)
         changes = {"material": formula, "options": options, "pressure_GPa": pressure_GPa}
         points.append(point_of(method, [arrays], kelvin, **changes, unit_cells=lattice and 8))
     return points

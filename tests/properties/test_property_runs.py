@@ -11,14 +11,17 @@ from ase.optimize import LBFGS
 from ase.units import GPa, kB
 from calorine.calculators import CPUNEP
 from models import toy_model
-from property_points import crystal_of, point_of
+from property_points import arrays_of, conditions_of, crystal_of, point_of, protocol_of
 
 from mdflow.core.formats.nep_file import read_nep, write_nep
 from mdflow.core.system import System
 from mdflow.engine import Simulation, select_backend
-from mdflow.properties import summaries
-from mdflow.properties.statics import Relaxer
-from mdflow.study import properties
+from mdflow.properties.bonds import bonds_of
+from mdflow.properties.displacement import displacements_A, distortions_A
+from mdflow.properties.elastic import mean_stiffness_GPa
+from mdflow.properties.expansion import lattice_constant_A
+from mdflow.properties.minimiser import Relaxer
+from mdflow.properties.tensile import TensileTest, strength_of, tension
 
 CRYSTAL = crystal_of("(Mg,Ni)O")
 
@@ -29,12 +32,8 @@ def backend():
 
 
 def reduced(method, options, start, result, crystal=CRYSTAL, model=None, pressure_GPa=0.0):
-    return properties.reduce(
-        *(method, options, crystal.built, start, result, model or toy_model(), backend()),
-        pressure_GPa=pressure_GPa,
-        lattice=crystal.lattice,
-        repeats=crystal.repeats,
-    )
+    model = model or toy_model()
+    return arrays_of(method, options, crystal, start, result, model, backend(), pressure_GPa)
 
 
 @cache
@@ -46,8 +45,8 @@ def ground_state():
 
 def run(method, options, temperature_K):
     start = ground_state()[0]
-    protocol = properties.protocol(method, options, temperature_K, 0.0, 2.0, start)
-    assert protocol.steps == properties.protocol(method, options, temperature_K, 0.0, 2.0).steps
+    protocol = protocol_of(method, options, temperature_K, 0.0, start)
+    assert protocol.steps == protocol_of(method, options, temperature_K, 0.0).steps
     simulation = Simulation([start], toy_model(), protocol, [1], backend())
     while not simulation.finished:
         simulation.advance(10**6)
@@ -117,7 +116,7 @@ def test_j14_at_0_K_is_within_a_percent_of_calorine(reference_data, tmp_path):
 def test_constants_at_temperature_tend_to_those_at_0_K():
     static = ground_state()[1]
     options = {"sampling_ps": 18, "strain": 0.01}
-    cold, warm = (summaries.mean_stiffness_GPa(run("elastic", options, t)[0]) for t in (2, 600))
+    cold, warm = (mean_stiffness_GPa(run("elastic", options, t)[0]) for t in (2, 600))
     assert cold == pytest.approx(static, rel=0.01, abs=0.5)
     assert abs(warm - static).max() > 3 * abs(cold - static).max()
 
@@ -132,15 +131,15 @@ def test_a_cold_cell_vibrates_as_its_hessian_says(tmp_path):
     stiffnesses, modes = np.linalg.eigh((np.array(rows) + np.transpose(rows)) / 2)
     squares = (kB * kelvin * modes[:, 3:] ** 2 / stiffnesses[3:]).sum(axis=1).reshape(-1, 3).sum(1)
     point = run("structure", {"sampling_ps": 20}, kelvin)[0]
-    found = summaries.displacements_A(point)
+    found = displacements_A(point)
     for name, number in (("O", 8), ("Mg", 12), ("Ni", 28)):
         expected = squares[system.numbers == number].mean() ** 0.5
         assert found[name].mean == pytest.approx(expected, rel=0.03)
     static = point_of("static", [reduced("static", {}, system, None)], 0)
-    for measure in (summaries.lattice_constant_A, lambda p: summaries.bonds_of(p)["Ni"].length_A):
+    for measure in (lattice_constant_A, lambda p: bonds_of(p)["Ni"].length_A):
         assert measure(point).mean == pytest.approx(measure(static).mean, rel=1e-3)
-    distortion = summaries.distortions_A(static)["all"].mean
-    assert summaries.distortions_A(point)["all"].mean == pytest.approx(distortion, rel=0.1)
+    distortion = distortions_A(static)["all"].mean
+    assert distortions_A(point)["all"].mean == pytest.approx(distortion, rel=0.1)
 
 
 def test_a_slow_cold_stretch_has_the_slope_of_the_compliance():
@@ -149,14 +148,14 @@ def test_a_slow_cold_stretch_has_the_slope_of_the_compliance():
     system, stiffness = ground_state()
     assert result.final.cell[1, 1] == pytest.approx(1.01 * system.cell[1, 1])
     young = 1 / np.linalg.inv(stiffness)[1, 1]
-    assert summaries.tension(point).modulus_GPa.mean == pytest.approx(young, rel=0.06)
+    assert tension(point).modulus_GPa.mean == pytest.approx(young, rel=0.06)
 
 
 def test_a_cell_breaks_and_is_judged_at_its_strength():
     options = {"direction": "z", "strain_rate_per_s": 5e10, "max_strain": 0.5}
     point, result = run("tensile", options, 300)
-    strength = summaries.strength_of(point.runs[0].arrays)
+    strength = strength_of(point.runs[0].arrays)
     assert strength.failed and strength.stress_GPa == point.runs[0].arrays["stress_GPa"].max()
-    frame = properties.judged_frame("tensile", options, result)
+    frame = TensileTest().judged_frame(conditions_of("tensile", options), result)
     strain = frame.cell[2, 2] / ground_state()[0].cell[2, 2] - 1
     assert strength.strain - 0.0051 < strain <= strength.strain

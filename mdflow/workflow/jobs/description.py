@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import InputError
-from mdflow.registry import method_named
+from mdflow.registry import measures_kappa, method_named
 from mdflow.store.files import JOBS_FOLDER, read_json, write_json
 from mdflow.store.points import SAMPLE_STEPS, Point, Run, digest, with_conditions
 from mdflow.store.run_folder import RunFolder
@@ -97,7 +97,7 @@ def make_jobs(
         threads = used.threads_for(atoms, len(batches))
         seconds = used.seconds_for(atoms * steps, threads)
         samples = len(runs) * runs[0].production_steps // SAMPLE_STEPS
-        if point.conditions.measures_kappa:
+        if measures_kappa(point.conditions):
             samples *= method_named(point.conditions.method).stored_samples
         which = runs[0].name.rpartition("/")[2] + (f" and {len(runs) - 1} more" if runs[1:] else "")
         resources = used.md_resources(atoms, samples, seconds)

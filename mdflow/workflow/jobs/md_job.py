@@ -23,12 +23,12 @@ from mdflow.core.progress import Progress
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import BlowUp
 from mdflow.engine import Devices, Simulation
-from mdflow.registry import method_named
+from mdflow.registry import experiment_named, measures_kappa, method_named
 from mdflow.store.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from mdflow.store.files import describe_disk_error, try_lock
 from mdflow.store.points import SAMPLE_STEPS, potential_path
 from mdflow.store.run_folder import RunFolder
-from mdflow.study import properties, protocols
+from mdflow.study import protocols
 from mdflow.study.cells import build_cell
 from mdflow.workflow.jobs.description import Job
 from mdflow.workflow.jobs.outcome import record_properties, record_transport
@@ -180,15 +180,15 @@ class _Worker:
         run = self.job.runs[0]
         if step < self.conditions.relaxation_steps:
             return "relaxation"
-        if not self.conditions.measures_kappa:
+        if not measures_kappa(self.conditions):
             return self.conditions.method
         return "production" if step > run.unsampled_steps else "equilibration"
 
     def _protocol(self, state: Checkpoint, relaxing: bool) -> Protocol:
         if relaxing:
             return protocols.relaxation(self.conditions, state.start)
-        if not self.conditions.measures_kappa:
-            return protocols.experiment(self.conditions, state.start)
+        if not measures_kappa(self.conditions):
+            return experiment_named(self.conditions.method).protocol(self.conditions, state.start)
         run = self.job.runs[0]
         reached = math.ceil((state.step - run.unsampled_steps) / SAMPLE_STEPS) * SAMPLE_STEPS
         steps = max(run.production_steps, reached)
@@ -229,7 +229,12 @@ class _Worker:
             write_system(frame, blow_up.last_good_frame)
             result = simulation.results()[blow_up.replica]
             in_last_stage = not relaxing and len(result.stages) == len(self.protocol.stages)
-            if in_last_stage and properties.may_break(self.conditions.method):
+            is_experiment = not measures_kappa(self.conditions)
+            if (
+                in_last_stage
+                and is_experiment
+                and experiment_named(self.conditions.method).may_break
+            ):
                 result = replace(result, final=blow_up.last_good_frame)
                 record_properties(folder, batch[folder], result, self.model, self.backend)
                 return
@@ -287,7 +292,7 @@ class _Worker:
             else:
                 state = replace(state, snapshot={n: v[index] for n, v in snapshot.items()})
             write_checkpoint(folder.path, replace(state, step=step))
-            if self.conditions.measures_kappa and step > folder.run.unsampled_steps:
+            if measures_kappa(self.conditions) and step > folder.run.unsampled_steps:
                 record_transport(
                     folder, state, self.protocol.stages[-1], results[index], self.model
                 )

@@ -9,11 +9,13 @@ from mdflow.core.result import RunResult
 from mdflow.core.system import System
 from mdflow.crystals.lattice_source import load_lattice
 from mdflow.engine import Backend
+from mdflow.properties.crystal import Crystal
+from mdflow.properties.experiment import FinishedRun
+from mdflow.registry import experiment_named
 from mdflow.store.checkpoint import Checkpoint
 from mdflow.store.points import COVERAGE_FILE, SAMPLE_STEPS, potential_path
 from mdflow.store.record import Record, recorded_steps, write_record
 from mdflow.store.run_folder import RunFolder
-from mdflow.study import properties
 from mdflow.study.cells import build_cell
 
 
@@ -47,22 +49,16 @@ def record_properties(
 ) -> None:
     """At 0 K there is no MD, and so no `result`."""
     conditions, built = folder.run.conditions, build_cell(folder.out, folder.run)
-    method, options, recipe = conditions.method, conditions.options or {}, conditions.recipe
-    arrays = properties.reduce(
-        method,
-        options,
-        built,
-        state.start,
-        result,
-        model,
-        backend,
-        conditions.pressure_GPa,
-        lattice=load_lattice(recipe.lattice) if recipe.lattice else None,
-        repeats=recipe.repeats,
+    experiment, recipe = experiment_named(conditions.method), conditions.recipe
+    crystal = Crystal(
+        built, load_lattice(recipe.lattice) if recipe.lattice else None, recipe.repeats
+    )
+    arrays = experiment.reduce(
+        FinishedRun(conditions, crystal, state.start, result, model, backend)
     )
     if result:
         write_system(folder.path / "last_frame.xyz", result.final)
-    judged = properties.judged_frame(method, options, result) if result else built
+    judged = experiment.judged_frame(conditions, result) if result else built
     warnings = _extrapolation(folder, model, judged)
     write_record(folder.result, Record(folder.run, state.segments, warnings, properties=arrays))
 

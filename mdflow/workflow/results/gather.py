@@ -9,7 +9,7 @@ from typing import Any
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.methods.sizing import Standing
 from mdflow.properties.point import EndMember, PropertyPoint, PropertyRun
-from mdflow.registry import method_named
+from mdflow.registry import experiment_named, measures_kappa, method_named
 from mdflow.store.points import SAMPLE_STEPS, Point
 from mdflow.store.record import Record, read_record, recorded_steps
 from mdflow.store.run_folder import RunFolder
@@ -144,6 +144,7 @@ class Runs:
             pressure_GPa=point.conditions.pressure_GPa,
             options=point.conditions.options or {},
             properties=point.properties,
+            sampled_stages=experiment_named(point.conditions.method).sampled_stages,
             runs=self._property_runs(),
             end_members=[
                 EndMember(each.point.formula, each.point.share, each._property_runs())
@@ -154,7 +155,7 @@ class Runs:
 
 def standing_of(out: Path, point: Point) -> Standing:
     load = partial(Runs, out)
-    if not point.conditions.measures_kappa:
+    if not measures_kappa(point.conditions):
         return Standing(load, point)
     return method_named(point.conditions.method).standing(point, load)
 

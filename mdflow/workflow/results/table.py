@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mdflow.analysis.measured import MeasuredValue, read_measured
 from mdflow.core.evidence import Evidence
-from mdflow.registry import analyse_point
+from mdflow.registry import analyse_point, measures_kappa
 from mdflow.report.comparison.differences import compare
 from mdflow.report.comparison.findings import Findings
 from mdflow.report.methods_text import Setup
@@ -20,7 +20,7 @@ def _contents(out: Path) -> tuple[Plan, Iterable[Evidence], list[str]]:
     if (out / IMPORT_FILE).exists():
         return Plan({}), *read_imported(out)
     plan = read_plan(out)
-    rows = (point for point in plan.points if point.conditions.measures_kappa)
+    rows = (point for point in plan.points if measures_kappa(point.conditions))
     return plan, (standing_of(out, point).evidence() for point in rows), []
 
 
@@ -49,15 +49,15 @@ def write_outputs(folder: Path, every_point: bool = False, measured: Path | None
     plan, evidence, notes = _contents(out)
     values = read_measured(measured) if measured else [MeasuredValue(**v) for v in plan.measured]
     findings = compare([analyse_point(each) for each in evidence])
-    experiments = [Runs(out, point) for point in plan.points if not point.conditions.measures_kappa]
-    sections = property_sections([each.property_point() for each in experiments], findings)
+    measuring = [Runs(out, point) for point in plan.points if not measures_kappa(point.conditions)]
+    sections = property_sections([each.property_point() for each in measuring], findings)
     return outputs.write_outputs(
         out,
         findings,
         **plan.plot,
         measured=values,
         extra_sections=sections,
-        property_setups=[_setup(each) for each in experiments if each.records],
+        property_setups=[_setup(each) for each in measuring if each.records],
         notes=notes,
         every_point=every_point,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mdflow.core.progress import format_duration
-from mdflow.registry import method_named
+from mdflow.registry import measures_kappa, method_named
 from mdflow.store.points import Point
 from mdflow.workflow.jobs.description import Job
 from mdflow.workflow.scheduler.site import Machine
@@ -34,7 +34,7 @@ def list_jobs(jobs: Sequence[Job]) -> list[str]:
 
 def forecast(points: Sequence[Point], machine: Machine) -> list[str]:
     """The error of each row of a given length, and the cost of each with a target error."""
-    rows = [point for point in points if point.conditions.measures_kappa]
+    rows = [point for point in points if measures_kappa(point.conditions)]
     if not rows:
         return []
     lines = []

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from mdflow.core.progress import format_duration
+from mdflow.registry import measures_kappa
 from mdflow.render.wording import align
 from mdflow.store.files import (
     CONTROLLER_LOCK,
@@ -30,11 +31,11 @@ def describe_study(folder: Path) -> str:
         state = "is being trained" if is_locked(out / CONTROLLER_LOCK) else "has had no MD run yet"
         return f"The study's potential {state}. Its logs are under {out / 'training'}."
     standings = [standing_of(out, point) for point in read_plan(out).points]
-    standings.sort(key=lambda standing: not standing.main.conditions.measures_kappa)
+    standings.sort(key=lambda standing: not measures_kappa(standing.main.conditions))
     rows = [
         analyse_point(standing.evidence(unfinished_too=True))
         for standing in standings
-        if standing.main.conditions.measures_kappa
+        if measures_kappa(standing.main.conditions)
     ]
     named = list(zip(Names(rows).series, map(kappa_text, rows), strict=True))
     named += [

@@ -36,8 +36,8 @@ class Minimum:
     """The largest that is left."""
 
 
-def _downhill(gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """The two-loop recursion of L-BFGS."""
+def _lbfgs_step(gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The quasi-Newton step −H⁻¹g, by the two-loop recursion of L-BFGS."""
     step, shares = -gradient, []
     for moved, change in reversed(history):
         shares.append(moved @ step / (moved @ change))
@@ -63,7 +63,7 @@ def _minimise(objective: Objective, x: np.ndarray, rounding: float) -> np.ndarra
     for _ in range(_MOST_ITERATIONS):
         if abs(gradient).max() < _FORCE_TOLERANCE_EV_A:
             break
-        step = _downhill(gradient, history)
+        step = _lbfgs_step(gradient, history)
         step *= min(1.0, longest / abs(step).max())
         new_value, new_gradient = objective(x + step)
         if step @ (change := new_gradient - gradient) > 0:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from mdflow.core.elements import SYMBOLS
-from mdflow.properties.cautions import cautions
 from mdflow.properties.point import PropertyPoint
 from mdflow.render.content import (
     MOST_SERIES,
@@ -21,24 +20,25 @@ from mdflow.render.content import (
     Table,
     markers_of,
 )
-from mdflow.render.wording import listed
+from mdflow.render.wording import listed, span
 from mdflow.stats.estimate import Estimate
 
 MOST_CASES = 4
 """Of charts that take a panel or two for each. The CSV files hold every case."""
 _MOST_CATEGORIES, _MOST_PANELS = 40, 3
+ELEMENT = Column("Element", "element")
 T = TypeVar("T")
 
-Case = tuple[str, str, str, float | None]
+Specimen = tuple[str, str, str, float | None]
 """Material, potential, supercell and pressure: all of a state point but its temperature."""
-Row = tuple[PropertyPoint, Sequence[Cell]]
+PointRow = tuple[PropertyPoint, Sequence[Cell]]
 
 
-def case_of(point: PropertyPoint) -> Case:
+def case_of(point: PropertyPoint) -> Specimen:
     return point.material, point.potential, point.supercell, point.pressure_GPa
 
 
-def case_labels(points: Iterable[PropertyPoint]) -> dict[Case, str]:
+def case_labels(points: Iterable[PropertyPoint]) -> dict[Specimen, str]:
     """The material's name, with whatever else tells its cases apart."""
     cases = list(dict.fromkeys(map(case_of, points)))
     labels = {}
@@ -58,7 +58,7 @@ def element_colours(points: Iterable[PropertyPoint]) -> dict[str, int]:
     return {SYMBOLS[number]: index for index, number in enumerate(sorted(numbers))}
 
 
-def measured(heading: str, stem: str, unit: str = "") -> Column:
+def with_errors(heading: str, stem: str, unit: str = "") -> Column:
     """A column of values with errors, such as bond_A and bond_err_A."""
     suffix = f"_{unit}" if unit else ""
     return Column(heading, stem + suffix, f"{stem}_err{suffix}")
@@ -68,30 +68,31 @@ def measured(heading: str, stem: str, unit: str = "") -> Column:
 class Topic:
     """The points that measure one property, by case and then temperature."""
 
-    name: str
     planned: list[PropertyPoint]
-    labels: dict[Case, str]
+    labels: dict[Specimen, str]
     warnings: dict[PropertyPoint, list[str]]
     colours: dict[str, int]
 
     @classmethod
-    def of(cls, name: str, points: Sequence[PropertyPoint]) -> "Topic":
+    def of(
+        cls, warnings: dict[PropertyPoint, list[str]], points: Sequence[PropertyPoint]
+    ) -> "Topic":
+        """`warnings` has those that measure the property, out of all the study's `points`."""
         labels = case_labels(points)
         order = {case: index for index, case in enumerate(labels)}
-        own = [point for point in points if name in point.properties]
-        own.sort(key=lambda point: (order[case_of(point)], point.temperature_K))
-        return cls(
-            name,
-            own,
-            labels,
-            {point: cautions(point, name) for point in own},
-            element_colours(points),
-        )
+        own = sorted(warnings, key=lambda point: (order[case_of(point)], point.temperature_K))
+        return cls(own, labels, warnings, element_colours(points))
 
     @property
     def points(self) -> list[PropertyPoint]:
         """Those that have a finished run."""
         return [point for point in self.planned if point.runs]
+
+    @property
+    def sampling(self) -> str:
+        """For how long the runs at temperature were sampled, in words."""
+        times = [point.options["sampling_ps"] for point in self.points if point.temperature_K]
+        return span(times, "ps") if times else "the sampling time"
 
     def label(self, point: PropertyPoint) -> str:
         return self.labels[case_of(point)]
@@ -103,7 +104,7 @@ class Topic:
         return dict(groups)
 
     def table(
-        self, caption: str, file: str, columns: Sequence[Column], rows: Iterable[Row]
+        self, caption: str, file: str, columns: Sequence[Column], rows: Iterable[PointRow]
     ) -> Table:
         """With the columns that name a point before, and its runs and warnings after.
 
