@@ -15,7 +15,7 @@ from mdflow.methods.method import Analysis, Method, Npt
 from mdflow.methods.nemd.method import Nemd
 from mdflow.properties.elastic import StaticElastic, ThermalElastic
 from mdflow.properties.experiment import Experiment, Property
-from mdflow.properties.structure import StaticStructure, ThermalStructure
+from mdflow.properties.structure.experiments import StaticStructure, ThermalStructure
 from mdflow.properties.tensile import TensileTest
 from mdflow.store.points import Conditions
 

@@ -1,1 +1,1 @@
-"""Structure, elasticity and strength: what to run for each, and what its samples mean."""
+"""Structure, elasticity and strength: an `Experiment` for each thing that is done to a cell."""

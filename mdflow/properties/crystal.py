@@ -8,7 +8,7 @@ import numpy as np
 from mdflow.core.system import System
 from mdflow.crystals.lattice import Lattice, site_ranges
 from mdflow.crystals.site_pairs import occupants_of
-from mdflow.properties.neighbours import fractional, spacing
+from mdflow.properties.geometry import fractional, spacing
 from mdflow.properties.point import Arrays
 
 _SPANS = 10

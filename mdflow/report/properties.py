@@ -7,10 +7,15 @@ import numpy as np
 
 from mdflow.analysis.point_result import PointResult
 from mdflow.core.elements import SYMBOLS
-from mdflow.properties.bonds import anions_of
-from mdflow.properties.displacement import ALL, DISPLACEMENT, displacements_A, distortions_A
 from mdflow.properties.point import PropertyPoint
-from mdflow.properties.structure import ThermalStructure
+from mdflow.properties.structure.bonds import anions_of
+from mdflow.properties.structure.displacement import (
+    ALL,
+    DISPLACEMENT,
+    displacements_A,
+    distortions_A,
+)
+from mdflow.properties.structure.experiments import ThermalStructure
 from mdflow.properties.topic import (
     MOST_CASES,
     Topic,

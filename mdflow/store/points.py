@@ -16,6 +16,8 @@ SAMPLE_STEPS = 50
 """Steps in each sample of production. It cannot follow the run's length, which may grow."""
 THERMOSTAT_STEPS = 100
 """Steps in a thermostat's time constant."""
+_HNEMD = "hnemd"
+"""The stored format leaves this name out of folders, and takes its lack of a force for auto."""
 
 
 def digest(value: Any) -> str:
@@ -93,7 +95,7 @@ class Conditions:
     @cached_property
     def name(self) -> str:
         formula = format_counts(self.recipe.counts)[:60]
-        method = "" if self.method == "hnemd" else f"{self.method}_"
+        method = "" if self.method == _HNEMD else f"{self.method}_"
         return f"{formula}_{self.temperature_K:g}K_{method}{self.key[:12]}"
 
 
@@ -176,13 +178,13 @@ class Point:
     def label(self) -> str:
         conditions = self.conditions
         parts = [self.material, f"{conditions.temperature_K:g} K"]
-        parts += [] if conditions.method == "hnemd" else [conditions.method]
+        parts += [] if conditions.method == _HNEMD else [conditions.method]
         parts += ["with noise"] if conditions.noise_coupling_fs else []
         return ", ".join(parts)
 
     @property
     def searches_force(self) -> bool:
-        return self.conditions.method == "hnemd" and self.conditions.driving_force_per_A is None
+        return self.conditions.method == _HNEMD and self.conditions.driving_force_per_A is None
 
     @property
     def sizes_itself(self) -> bool:

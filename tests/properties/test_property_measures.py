@@ -8,15 +8,15 @@ from property_points import crystal_of, point_of, trajectory
 from pymatgen.analysis.elasticity import ElasticTensor
 
 from mdflow.core.system import System
-from mdflow.properties import bonds, displacement, elastic, tensile
-from mdflow.properties.bonds import bonds_of
-from mdflow.properties.displacement import displacements_A, distortions_A
-from mdflow.properties.elastic import elasticity
-from mdflow.properties.expansion import expansion_per_K
-from mdflow.properties.mixing import mixing_enthalpy_meV
-from mdflow.properties.order import short_range_order
+from mdflow.properties.elastic import elasticity, moduli
 from mdflow.properties.point import EndMember, PropertyRun
-from mdflow.properties.structure import of_trajectory
+from mdflow.properties.structure.bonds import bonds_of, radial_distributions
+from mdflow.properties.structure.displacement import displacements_A, distortions_A, mean_squares
+from mdflow.properties.structure.expansion import expansion_per_K
+from mdflow.properties.structure.experiments import of_trajectory
+from mdflow.properties.structure.mixing import mixing_enthalpy_meV
+from mdflow.properties.structure.short_range_order import short_range_order
+from mdflow.properties.tensile import find_strength
 from mdflow.registry import properties
 
 J14 = "(Mg,Co,Ni,Cu,Zn)O"
@@ -57,7 +57,7 @@ def test_errors_of_displacement_and_distortion_match_their_scatter():
     values = []
     for _ in range(150):
         offsets = static + vibrations(rng, 100, 64, 0.15, memory=0.3)
-        squares = displacement.mean_squares(offsets, kinds, 1, kinds)
+        squares = mean_squares(offsets, kinds, 1, kinds)
         arrays = dict(zip(("thermal_square_A2", "static_square_A2"), squares, strict=True))
         point = point_of("structure", [arrays | {"numbers": [8], "counts": np.array([64])}])
         values.append([displacements_A(point)["O"], distortions_A(point)["O"]])
@@ -127,7 +127,7 @@ def test_radial_distributions_count_what_ase_counts_in_a_thin_sheared_cell():
     rng = np.random.default_rng(6)
     cell = np.array([[4.011, 0, 0], [2.5, 7, 0], [1, -2, 9]])
     numbers, places = np.resize([8, 8, 12], 21), rng.uniform(-1, 2, (21, 3))
-    found = bonds.radial_distributions(numbers, places[None], cell[None])[0]
+    found = radial_distributions(numbers, places[None], cell[None])[0]
     atoms = Atoms(numbers, scaled_positions=places, cell=cell, pbc=True)
     i, j, distances = neighbor_list("ijd", atoms, 6.0)
     edges = np.linspace(0, 6, 301)
@@ -156,7 +156,7 @@ def test_moduli_are_pymatgens_for_a_tensor_with_no_symmetry():
     peer = ElasticTensor.from_voigt(stiffness)
     expected = [peer.k_vrh, peer.g_vrh, peer.y_mod / 1e9, peer.homogeneous_poisson]
     expected += [peer.g_voigt, peer.g_reuss]
-    assert elastic.moduli(stiffness) == pytest.approx(expected)
+    assert moduli(stiffness) == pytest.approx(expected)
 
 
 def cubic(c11, c12, c44):
@@ -237,11 +237,11 @@ def test_strength_is_the_first_peak_and_not_what_the_pieces_do():
     strain = np.linspace(0.002, 0.3, 150)
     noise = np.random.default_rng(11).normal(0, 0.05, 150)
     stress = np.select([strain <= 0.1001, strain < 0.25], [200 * strain, 2], 50) + noise
-    found = tensile.find_strength(strain, stress)
+    found = find_strength(strain, stress)
     assert (found.stress_GPa, found.strain, found.modulus_GPa) == pytest.approx(
         (20, 0.1, 200), 0.03
     )
-    assert found.failed and not tensile.find_strength(strain, 5 * strain + 6 * noise).failed
+    assert found.failed and not find_strength(strain, 5 * strain + 6 * noise).failed
 
 
 @pytest.mark.parametrize(("samples", "warning"), [(150, "raise max_strain"), (0, "blew up")])

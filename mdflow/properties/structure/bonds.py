@@ -12,7 +12,7 @@ from mdflow.crystals.lattice import ANIONS
 from mdflow.pair_search import PairList
 from mdflow.properties.estimates import by_arrangement, column, pool_samples
 from mdflow.properties.experiment import Property
-from mdflow.properties.neighbours import at_most, fractional, pairs_within, spacing
+from mdflow.properties.geometry import at_most, fractional, pairs_within, spacing
 from mdflow.properties.point import Arrays, PropertyPoint, elements_of
 from mdflow.properties.topic import ELEMENT, MOST_CASES, PointRow, Topic, spread_out, with_errors
 from mdflow.render.content import MOST_SERIES, Chart, Column, Panel, Section, line_of

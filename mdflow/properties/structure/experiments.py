@@ -8,14 +8,9 @@ import numpy as np
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import RunResult
 from mdflow.core.system import System
-from mdflow.properties.bonds import BONDS, bond_statistics, radial_distributions, rdf_radii_A
 from mdflow.properties.crystal import Crystal, have_stayed, offsets_A, overview
-from mdflow.properties.displacement import DISPLACEMENT, mean_squares, site_labels
-from mdflow.properties.expansion import LATTICE
 from mdflow.properties.experiment import Experiment, FinishedRun, Property, SamplingKeys
-from mdflow.properties.mixing import MIXING_ENTHALPY
-from mdflow.properties.neighbours import fractional
-from mdflow.properties.order import ORDER, short_range_order
+from mdflow.properties.geometry import fractional
 from mdflow.properties.point import Arrays
 from mdflow.properties.protocols import (
     MODULI_GPA,
@@ -26,6 +21,16 @@ from mdflow.properties.protocols import (
     samples_per_frame,
     settling_stage,
 )
+from mdflow.properties.structure.bonds import (
+    BONDS,
+    bond_statistics,
+    radial_distributions,
+    rdf_radii_A,
+)
+from mdflow.properties.structure.displacement import DISPLACEMENT, mean_squares, site_labels
+from mdflow.properties.structure.expansion import LATTICE
+from mdflow.properties.structure.mixing import MIXING_ENTHALPY
+from mdflow.properties.structure.short_range_order import ORDER, short_range_order
 from mdflow.store.points import Conditions
 
 _MOST_SAMPLES = 200

@@ -7,7 +7,7 @@ import numpy as np
 from mdflow.core.system import System
 from mdflow.properties.estimates import column, pooled
 from mdflow.properties.experiment import Property
-from mdflow.properties.neighbours import fractional
+from mdflow.properties.geometry import fractional
 from mdflow.properties.point import PropertyPoint, elements_of
 from mdflow.properties.topic import ELEMENT, PointRow, Topic, with_errors
 from mdflow.render.content import Chart, Section

@@ -1,4 +1,4 @@
-"""Pairs of atoms within a distance, in a periodic cell of any shape."""
+"""Fractional positions, spacing and pairs of a cell's atoms."""
 
 import numpy as np
 
