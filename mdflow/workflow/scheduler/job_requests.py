@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from mdflow.registry import method_named
+from mdflow.registry import measures_kappa, method_named
 from mdflow.store.points import SAMPLE_STEPS, Point, Run, digest
 from mdflow.store.run_folder import RunFolder
 from mdflow.workflow.jobs.description import MdJob, TrainingJob
@@ -48,7 +48,7 @@ def _md_job(
     threads = machine.threads_for(atoms, jobs)
     seconds = machine.seconds_for(atom_steps, threads)
     samples = sum(run.production_steps for run in runs) // SAMPLE_STEPS
-    if conditions.measures_kappa:
+    if measures_kappa(conditions):
         samples *= method_named(conditions.method).stored_samples
     resources = machine.md_resources(atoms, samples, seconds)
     if conditions.engine == "gpumd" and "runtime" in resources:

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from mdflow.core.progress import format_duration
+from mdflow.registry import measures_kappa
 from mdflow.render.wording import align
 from mdflow.store.files import (
     CONTROLLER_LOCK,
@@ -39,11 +40,11 @@ def describe_study(folder: Path) -> str:
     if not (out / PLAN_FILE).exists() and (out / TRAINING_FOLDER).is_dir():
         return _describe_training(out)
     standings = [standing_of(out, point) for point in read_plan(out).points]
-    standings.sort(key=lambda standing: not standing.main.conditions.measures_kappa)
+    standings.sort(key=lambda standing: not measures_kappa(standing.main.conditions))
     rows = [
         analyse_point(standing.evidence(unfinished_too=True))
         for standing in standings
-        if standing.main.conditions.measures_kappa
+        if measures_kappa(standing.main.conditions)
     ]
     named = list(zip(Names(rows).series, map(kappa_text, rows), strict=True))
     named += [
