@@ -16,6 +16,8 @@ SAMPLE_STEPS = 50
 """Steps in each sample of production. It cannot follow the run's length, which may grow."""
 THERMOSTAT_STEPS = 100
 """Steps in a thermostat's time constant."""
+_HNEMD = "hnemd"
+"""The stored format leaves this name out of folders, and takes its lack of a force for auto."""
 
 
 def digest(value: Any) -> str:
@@ -62,7 +64,7 @@ class Conditions:
     temperature_K: float
     pressure_GPa: float | None
     method: str
-    """Of measuring κ, or else a property's experiment."""
+    """The name of a method or an experiment in `mdflow.registry`."""
     direction: str | None
     driving_force_per_A: float | None
     time_step_fs: float
@@ -78,9 +80,8 @@ class Conditions:
     options: dict[str, Any] | None = None
     """Of a property's experiment."""
 
-    @property
-    def measures_kappa(self) -> bool:
-        return self.options is None
+    def option(self, name: str) -> Any:
+        return (self.options or {})[name]
 
     @property
     def axis(self) -> int:
@@ -94,7 +95,7 @@ class Conditions:
     @cached_property
     def name(self) -> str:
         formula = format_counts(self.recipe.counts)[:60]
-        method = "" if self.method == "hnemd" else f"{self.method}_"
+        method = "" if self.method == _HNEMD else f"{self.method}_"
         return f"{formula}_{self.temperature_K:g}K_{method}{self.key[:12]}"
 
 
@@ -177,13 +178,13 @@ class Point:
     def label(self) -> str:
         conditions = self.conditions
         parts = [self.material, f"{conditions.temperature_K:g} K"]
-        parts += [] if conditions.method == "hnemd" else [conditions.method]
+        parts += [] if conditions.method == _HNEMD else [conditions.method]
         parts += ["with noise"] if conditions.noise_coupling_fs else []
         return ", ".join(parts)
 
     @property
     def searches_force(self) -> bool:
-        return self.conditions.method == "hnemd" and self.conditions.driving_force_per_A is None
+        return self.conditions.method == _HNEMD and self.conditions.driving_force_per_A is None
 
     @property
     def sizes_itself(self) -> bool:
