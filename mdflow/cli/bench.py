@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from mdflow.cli.common import Device, DeviceOption
+from mdflow.cli.common import DeviceOption
 from mdflow.core.errors import MdflowError
 
 
 def bench(
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     potential: Annotated[
         str, typer.Option(help="The path of a nep.txt, or the name of a shipped potential.")
     ] = "j14",
@@ -20,7 +20,7 @@ def bench(
     from mdflow.bench.survey import survey
 
     say = partial(print, file=sys.stderr if as_json else sys.stdout, flush=True)
-    found = survey(device.value, potential, say)
+    found = survey(device, potential, say)
     if as_json:
         print(json.dumps(found, indent=2))
     if not found["agrees"]:

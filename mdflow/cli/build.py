@@ -1,21 +1,9 @@
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from mdflow.cli.common import SeedOption
-
-
-class Arrangement(StrEnum):
-    random = "random"
-    sqs = "sqs"
-    monte_carlo = "monte-carlo"
-
-
-class Compensation(StrEnum):
-    none = "none"
-    vacancies = "vacancies"
 
 
 def build(
@@ -36,15 +24,16 @@ def build(
         typer.Option(help="rocksalt (default), fluorite, perovskite, spinel, pyrochlore or a CIF."),
     ] = None,
     arrangement: Annotated[
-        Arrangement, typer.Option(help="How to place the atoms that share a sublattice.")
-    ] = Arrangement.random,
+        Literal["random", "sqs", "monte-carlo"],
+        typer.Option(help="How to place the atoms that share a sublattice."),
+    ] = "random",
     seed: SeedOption = 1,
     lattice_constant: Annotated[
         float | None, typer.Option(help="In Å; by default from ionic radii.")
     ] = None,
     compensation: Annotated[
-        Compensation, typer.Option(help="How to balance the charge.")
-    ] = Compensation.none,
+        Literal["none", "vacancies"], typer.Option(help="How to balance the charge.")
+    ] = "none",
     oxidation_state: Annotated[
         list[str] | None, typer.Option(metavar="Co=3", help="Once for each element to be fixed.")
     ] = None,
@@ -67,10 +56,10 @@ def build(
         formula=formula,
         lattice=lattice,
         repeats=supercell,
-        arrangement=arrangement.value,
+        arrangement=arrangement,
         seed=seed,
         lattice_constant_A=lattice_constant,
-        compensation=compensation.value,
+        compensation=compensation,
         oxidation_states=oxidation_state or (),
         potential=potential,
         temperature_K=temperature,

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from mdflow.cli.common import Device, DeviceOption, ThreadsOption
+from mdflow.cli.common import DeviceOption, ThreadsOption
 
 
 def md(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="Holds run.in and model.xyz.")
     ] = Path(),
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     threads: ThreadsOption = None,
     seed: Annotated[
         int | None,
@@ -21,4 +21,4 @@ def md(
     """Run a GPUMD folder, and write GPUMD's output files there."""
     from mdflow.gpumd.replay.native_run import run_folder
 
-    run_folder(folder, device.value, threads, seed, say=partial(print, flush=True))
+    run_folder(folder, device, threads, seed, say=partial(print, flush=True))

@@ -4,18 +4,18 @@ from typing import Annotated
 
 import typer
 
-from mdflow.cli.common import Device, DeviceOption, SeedOption, ThreadsOption
+from mdflow.cli.common import DeviceOption, SeedOption, ThreadsOption
 
 
 def train(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="Holds nep.in, train.xyz and perhaps test.xyz.")
     ],
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     threads: ThreadsOption = None,
     seed: SeedOption = 1,
 ) -> None:
     """Train a potential, and write nep.txt and loss.out. A killed run resumes."""
     from mdflow.training.train_and_validate import train_folder
 
-    train_folder(folder, device.value, threads, seed, say=partial(print, flush=True))
+    train_folder(folder, device, threads, seed, say=partial(print, flush=True))

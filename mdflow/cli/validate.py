@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mdflow.cli.common import Device, DeviceOption, ThreadsOption
+from mdflow.cli.common import DeviceOption, ThreadsOption
 
 
 def validate(
@@ -16,11 +16,11 @@ def validate(
     out: Annotated[Path, typer.Option(help="The folder for the page and plots.")] = Path(
         "validation"
     ),
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
     """Measure a potential's errors on labelled frames, with parity plots and a page."""
     from mdflow.training.train_and_validate import describe_validation, validate_files
 
-    result = validate_files(nep, data, out, device.value, threads)
+    result = validate_files(nep, data, out, device, threads)
     print(json.dumps(result, indent=2) if as_json else describe_validation(result))

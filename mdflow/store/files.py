@@ -19,7 +19,7 @@ CONTROLLER_LOCK = ".lock"
 
 
 def results_folder(folder: Path) -> Path:
-    """`folder` is the results, or the study folder that holds them as `results`."""
+    """The results folder, given that or the study folder that holds it as `results`."""
     return folder / "results" if (folder / "results" / JOBS_FOLDER).is_dir() else folder
 
 

@@ -61,7 +61,7 @@ def store(file: h5py.File, name: str, value: Any) -> None:
 
 
 def load(file: h5py.File, name: str) -> Any:
-    """None if nothing was stored under this name."""
+    """The value that was stored under this name, or None."""
     return _fill(file, json.loads(file.attrs.get(name, "null")))
 
 

@@ -49,7 +49,7 @@ def write_record(path: Path, record: Record) -> None:
 
 
 def read_record(path: Path, steps: int) -> Record:
-    """With the series of at most the first `steps` of production. Spectra cover all of it."""
+    """A stored result, with its series cut to `steps` of production. Spectra cover all of it."""
     with hdf5.reading(path) as file:
         parts = {name: hdf5.load(file, name) for name in _PARTS if name in file.attrs}
         if not parts:
@@ -88,7 +88,7 @@ def recorded_steps(path: Path) -> int:
 
 @lru_cache(maxsize=100_000)
 def _verified_steps(path: Path, version: tuple[int, ...]) -> int:
-    """A file is asked about many times, and is read again only if its `version` has changed."""
+    """Verify a file and give its steps. It is read again only if its `version` has changed."""
     with hdf5.reading(path) as file:
         hdf5.verify(file)
         return int(file.attrs["production_steps"])

@@ -76,7 +76,7 @@ class Cells:
         )
 
     def built(self, formula: str | None, repeats: list[int], is_pure: bool = False) -> Cell:
-        """A pure end member has every site filled, whatever charges the mixture has."""
+        """A supercell of this formula. A pure end member has every site filled."""
         material, lattice = self.material, self.lattice
         occupancy = occupy(
             formula,
@@ -122,7 +122,7 @@ class Cells:
 
 
 def _hash(system: System) -> str:
-    """Of the atoms and not of their file, so that saving it again reruns nothing."""
+    """A hash of the atoms and not of their file, so that saving it again reruns nothing."""
     arrays = [system.numbers, system.positions, system.cell]
     if system.custom_masses is not None:
         arrays.append(system.custom_masses)

@@ -68,7 +68,7 @@ class Properties(_ExperimentKeys):
         return value
 
 
-class Settings(_MethodKeys):
+class MaterialKeys(_MethodKeys):
     """What a study sets for every material, and one material may set for itself."""
 
     potential: Annotated[list[Text], ONE_OR_MORE, DISTINCT] = ["j14"]
@@ -104,7 +104,7 @@ class Settings(_MethodKeys):
     seed: Annotated[Whole, Field(ge=0)] = 1
 
 
-class Material(Settings):
+class Material(MaterialKeys):
     formula: Text | None = None
     structure: Text | None = None
     series: dict[str, Any] | None = None
@@ -133,7 +133,7 @@ class Plot(Schema):
     logarithmic: bool = False
 
 
-class Study(Settings):
+class Study(MaterialKeys):
     materials: dict[Text, Material]
     device: Literal["auto", "cpu", "cuda"] = "auto"
     checkpoint_minutes: Annotated[Number, Field(gt=0)] = 5.0
@@ -154,7 +154,7 @@ class Study(Settings):
     def settings_of(self, name: str) -> Material:
         """The material, with the study's value for whatever it does not set."""
         material = self.materials[name]
-        inherited = {key: getattr(self, key) for key in Settings.model_fields}
+        inherited = {key: getattr(self, key) for key in MaterialKeys.model_fields}
         if self.training:
             inherited["potential"] = [TRAINED]
         if material.structure is not None:

@@ -8,14 +8,13 @@ from typing import Any
 
 from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep
-from mdflow.core.shipped import shipped_potentials
 from mdflow.core.textfile import write_bytes
 from mdflow.registry import method_named
 from mdflow.store.files import PLAN_FILE, read_json, write_json
 from mdflow.store.points import COVERAGE_FILE, Point, potential_path, stored_point
 from mdflow.study.keys import TRAINED, Material, Study
 from mdflow.study.material_points import MaterialPlanner, Potential
-from mdflow.study.study_file import blame, resolve_path
+from mdflow.study.study_file import blame, find_potential, resolve_path
 from mdflow.study.yamlfile import Document
 
 MAX_RUNS = 20_000
@@ -43,7 +42,7 @@ class Plan:
 
 
 def read_plan(out: Path) -> Plan:
-    """That of the latest launch."""
+    """The plan that the latest launch stored."""
     if not (stored := read_json(out / PLAN_FILE)):
         raise InputError(
             "no study has been started here",
@@ -55,7 +54,7 @@ def read_plan(out: Path) -> Plan:
 
 
 def make_plan(study: Study, document: Document, trained: Path | None = None) -> Plan:
-    """Until a study's potential has been `trained`, its plan only gives the cost."""
+    """The study's points. Until its potential has been `trained`, they only give the cost."""
     materials = {name: study.settings_of(name) for name in study.materials}
     runs = sum(map(_count_runs, materials.values()))
     if runs > MAX_RUNS:
@@ -76,7 +75,8 @@ def make_plan(study: Study, document: Document, trained: Path | None = None) -> 
         for potential in material.potential:
             if potential not in potentials:
                 with blame(document, name, "potential"):
-                    potentials[potential] = _load(potential, _find(potential, document), plan)
+                    path = find_potential(document, potential)
+                    potentials[potential] = _load(potential, path, plan)
             plan.points += planner.points(potentials[potential])
     return plan
 
@@ -101,17 +101,3 @@ def _load(name: str, path: Path, plan: Plan) -> Potential:
     if coverage.is_file():
         plan.inputs[copy.with_name(COVERAGE_FILE)] = coverage.read_bytes()
     return Potential(name, sha256, model)
-
-
-def _find(name: str, document: Document) -> Path:
-    shipped = shipped_potentials()
-    path = resolve_path(document, name)
-    if path.is_file():
-        return path
-    if name in shipped:
-        return shipped[name]
-    raise InputError(
-        f"the potential {name!r} is neither a file ({path}) nor shipped with mdflow",
-        "Set `potential` to the path of a nep.txt, relative to the study file"
-        + "".join(f", or to {known}" for known in sorted(shipped)),
-    )

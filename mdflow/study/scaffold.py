@@ -30,7 +30,7 @@ def _ready_study(name: str) -> Path:
 
 
 def create_study_folder(folder: Path, study: str = "quickstart") -> str:
-    """Returns what to do next. Files that exist are kept."""
+    """Write the files that the folder lacks, and return what to do next."""
     cluster = shipped_folder("cluster")
     files = {
         Path("study.yaml"): read_text(_ready_study(study)),

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import InputError
+from mdflow.core.shipped import shipped_potentials
 from mdflow.crystals.lattice import Lattice
 from mdflow.crystals.lattice_source import is_lattice_file, load_lattice
 from mdflow.crystals.series import expand_series
@@ -16,7 +17,7 @@ from mdflow.study.yamlfile import Document, read_yaml
 
 
 def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> tuple[Study, Document]:
-    """The study, and its document for blaming lines. Overrides come from the command line."""
+    """The study, and its document, which knows each key's line. `overrides` replace keys."""
     document = read_yaml(path)
     for key, value in (overrides or {}).items():
         if key == "potential" and isinstance(value, str) and Path(value).is_file():
@@ -38,8 +39,20 @@ def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> tuple[
 
 
 def resolve_path(document: Document, name: str) -> Path:
-    """A study's paths are relative to its file."""
-    return Path.home() / name[2:] if name.startswith("~/") else document.path.parent / name
+    """The file that a study names. Its paths are relative to the study file."""
+    return document.path.parent / os.path.expanduser(name)  # noqa: PTH111 (Path's can raise)
+
+
+def find_potential(document: Document, name: str) -> Path:
+    """The nep.txt at this path, or else the shipped one of this name."""
+    path, shipped = resolve_path(document, name), shipped_potentials()
+    if not path.is_file() and name not in shipped:
+        raise InputError(
+            f"the potential {name!r} is neither a file ({path}) nor shipped with mdflow",
+            "Set it to the path of a nep.txt, relative to the study file"
+            + "".join(f", or to {known}" for known in sorted(shipped)),
+        )
+    return path if path.is_file() else shipped[name]
 
 
 def lattice_of(material: Material, document: Document) -> Lattice:
@@ -48,21 +61,25 @@ def lattice_of(material: Material, document: Document) -> Lattice:
 
 
 @contextmanager
-def blame(document: Document, name: str, key: str | None = None) -> Iterator[None]:
-    """Give errors that name no file the line of this material, or of its setting."""
+def blame_keys(document: Document, *keys: str, subject: str = "") -> Iterator[None]:
+    """Give the line of these keys to any `InputError` that names no file."""
     try:
         yield
     except InputError as error:
         if error.path is not None:
             raise
-        own = ("materials", name, key or "")
-        is_inherited = key and own not in document.lines and (key,) in document.lines
-        keys = (key or "",) if is_inherited else own
-        raise document.error(keys, f"material {name!r}: {error.problem}", error.remedy) from None
+        raise document.error(keys, subject + error.problem, error.remedy) from None
+
+
+def blame(document: Document, name: str, key: str | None = None) -> AbstractContextManager[None]:
+    """The same for a material, or for its setting, which it may inherit from the study."""
+    own = ("materials", name, key or "")
+    is_inherited = key and own not in document.lines and (key,) in document.lines
+    return blame_keys(document, *own[2:] if is_inherited else own, subject=f"material {name!r}: ")
 
 
 def _check_together(material: Material, name: str, document: Document) -> None:
-    """Keys that are sound one by one."""
+    """Refuse keys that are valid one by one, but contradict each other."""
     if not material.temperatures_K:
         raise document.error(
             (), "the key 'temperatures_K' is missing", "Add a line such as `temperatures_K: [300]`"

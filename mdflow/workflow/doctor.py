@@ -60,7 +60,7 @@ def examine(profile: str, submit: bool) -> None:
 
 
 def check_node(device: str) -> None:
-    """The test job's own side."""
+    """The checks that the test job runs on a compute node."""
     say(f"{platform.node()} ran mdflow {__version__}; {_locks()}; {_device(device)}")
     say(f"GPUMD there: {_gpumd(Site(), 'gpumd')}; {_gpumd(Site(), 'nep')}")
 
@@ -118,7 +118,7 @@ def _scheduler(site_file: Path) -> str:
 
 
 def _sbatch(site_file: Path) -> list[str]:
-    """With the requests that a small MD job would make."""
+    """An sbatch command with the requests that a small MD job would make."""
     resources = slurm_machine("auto", site_file, False)[0].md_resources(1, 1, 1)
     flags = [
         f"--{flag}={resources[key]}" for key, flag in _SBATCH_FLAGS.items() if key in resources

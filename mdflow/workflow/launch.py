@@ -1,4 +1,4 @@
-"""The two ways in, `mdflow run` and `snakemake`, which meet in one controller."""
+"""Start a study's controller, for `mdflow run` and for `snakemake` alike."""
 
 import atexit
 import io
@@ -73,7 +73,7 @@ def run_study(
 
 
 def attach(workflow: Any) -> Launcher:
-    """Called by the Snakefile, in the controller and again in every SLURM job."""
+    """What the Snakefile's rules consult: the controller, or in a SLURM job a plain launcher."""
     print_on_any_terminal()
     if not workflow.is_main_process:
         out, machine = json.loads(os.environ[_JOB_VARIABLE])
@@ -92,6 +92,8 @@ def attach(workflow: Any) -> Launcher:
     if not controller.dry_run:
         snakemake_hooks.drop_chatter()
     snakemake_hooks.retry_while_progressing(controller)
+    # Set here, so that it also holds for copies of an earlier release's Snakefile.
+    workflow.onsuccess(lambda log: controller.check_for_failures())
     if machine.slurm:
         workflow.register_resource("queue_slots", machine.site.max_jobs)
         snakemake_hooks.adopt_surviving_jobs(controller)

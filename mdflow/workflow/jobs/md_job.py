@@ -1,4 +1,4 @@
-"""The MD job: take some runs from wherever they are to their end."""
+"""The MD job: take some runs from their last checkpoints to their end."""
 
 import math
 import os
@@ -103,7 +103,7 @@ class _Worker:
             raise Interrupted("stopped by a signal, before any MD")
 
     def say(self, message: str, folders: Iterable[RunFolder] | None = None) -> None:
-        """To the terminal, and to the logs of these runs; by default, of all."""
+        """Write to the terminal, and to the logs of these runs; by default, of all."""
         for folder in self.folders if folders is None else folders:
             folder.write_log(message)
         # The terminal may have gone with a killed controller.
@@ -128,7 +128,7 @@ class _Worker:
         ]
 
     def lock(self, locks: ExitStack) -> bool:
-        """Whether the runs are now this job's; not if another job has finished them meanwhile."""
+        """Lock the runs. False if another job has finished them meanwhile."""
         # Every job locks in one order, so two cannot wait for each other.
         for folder in sorted(self.folders, key=lambda folder: folder.run.name):
             folder.path.mkdir(parents=True, exist_ok=True)
@@ -160,11 +160,11 @@ class _Worker:
         self.say(self.device[1])
         while folders := self.unfinished():
             if states := self._load_all(folders):
-                self._take_on(self._next_batch(states))
+                self._run_batch(self._next_batch(states))
 
     @contextmanager
     def _failing_alone(self, folder: RunFolder) -> Iterator[None]:
-        """What is wrong with one run does not stop the others."""
+        """Record an error as this run's failure, so that the others go on."""
         try:
             yield
         except Interrupted:
@@ -184,14 +184,14 @@ class _Worker:
         first = min(states, key=lambda folder: states[folder].step)
         if len(states) == 1 or not first.run.steps:
             return {first: states[first]}
-        likeness = {folder: self._likeness(folder, state) for folder, state in states.items()}
-        batch = {f: state for f, state in states.items() if likeness[f] == likeness[first]}
+        keys = {folder: self._batch_key(folder, state) for folder, state in states.items()}
+        batch = {f: state for f, state in states.items() if keys[f] == keys[first]}
         # Together they may have more elements than a family of kernels can hold.
         while self._families(batch.values()) != self._families([states[first]]):
             batch.popitem()
         return batch
 
-    def _likeness(self, folder: RunFolder, state: Checkpoint) -> Hashable:
+    def _batch_key(self, folder: RunFolder, state: Checkpoint) -> Hashable:
         """Equal for runs that give the same numbers together as alone."""
         return (
             state.step,
@@ -211,8 +211,8 @@ class _Worker:
     def _families(self, states: Iterable[Checkpoint]) -> frozenset[str]:
         return families_for([state.start for state in states], self.model, self.backend)
 
-    def _take_on(self, batch: Batch) -> None:
-        """If a batch meets an error, its runs go through the same phase one by one."""
+    def _run_batch(self, batch: Batch) -> None:
+        """Run one phase. If a batch meets an error, its runs repeat the phase one by one."""
         if len(batch) == 1:
             ((folder, state),) = batch.items()
             with self._failing_alone(folder):
@@ -228,10 +228,10 @@ class _Worker:
         except (MdflowError, MemoryError) as error:
             self.say(f"going on one run at a time, after this: {_describe(error)}", batch)
             for folder, state in self._load_all(f for f in self.unfinished() if f in batch).items():
-                self._take_on({folder: state})
+                self._run_batch({folder: state})
 
     def _minimise(self, folder: RunFolder, state: Checkpoint) -> None:
-        """At 0 K there is no checkpoint to write, so a signal ends the job at once."""
+        """Do a run at 0 K. It has no checkpoint to write, so a signal ends the job at once."""
         self._has_nothing_to_save = True
         try:
             self._stop_if_asked()

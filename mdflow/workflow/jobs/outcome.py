@@ -22,7 +22,7 @@ from mdflow.study.cells import build_cell
 def record_transport(
     folder: RunFolder, state: Checkpoint, stage: Stage, result: RunResult, model: NepModel
 ) -> None:
-    """At every checkpoint, so that `status` has a κ and a shortened study is complete."""
+    """Store the samples so far, so that `status` has a κ and a shortened study is complete."""
     production = result.stages[-1]
     steps = len(production.temperature_K) * SAMPLE_STEPS
     if steps <= max(0, recorded_steps(folder.result)):
@@ -47,7 +47,7 @@ def record_properties(
     model: NepModel,
     backend: Backend,
 ) -> None:
-    """At 0 K there is no MD, and so no `result`."""
+    """Store an experiment's reduced arrays. At 0 K there is no MD, and so no `result`."""
     conditions, built = folder.run.conditions, build_cell(folder.out, folder.run)
     experiment, recipe = experiment_named(conditions.method), conditions.recipe
     crystal = Crystal(

@@ -41,7 +41,7 @@ def _setup(runs: Runs) -> Setup:
 
 
 def write_outputs(folder: Path, every_point: bool = False, measured: Path | None = None) -> str:
-    """Returns a summary for the terminal. `measured` takes the place of the study's own."""
+    """Write the tables and report, and return a summary. `measured` replaces the study's own."""
     from mdflow.report import outputs
     from mdflow.report.properties import property_sections
 

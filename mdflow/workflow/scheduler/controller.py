@@ -104,7 +104,7 @@ class Controller(Launcher):
         say(training.summary())
 
     def _retire_results(self) -> None:
-        """While a new potential is trained, the last one's table is not the study's."""
+        """Set aside the last potential's table and report, while a new one is trained."""
         (self.out / PLAN_FILE).unlink(missing_ok=True)
         for path in (self.out / "kappa.csv", self.out / "report.html"):
             with suppress(FileNotFoundError):
@@ -176,7 +176,7 @@ class Controller(Launcher):
         return self.training.potential
 
     def _show_progress(self) -> None:
-        """SLURM jobs cannot reach the terminal, so their progress files are read for them."""
+        """Print the progress of SLURM jobs, which cannot reach the terminal themselves."""
         while True:
             time.sleep(_PROGRESS_EVERY_S)
             if folders := [each for job in self._md_jobs() for each in job.folders(self.out)]:
@@ -188,14 +188,14 @@ class Controller(Launcher):
         return write_outputs(self.out)
 
     def check_for_failures(self) -> None:
-        """A job of several points ends well if one of them does, and so may every rule."""
+        """Exit with status 1 if a run failed. Its job may have succeeded for its other points."""
         jobs = [] if self.dry_run else self.jobs.values()
         if any(folder.has_failed() for job in jobs for folder in job.folders(self.out)):
             self.report_failure()
             sys.exit(1)
 
     def report_failure(self) -> None:
-        """Snakemake skips the table rule after a failure, so the table is written here."""
+        """Print each failure, and write the table, whose rule Snakemake skips after a failure."""
         lines = status.describe_failures(status.training_folders(self.out)) if self.training else []
         for log in (self.out / name for name in self.failed_logs):
             lines += [f"Failed: {last_line(log) or 'a job was killed'}", f"    Log: {log}"]

@@ -72,7 +72,7 @@ class Launcher:
         return []
 
     def markers(self) -> list[str]:
-        """Those that the table waits for."""
+        """The markers that the table waits for."""
         return []
 
     def gate_marker(self) -> list[str]:

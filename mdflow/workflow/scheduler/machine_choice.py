@@ -12,7 +12,7 @@ from mdflow.workflow.scheduler.site import Machine, Site, read_site
 
 
 def find_profile(profile: str, study_folder: Path) -> Path:
-    """A folder; or a name under `cluster/` beside the study, here, or as shipped."""
+    """A profile's folder: as given, or under `cluster/` beside the study, here, or as shipped."""
     roots = (study_folder / "cluster", Path("cluster"), shipped_folder("cluster"))
     for folder in (Path(profile), *(root / profile for root in roots)):
         if any(folder.glob("config*.yaml")) or any(folder.glob("profile*.yaml")):

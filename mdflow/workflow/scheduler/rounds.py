@@ -25,7 +25,7 @@ def _jobs_with(work: Work, jobs: Iterable[MdJob]) -> list[MdJob]:
 
 
 class SizingRounds:
-    """Points go by the name of the runs that they share. `launch` makes jobs for their work."""
+    """The rounds of each point, by the name of its conditions. `launch` makes a round's jobs."""
 
     def __init__(self, out: Path, launch: Callable[[Work], list[MdJob]], on_gpu: bool) -> None:
         self.out, self._launch, self._on_gpu = out, launch, on_gpu
@@ -55,7 +55,7 @@ class SizingRounds:
         return sorted(str(job.marker) for job in self._rounds[name][int(number)])
 
     def size(self, name: str, checkpoint: Any) -> list[str]:
-        """Raises, for Snakemake to ask again, for as long as the point wants another round."""
+        """The last round's markers. It raises, for Snakemake to ask again, until that has ended."""
         rounds = self._rounds[name]
         while True:
             checkpoint.get(point=name, round=len(rounds) - 1)
@@ -72,7 +72,7 @@ class SizingRounds:
             rounds.append(rounds[-1])
 
     def _next_work(self, name: str) -> Work:
-        """For a point whose round has ended. Nothing if one of that round's runs has failed."""
+        """The runs of a point's next round; none if a run of the last round has failed."""
         work = {} if name in self._sized else unfinished_runs(self.out, self._points[name])
         done = [folder for job in self._rounds[name][-1] for folder in job.folders(self.out)]
         if not work or any(folder.run.name in work and folder.has_failed() for folder in done):

@@ -27,7 +27,7 @@ Positive = Annotated[Number, Field(gt=0)]
 
 
 class Site(Schema):
-    """cluster/slurm/site.yaml, which explains each key."""
+    """The keys of site.yaml. The shipped cluster/slurm/site.yaml explains each."""
 
     account: Name | None = None
     qos: Name | None = None
@@ -77,7 +77,7 @@ class Machine:
     """Locally. How many SLURM will run at once is not known."""
 
     def threads_for(self, atoms: int, jobs: int) -> int:
-        """A local machine's cores are shared out; small cells cannot keep many busy."""
+        """The threads of one of so many MD jobs. Small cells cannot keep many busy."""
         if self.gpu:
             return 1
         share = self.cores if self.slurm else self.cores // jobs
@@ -94,7 +94,7 @@ class Machine:
         return self.resources(True, minutes, memory_mb + samples * _MB_PER_SAMPLE)
 
     def resources(self, wants_gpu: bool, minutes: float, mem_mb: float) -> dict[str, Any]:
-        """As Snakemake and its SLURM plugin name them."""
+        """A job's requests, as Snakemake and its SLURM plugin name them."""
         site, gpu = self.site, wants_gpu and self.gpu
         if not self.slurm:
             return {"local_gpus": int(gpu)}

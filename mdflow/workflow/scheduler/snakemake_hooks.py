@@ -1,4 +1,4 @@
-"""Every use of Snakemake's internals. Each gives something that it has no setting for."""
+"""Every use of Snakemake's internals, for what it has no setting for."""
 
 import os
 import signal
@@ -21,7 +21,7 @@ _CHATTER = (
 
 
 def drop_chatter() -> None:
-    """Lines that no --quiet setting covers, and that bury the runs' own progress."""
+    """Hide the lines that no --quiet setting covers, which bury the runs' own progress."""
     from snakemake.logging import logger
 
     logger.addFilter(lambda record: not str(record.msg).startswith(_CHATTER))
@@ -34,7 +34,7 @@ def gpu_jobs_asked_for(options: Any) -> int | None:
 
 
 def hide_study_from_jobs(workflow: Any) -> None:
-    """Snakemake would load the study file again in each job, while the user may be editing it."""
+    """Stop Snakemake from loading the study file in each job, as the user may be editing it."""
     workflow.config_settings.configfiles = []
     workflow.config_settings.config_args = []
 
@@ -46,7 +46,7 @@ def _own_job(controller: Controller, rule_job: Any) -> Job | None:
 
 
 def retry_while_progressing(controller: Controller) -> None:
-    """A fixed number of retries is too few for a long run and too many for a broken one."""
+    """Let `Retries` decide. A fixed count is too few for a long run, and too many for a bad one."""
     from snakemake import jobs
 
     fixed: Any = jobs.Job.restart_times
@@ -64,14 +64,14 @@ def retry_while_progressing(controller: Controller) -> None:
 
 
 def end_at_once_on_sigterm() -> None:
-    """Snakemake would hold the folder until its jobs end, which can take a day. They can go on."""
+    """Exit on SIGTERM and leave the jobs running. Snakemake would wait for them, perhaps a day."""
     from snakemake.scheduling.job_scheduler import JobScheduler
 
     JobScheduler.exit_gracefully = lambda *_: os._exit(128 + signal.SIGTERM)
 
 
 def keep_slurm_errors(out: Path) -> None:
-    """Why SLURM refused or ended a job is otherwise only printed, and `status` needs it."""
+    """Log why SLURM refused or ended a job, for `mdflow status`. Snakemake only prints it."""
     from snakemake_executor_plugin_slurm import Executor
 
     report = Executor.report_job_error

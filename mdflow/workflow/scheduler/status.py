@@ -76,7 +76,7 @@ def _describe_training(out: Path) -> str:
 
 
 def training_folders(out: Path) -> Labelled:
-    """Those of the latest launch's training jobs."""
+    """The folders of the latest launch's training jobs."""
     names = read_json(out / TRAINING_PLAN_FILE).get("jobs", [])
     return {WorkFolder(out, TRAINING_FOLDER / name): "Training" for name in names}
 
@@ -102,7 +102,7 @@ def _counts(states: Counter[str]) -> str:
 
 
 def overall_progress(folders: list[RunFolder]) -> str:
-    """From the progress files alone, as it is asked for often."""
+    """One line on all these runs. It is asked for often, so it reads only their progress files."""
     tally = _Tally(folders, read_results=False)
     line = f"{tally.share_done:.0%} done; runs: {_counts(tally.states)}"
     return (
@@ -144,7 +144,7 @@ class _Tally:
 
     @property
     def time_left(self) -> str:
-        """At the present speed, so with no time in the queue."""
+        """The time to finish at the present speed, with no wait in a queue."""
         if not self.speed:
             return "-"
         return format_duration(max(self._slowest_s, self._left / self.speed))

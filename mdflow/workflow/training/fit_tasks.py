@@ -21,7 +21,7 @@ from mdflow.training.sweep import md_speeds, speed_figure
 from mdflow.training.validation import compare
 from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.jobs.description import TrainingJob
-from mdflow.workflow.training import steps, stored
+from mdflow.workflow.training import step_files, steps
 
 TIMING_ATOMS = {"cpu": 1000, "cuda": 50_000}
 
@@ -33,9 +33,9 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
     backend = select_backend("cpu" if uses_gpumd else spec["device"], threads)
     start, fresh_error, converged = None, None, False
     if previous:
-        start = stored.load_model(previous)
-        if not (fresh := stored.load_labelled((spec["hot"] or spec["train"])[-1])):
-            stored.copy_potential(previous, step.name)
+        start = step_files.load_model(previous)
+        if not (fresh := step_files.load_labelled((spec["hot"] or spec["train"])[-1])):
+            step_files.copy_potential(previous, step.name)
             return steps.result(previous)
         # The frames that the potential was least sure of, before it has learnt from them.
         fresh_error = compare(start, fresh, backend).errors()["force_rmse_meV_A"]
@@ -43,17 +43,17 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
         if spec["hot"]:  # The criterion is that of the ordinary rounds, which are over.
             converged = steps.result(previous)["converged"]
     elif spec["start_from"]:
-        start = read_nep(stored.unchanged(spec["start_from"], spec["start_digest"]))
-    frames, test = stored.load_labelled(*spec["train"]), stored.load_labelled(*spec["test"])
+        start = read_nep(step_files.unchanged(spec["start_from"], spec["start_digest"]))
+    frames, test = step_files.load_labelled(*spec["train"]), step_files.load_labelled(*spec["test"])
     if not frames or not test:
         raise InputError(
             f"no {'held-out' if frames else 'training'} frame has a label",
             f"See the labeller's errors in {steps.folder('*')}/label.log",
         )
     elements = list(start.elements) if start else _elements(frames, spec["elements"])
-    hot = stored.load_hot(*spec["hot"])
+    hot = step_files.load_hot(*spec["hot"])
     every, keys = (
-        frames + hot + stored.load_pinched(spec["pinched"]),
+        frames + hot + step_files.load_pinched(spec["pinched"]),
         {"type": elements} | spec["nep"],
     )
     say = partial(print, flush=True)
@@ -101,7 +101,10 @@ def sweep(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
     crystal = UnitCell.from_sites(**spec["crystal"])
     numbers = cube(crystal, TIMING_ATOMS["cpu"], np.random.default_rng(0)).numbers
-    models, devices = list(map(stored.load_model, spec["fits"])), Devices(spec["device"], threads)
+    models, devices = (
+        list(map(step_files.load_model, spec["fits"])),
+        Devices(spec["device"], threads),
+    )
     backends = [devices.backend_for(model, numbers) for model in models]
     # Speeds compare only on one device, so the CPU takes all if the GPU fails any.
     backend = min(backends, key=lambda each: each is devices.preferred)
@@ -113,7 +116,7 @@ def sweep(step: TrainingJob, threads: int) -> dict[str, Any]:
     ]
     # Timings vary from run to run, so they must not decide which potential a study gets.
     best = int(np.argmin([row["force_rmse_meV_A"] for row in rows]))
-    stored.copy_potential(spec["fits"][best], step.name)
+    step_files.copy_potential(spec["fits"][best], step.name)
     for suffix in ("png", "pdf"):
         speed_figure(rows, best).savefig(step.folder / f"sweep.{suffix}", dpi=200)
     return {"candidates": rows, "best": best, "atoms": len(cell), "device": backend.description}

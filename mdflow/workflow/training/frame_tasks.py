@@ -24,7 +24,7 @@ from mdflow.training.exploration import MdConditions, Trajectory, run_md
 from mdflow.training.novelty import Coverage, most_novel
 from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.jobs.description import TrainingJob
-from mdflow.workflow.training import steps, stored
+from mdflow.workflow.training import step_files, steps
 
 SNAPSHOTS = 20
 """Of each exploring run."""
@@ -34,7 +34,9 @@ _HOPELESS_FAILURES = 5
 
 def read(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
-    paths = [stored.unchanged(*pair) for pair in zip(spec["paths"], spec["digests"], strict=True)]
+    paths = [
+        step_files.unchanged(*pair) for pair in zip(spec["paths"], spec["digests"], strict=True)
+    ]
     frames = [frame for path in paths for frame in read_dataset(path)]
     if spec["part"] != "all":
         if len(frames) < 2:
@@ -43,30 +45,26 @@ def read(step: TrainingJob, threads: int) -> dict[str, Any]:
         blocks = np.array_split(np.arange(len(frames)), min(_BLOCKS, len(frames)))
         held_out = set(np.concatenate(blocks[::-10]))
         frames = [f for i, f in enumerate(frames) if (i in held_out) == (spec["part"] == "rest")]
-    stored.save_labelled(step.name, frames)
+    step_files.save_labelled(step.name, frames)
     return {"frames": len(frames)}
-
-
-def _crystals(spec: dict[str, Any]) -> list[UnitCell]:
-    return [UnitCell.from_sites(**each) for each in spec["crystals"]]
 
 
 def rattle(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
-    recipe = (_crystals(spec), spec["temperatures_K"], spec["atoms"], spec["mixtures"])
+    recipe = (step_files.crystals(spec), spec["temperatures_K"], spec["atoms"], spec["mixtures"])
     frames = (starting_frame(*recipe, [*spec["seed"], index]) for index in range(spec["frames"]))
-    stored.save_frames(step.name, frames)
+    step_files.save_frames(step.name, frames)
     return {"frames": spec["frames"]}
 
 
 def pinch(step: TrainingJob, threads: int) -> dict[str, Any]:
-    """Small, cool cells, because only their close pairs matter."""
+    """Make frames with atoms pushed together. They are small and cool, as only that matters."""
     spec, fewest, coolest = step.spec, step.spec["atoms"][0], step.spec["temperatures_K"][0]
     atoms = (fewest, min(spec["atoms"][1], fewest + fewest // 4))
-    recipe = (_crystals(spec), (coolest, coolest), atoms, spec["mixtures"])
+    recipe = (step_files.crystals(spec), (coolest, coolest), atoms, spec["mixtures"])
     seeds = [[*spec["seed"], index] for index in range(spec["frames"])]
     frames = (pinched(starting_frame(*recipe, s), np.random.default_rng([*s, 1])) for s in seeds)
-    stored.save_frames(step.name, frames)
+    step_files.save_frames(step.name, frames)
     return {"frames": spec["frames"]}
 
 
@@ -74,10 +72,10 @@ def explore(step: TrainingJob, threads: int) -> dict[str, Any]:
     """Run MD on new arrangements, and choose the snapshots to label."""
     spec, selection = step.spec, step.spec["selection"]
     if selection != "held-out" and steps.result(spec["fit"])["converged"]:
-        stored.save_frames(step.name, [])
+        step_files.save_frames(step.name, [])
         return {"frames": 0}
-    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
-    crystals = _crystals(spec)
+    model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
+    crystals = step_files.crystals(spec)
     runs: list[Trajectory] = []
     for index in range(spec["md_runs"]):
         rng = np.random.default_rng([*spec["seed"], index])
@@ -103,7 +101,7 @@ def explore(step: TrainingJob, threads: int) -> dict[str, Any]:
         coverage = Coverage.read(steps.folder(spec["fit"]) / COVERAGE_FILE)
         picks = most_novel(coverage, as_seen(model, pool, backend), spec["frames"])
         chosen = [pool[index] for index in picks]
-    stored.save_frames(step.name, chosen)
+    step_files.save_frames(step.name, chosen)
     return {"frames": len(chosen), "unstable_runs": sum(bool(run.failure) for run in runs)}
 
 
@@ -122,7 +120,7 @@ def _frame(system: System, labelling: Labelling) -> LabelledFrame:
 
 def label(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
-    systems = stored.load_frames(spec["source"])
+    systems = step_files.load_frames(spec["source"])
     share = np.array_split(np.arange(len(systems)), spec["parts"])[spec["part"]]
     frames, failures = [], {}
     with _labelling(step) as labelling:
@@ -143,9 +141,9 @@ def label(step: TrainingJob, threads: int) -> dict[str, Any]:
             f"the labeller failed on {len(failures)} of {len(share)} frames; see this job's log. "
             "Mend the cause and run the same command again."
         )
-    stored.save_labelled(step.name, frames)
+    step_files.save_labelled(step.name, frames)
     if failures:
-        stored.save_frames(step.name, [systems[index] for index in failures], "failed.xyz")
+        step_files.save_frames(step.name, [systems[index] for index in failures], "failed.xyz")
     print(f"Labelled {labelling.computed} frames, and found {len(frames) - labelling.computed}.")
     return {"frames": len(frames), "failures": list(failures.values())}
 
@@ -167,6 +165,6 @@ def reference(step: TrainingJob, threads: int) -> dict[str, Any]:
                 f"the labeller failed on a cell for the physical checks ({failure}). "
                 "Mend the cause and run the same command again."
             ) from None
-    stored.save_frames(step.name, [cell])
-    stored.save_labelled(step.name, frames)
+    step_files.save_frames(step.name, [cell])
+    step_files.save_labelled(step.name, frames)
     return {"failure": None}

@@ -14,8 +14,8 @@ from mdflow.training.physical_checks import StaticProperties, differences, prope
 from mdflow.training.validation import compare
 from mdflow.training.validation_page import write_page
 from mdflow.workflow.jobs.description import TrainingJob
-from mdflow.workflow.training import page, steps, stored
-from mdflow.workflow.training.page import Check
+from mdflow.workflow.training import gate_page, step_files, steps
+from mdflow.workflow.training.gate_page import Check
 
 _ERRORS = {
     "energy_meV_atom": "energy_rmse_meV_atom",
@@ -31,9 +31,11 @@ class GateClosed(MdflowError):
 
 def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec, limits = step.spec, step.spec["limits"]
-    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
-    train, test, unseen = (stored.load_labelled(*spec[key]) for key in ("train", "test", "unseen"))
-    pinched, hot = stored.load_pinched(spec["pinched"]), stored.load_hot(spec["hot"])
+    model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
+    train, test, unseen = (
+        step_files.load_labelled(*spec[key]) for key in ("train", "test", "unseen")
+    )
+    pinched, hot = step_files.load_pinched(spec["pinched"]), step_files.load_hot(spec["hot"])
     judges = without_leaks(train, test)
     sets = {"held-out": judges, "held-out MD": unseen, "training": train}
     compared = {name: compare(model, frames, backend) for name, frames in sets.items() if frames}
@@ -65,7 +67,7 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
         elif run["frames"] and not limits["melt"]:
             reasons.append(change)
         elif run["frames"]:
-            melt = stored.load_labelled(spec["melts"][material])
+            melt = step_files.load_labelled(spec["melts"][material])
             own = _melt_checks(where, melt, run["frames"], limits["melt"], model, backend)
             checks += own
             if not any(check.failure for check in own):
@@ -84,12 +86,12 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
     rounds = steps.result(spec["last_round"]) if spec["last_round"] else {"rounds": []}
     also = {"pinched, also for training": pinched, "hot, also for training": hot}
     sections = [
-        page.verdict(checks, reasons, caveats),
-        page.data(spec["labeller"], sets | also),
-        *page.physics(physics),
-        *([page.stability(runs)] if runs else []),
-        *([page.learning(rounds)] if rounds["rounds"][1:] else []),
-        *([page.sweep(steps.result(spec["sweep"]))] if spec["sweep"] else []),
+        gate_page.verdict(checks, reasons, caveats),
+        gate_page.data(spec["labeller"], sets | also),
+        *gate_page.physics(physics),
+        *([gate_page.stability(runs)] if runs else []),
+        *([gate_page.learning(rounds)] if rounds["rounds"][1:] else []),
+        *([gate_page.sweep(steps.result(spec["sweep"]))] if spec["sweep"] else []),
     ]
     notes = failed + audit(train, test + unseen)
     write_page(
@@ -105,7 +107,7 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
         )
     write_dataset(step.folder / "train.xyz.xz", train + hot + pinched)
     write_dataset(step.folder / "test.xyz.xz", test + unseen)
-    stored.copy_potential(spec["fit"], step.name)
+    step_files.copy_potential(spec["fit"], step.name)
     print(f"The potential passed its gate: {evidence}")
     return {
         "errors": errors,
@@ -119,8 +121,8 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
 def _properties(
     name: str, model: NepModel, backend: Backend
 ) -> tuple[StaticProperties, StaticProperties]:
-    """The potential's and the labeller's, from the same frames."""
-    (cell,), frames = stored.load_frames(name), stored.load_labelled([name])
+    """The physical properties by the potential and by the labeller, from the same frames."""
+    (cell,), frames = step_files.load_frames(name), step_files.load_labelled([name])
     systems = [frame.system for frame in frames]
     own, reference = (
         properties(cell, systems, [Label(each.energy, each.forces, each.virial) for each in labels])
@@ -137,7 +139,7 @@ def _melt_checks(
     model: NepModel,
     backend: Backend,
 ) -> list[Check]:
-    """A frame that the labeller cannot label may be the very one that is wrong."""
+    """The errors on a melt. All `wanted` frames need labels, as a missing one may be the worst."""
     found = compare(model, frames, backend).errors() if len(frames) == wanted else {}
     why = "the labeller failed on a frame, or gives no stress"
     return [

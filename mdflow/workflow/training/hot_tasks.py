@@ -1,4 +1,4 @@
-"""The steps that run a potential long and hot: to teach it, and then to judge it."""
+"""The steps of long, hot MD: one finds frames to learn from, and one tests stability."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from mdflow.training.hot_runs import LOST_SHARE, departure, evenly, rich_in, to_
 from mdflow.training.novelty import Coverage, most_novel
 from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.jobs.description import TrainingJob
-from mdflow.workflow.training import steps, stored
+from mdflow.workflow.training import step_files, steps
 from mdflow.workflow.training.steps import MELT_FRAMES
 
 STABILITY_ATOMS = 200
@@ -26,15 +26,15 @@ def _conditions(spec: dict[str, Any]) -> MdConditions:
 
 
 def heat(step: TrainingJob, threads: int) -> dict[str, Any]:
-    """Try each material once, then those that left their sites again, and choose frames."""
+    """Run each material hot, rerun those that leave their sites, and choose frames to label."""
     spec = step.spec
     if spec["previous"] and not steps.result(spec["previous"])["frames"]:
-        stored.save_frames(step.name, [])
+        step_files.save_frames(step.name, [])
         return {"frames": 0, "runs": 0, "strayed": 0}
-    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
-    known = [frame.system for frame in stored.load_labelled(*spec["known"])]
+    model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
+    known = [frame.system for frame in step_files.load_labelled(*spec["known"])]
     coverage = Coverage.of(as_seen(model, known, backend), len(model.elements))
-    crystals = [UnitCell.from_sites(**each) for each in spec["crystals"]]
+    crystals = step_files.crystals(spec)
     atoms = (sum(spec["atoms"]) // 2, spec["atoms"][1])
 
     def is_lost(snapshot: System) -> bool:
@@ -67,13 +67,13 @@ def heat(step: TrainingJob, threads: int) -> dict[str, Any]:
         )
     chosen = []
     if strayed:
-        # A hole can lie amid the data, where novelty is blind, so half are taken by the clock.
+        # Novelty cannot see a gap amid the data, so half the frames are evenly spaced in time.
         chosen = evenly(ways, spec["frames"] // 2)
         taken = set(map(id, chosen))
         pool = [snapshot for snapshot in pool if id(snapshot) not in taken]
         picks = most_novel(coverage, as_seen(model, pool, backend), spec["frames"] - len(chosen))
         chosen += [pool[index] for index in picks]
-    stored.save_frames(step.name, chosen)
+    step_files.save_frames(step.name, chosen)
     return {"frames": len(chosen), "runs": runs, "strayed": strayed}
 
 
@@ -83,12 +83,12 @@ def stability(step: TrainingJob, threads: int) -> dict[str, Any]:
     rng = np.random.default_rng(spec["seed"])
     cell = cube(UnitCell.from_sites(**spec["crystal"]), STABILITY_ATOMS, rng)
     snapshots = max(1, min(SNAPSHOTS, round(spec["duration_ps"])))
-    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
+    model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
     run = run_md(cell, model, conditions, snapshots, rng, backend, most_growth=MELT_GROWTH)
     last = run.snapshots[-1] if run.snapshots else cell
     melt = to_confirm(cell, run, MELT_FRAMES)
-    stored.save_frames(step.name, melt)
-    stored.save_frames(step.name, [last], "last.xyz")
+    step_files.save_frames(step.name, melt)
+    step_files.save_frames(step.name, [last], "last.xyz")
     return vars(conditions) | {
         "atoms": len(cell),
         "survived_ps": run.survived_ps,

@@ -2,8 +2,6 @@
 
 import glob
 import itertools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,8 +10,8 @@ from typing import Any
 from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.shipped import shipped_potentials
 from mdflow.study.keys import TRAINED, Study
+from mdflow.study.study_file import blame_keys, find_potential
 from mdflow.study.training_keys import Training
 from mdflow.study.yamlfile import Document
 from mdflow.training.fit import gpumd_trainer
@@ -43,7 +41,7 @@ def find_inputs(study: Study, training: Training, document: Document) -> Inputs:
         raise document.error(("training",), problem, "Remove their potential, or this section")
     crystals = {}
     for name in names:
-        with _blame(document, "materials", name):
+        with blame_keys(document, "materials", name):
             crystals[name] = describe_crystal(study.settings_of(name), document)
             if training.labeller and (sites := len(crystals[name]["sites"])) > training.atoms[1]:
                 raise InputError(
@@ -51,8 +49,8 @@ def find_inputs(study: Study, training: Training, document: Document) -> Inputs:
                     "Give a smaller cell or a formula, or raise training.atoms",
                 )
     elements = list(dict.fromkeys(name for each in crystals.values() for name in elements_of(each)))
-    with _blame(document, "training", "start_from"):
-        path, start = _starting_model(training.start_from, folder, elements)
+    with blame_keys(document, "training", "start_from"):
+        path, start = _starting_model(training.start_from, document, elements)
     sweep, learning = training.sweep, training.active_learning
     candidates = [
         dict(zip(sweep, each, strict=True)) for each in itertools.product(*sweep.values())
@@ -63,7 +61,7 @@ def find_inputs(study: Study, training: Training, document: Document) -> Inputs:
         (("active_learning", "hot", "nep"), learning.nep | learning.hot.nep),
         *((("sweep",), candidate) for candidate in candidates),
     ):
-        with _blame(document, "training", *keys):
+        with blame_keys(document, "training", *keys):
             _check_nep(training.nep | changes, training.trainer, start)
             if keys[0] == "active_learning" and not start:
                 _check_same_shape(training.nep, changes)
@@ -75,28 +73,17 @@ def find_inputs(study: Study, training: Training, document: Document) -> Inputs:
         )
     files = []
     for key in ("data", "test_data"):
-        with _blame(document, "training", key):
+        with blame_keys(document, "training", key):
             files.append(_matching_files(getattr(training, key), folder))
     return Inputs(folder, crystals, elements, files[0], files[1], path, candidates)
 
 
-@contextmanager
-def _blame(document: Document, *keys: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        if error.path is not None:
-            raise
-        raise document.error(keys, error.problem, error.remedy) from None
-
-
 def _starting_model(
-    name: str | None, folder: Path, elements: list[str]
+    name: str | None, document: Document, elements: list[str]
 ) -> tuple[Path | None, NepModel | None]:
     if not name:
         return None, None
-    path = folder / Path(name).expanduser()
-    path = path if path.is_file() else shipped_potentials().get(name, path)
+    path = find_potential(document, name).absolute()
     model = read_nep(path)
     if missing := sorted(set(elements) - set(model.elements)):
         problem = f"{name} has no parameters for {', '.join(missing)}"

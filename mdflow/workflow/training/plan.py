@@ -22,14 +22,14 @@ class TrainingPlan:
 
     @property
     def potential(self) -> Path:
-        """Exists once the gate has passed; relative to the results folder."""
+        """The nep.txt that the gate releases, relative to the results folder."""
         return steps.folder(self.gate) / "nep.txt"
 
     def is_done(self, name: str) -> bool:
         return self.steps[name].is_complete(self.out)
 
     def unfinished(self) -> list[str]:
-        """The steps that stand between what is stored and the gate, earliest first."""
+        """The unfinished steps that the gate still needs, earliest first."""
         wanted = {self.gate}
         left = []
         for name, step in reversed(self.steps.items()):

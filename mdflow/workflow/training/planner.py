@@ -30,7 +30,7 @@ _SMALL_MD = Cost(minutes=120)
 
 @dataclass(frozen=True)
 class _Source:
-    """Labelled frames. How they are dealt into jobs is no part of `key`."""
+    """A set of labelled frames. Its `key` does not depend on how it is split into jobs."""
 
     key: str
     steps: list[str]
@@ -66,7 +66,7 @@ class Planner:
         cost: Cost = Cost(),  # noqa: B008
         **unkeyed: Any,
     ) -> str:
-        """`keyed` decides the step's numbers and so its name. `unkeyed` says where and how."""
+        """Add a step, named by a hash of `keyed`. The `unkeyed` arguments change no number."""
         name = f"{label}-{digest([task, keyed])[:10]}"
         spec = {"device": self.study.device if cost.gpu else "cpu"} | keyed | unkeyed
         self.steps[name] = TrainingJob(

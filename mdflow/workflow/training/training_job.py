@@ -16,7 +16,7 @@ _MODULES = {
 
 
 def run_training_job(out: Path, job: TrainingJob, threads: int) -> None:
-    """Tasks name their files relative to `out`, so it must be the working directory."""
+    """Run the step unless its result is stored. `out` must be the working directory."""
     (folder,) = job.folders(out)
     # A job of an earlier launch may still be at work here; then its result serves.
     lock = try_lock(folder.lock, patience_s=float("inf"))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mdflow.core.errors import InputError
 from mdflow.core.formats.extxyz import format_frame, read_frames
@@ -14,6 +15,7 @@ from mdflow.store.points import COVERAGE_FILE
 from mdflow.training.data.dataset import read_dataset, write_dataset
 from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.data.labelling import file_digest
+from mdflow.training.data.starting_frames import UnitCell
 from mdflow.training.fit.gpumd_trainer import RESTART
 from mdflow.workflow.training import steps
 
@@ -22,6 +24,10 @@ PINCHED_WEIGHT = 0.3
 HOT_WEIGHT = 0.5
 """A melt has far larger errors than a crystal, and at full weight would rule the fit."""
 _FRAMES, _LABELLED = "frames.xyz", "labelled.xyz"
+
+
+def crystals(spec: dict[str, Any]) -> list[UnitCell]:
+    return [UnitCell.from_sites(**each) for each in spec["crystals"]]
 
 
 def save_frames(name: str, systems: Iterable[System], file: str = _FRAMES) -> None:
@@ -38,7 +44,7 @@ def save_labelled(name: str, frames: Sequence[LabelledFrame]) -> None:
 
 
 def load_labelled(*sources: Sequence[str]) -> list[LabelledFrame]:
-    """Each source is the steps among which a batch of frames was dealt, in order."""
+    """The frames of these sources, in order. A source lists the steps that labelled its parts."""
     paths = [steps.folder(name) / _LABELLED for source in sources for name in source]
     return [frame for path in paths if path.stat().st_size for frame in read_dataset(path)]
 
@@ -62,7 +68,7 @@ def copy_potential(source: str, target: str) -> None:
 
 
 def unchanged(path: str, digest: str) -> Path:
-    """A user's file, as long as it is still what the step's name stands for."""
+    """The path of a user's file. It raises if the content's hash is no longer `digest`."""
     if file_digest(Path(path)) != digest:
         raise InputError("the file changed after the study began", "Run it again", path=path)
     return Path(path)
