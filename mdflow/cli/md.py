@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mdflow.cli.common import Device, DeviceOption, ThreadsOption
+from mdflow.cli.common import DeviceOption, ThreadsOption
 from mdflow.cli.progress_bar import terminal_bar
 
 
@@ -12,7 +12,7 @@ def md(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="Holds run.in and model.xyz.")
     ] = Path(),
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     threads: ThreadsOption = None,
     seed: Annotated[
         int | None,
@@ -23,4 +23,4 @@ def md(
     from mdflow.gpumd.replay.native_run import run_folder
 
     with terminal_bar() as bar:
-        run_folder(folder, device.value, threads, seed, partial(print, flush=True), bar)
+        run_folder(folder, device, threads, seed, partial(print, flush=True), bar)

@@ -8,7 +8,7 @@ import numpy as np
 from mdflow.engine.backend import upload
 from mdflow.engine.jit.lanes import QUARTERS
 from mdflow.engine.neighbour_list import NeighbourList
-from mdflow.engine.nep.streams import basis, expansion, horizon, pairs, radial_forces
+from mdflow.engine.nep.streams import basis, expansion, horizon, moments, pairs, radial_forces
 from mdflow.engine.nep.streams.arrays import Horizon, Streams
 from mdflow.engine.nep.streams.weighing import weighing
 from mdflow.engine.nep.streams.weights import stream_weights
@@ -39,18 +39,19 @@ class StreamFamily(TileFamily):
         return Bound([near.bind_ordering_by_first_frame(), survey], forces, arrays.sums)
 
     def _own_passes(self) -> Passes:
-        shape, radial_functions = self._shape, len(self._model.c_radial)
+        shape = self._shape
         terms, functions, l_max = shape.radial_terms, shape.angular_functions, shape.l_max
         angular_descriptors = functions * (l_max + len(shape.couplings))
         passes = force_passes(shape)._replace(
             pairs=pairs.measure_pairs,
             radial_basis=basis.basis_pass(terms),
-            radial_forces=radial_forces.force_pass(terms, radial_functions, angular_descriptors),
+            radial_forces=radial_forces.force_pass(terms, angular_descriptors),
         )
         if not l_max:
             return passes
         return passes._replace(
             expansion=expansion.expansion_pass(shape.angular_terms, functions, l_max),
+            invariants=moments.invariant_pass(functions, l_max, shape.couplings),
             angular_forces=angular.force_pass(l_max, weighing(functions, l_max)),
         )
 
