@@ -48,9 +48,9 @@ def step_counts(case: Case, variant: Variant) -> dict[str, Counts]:
     simulation = simulation_of(case, backend)
     simulation._field.neighbours.skin = SKIN_A
     simulation.advance(0)
-    backend.card.driver.counts.clear()
+    backend.gpu.driver.counts.clear()
     simulation.advance(1)
-    return dict(backend.card.driver.counts)
+    return dict(backend.gpu.driver.counts)
 
 
 def force_traffic(case: Case, lanes: int) -> Traffic:
@@ -59,10 +59,10 @@ def force_traffic(case: Case, lanes: int) -> Traffic:
     field.neighbours.skin = SKIN_A
     assign(backend, field.whole_virial, 0)
     field.compute()
-    backend.card.driver.counts.clear()
+    backend.gpu.driver.counts.clear()
     for launch in field.bound.forces:
         launch()
-    total = sum(backend.card.driver.counts.values(), Counts())
+    total = sum(backend.gpu.driver.counts.values(), Counts())
     return Traffic(*(round(getattr(total, name) / len(case.system)) for name in Traffic._fields))
 
 

@@ -62,7 +62,7 @@ class _Listed(NamedTuple):
         """Nothing runs."""
 
 
-class ListingCard:
+class ListingGpu:
     """Compiles each kernel that is bound to it."""
 
     name, xp, memory_bytes, to_host = "none", np, float("inf"), staticmethod(np.array)
@@ -77,12 +77,12 @@ class ListingCard:
         return _Listed(self.kernels[function])
 
 
-def bind_everything(model: NepModel, card: Any) -> dict[int, list[Compiled]]:
+def bind_everything(model: NepModel, gpu: Any) -> dict[int, list[Compiled]]:
     """Bind every kernel of MD, and take no step. Returns the tile kernels of each fusion."""
     numbers = np.full(2, SYMBOLS.index(model.elements[0]))
     system = System(numbers, 2 * np.eye(2, 3), 30 * np.eye(3))
     system = replace(system, groups=np.arange(2)[:, None])
-    backend = CudaBackend(card, variant=DEFAULTS[0])
+    backend = CudaBackend(gpu, variant=DEFAULTS[0])
     simulation = Simulation([system], model, Protocol((_PLAIN, _EVERYTHING)), [0], backend)
     while not simulation.finished:
         simulation.advance(1)
@@ -93,8 +93,8 @@ def compile_all(
     model: NepModel, capability: Capability
 ) -> tuple[dict[Any, Compiled], dict[int, list[Compiled]]]:
     """Every kernel by its thread function, and the tile kernels of each fusion."""
-    card = ListingCard(capability)
-    return card.kernels, bind_everything(model, card)
+    gpu = ListingGpu(capability)
+    return gpu.kernels, bind_everything(model, gpu)
 
 
 def name_of(function: Any) -> str:

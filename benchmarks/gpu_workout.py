@@ -1,6 +1,6 @@
 """A few steps of every family of kernels on a GPU, for compute-sanitizer to watch.
 
-    export PYTHONPATH=.:tests:tests/engine
+    export PYTHONPATH=.:tests:tests/engine/gpu
     compute-sanitizer --tool racecheck python benchmarks/gpu_workout.py
 
 It takes the tests' small potential through every ensemble, so their compiled kernels serve.

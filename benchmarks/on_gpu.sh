@@ -10,7 +10,7 @@
 set -uo pipefail
 MDFLOW_REFERENCE_DATA=$(realpath -e "${1:?give the folder of reference data}") || exit 2
 cd "$(dirname "$0")/.." || exit 2
-export PYTHONPATH=$PWD:$PWD/tests:$PWD/tests/engine${PYTHONPATH:+:$PYTHONPATH}
+export PYTHONPATH=$PWD:$PWD/tests:$PWD/tests/engine/gpu${PYTHONPATH:+:$PYTHONPATH}
 export MDFLOW_REFERENCE_DATA PYTHONUNBUFFERED=1
 python=${PYTHON:-python3}
 summary=() status=0
@@ -34,7 +34,7 @@ part() {
 part "Opening the GPU" 60 "$python" -c \
     'from mdflow.engine import select_backend; print(select_backend("cuda").description)'
 if ((status == 0)); then
-    part "CUDA tests" 230 "$python" -m pytest tests/engine/test_cuda.py -k "not reference"
+    part "CUDA tests" 230 "$python" -m pytest tests/engine/gpu/test_cuda.py -k "not reference"
     part "The trainer's kernels" 260 "$python" -m pytest tests/training/test_trainer_on_cuda.py
     for check in memcheck:300 racecheck:340 synccheck:370; do
         tool=${check%:*}
@@ -47,7 +47,7 @@ if ((status == 0)); then
     done
     part "Speed" $((SECONDS + 115)) "$python" benchmarks/gpu_speed.py "$MDFLOW_REFERENCE_DATA"
     # Each model has kernels of its own to compile, so these tests get the time that is left.
-    mapfile -t files < <(grep -l gpu_backend tests/engine/test_cuda*.py)
+    mapfile -t files < <(grep -l gpu_backend tests/engine/gpu/test_cuda*.py)
     part "Other models" 590 "$python" -m pytest -v "${files[@]}" -k "reference or not test_cuda.py"
 fi
 printf '%s\n' "=== Summary" "${summary[@]}"

@@ -12,5 +12,5 @@ emulated_only = pytest.mark.skipif(HAS_GPU, reason="needs the emulator, or a mac
 
 def gpu_backend(reverse=False, variant=None):
     if HAS_GPU:
-        return CudaBackend(select_backend("cuda").card, variant=variant)
+        return CudaBackend(select_backend("cuda").gpu, variant=variant)
     return emulated_backend(reverse, variant)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mdflow.engine import select_backend
-from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.nep.tiles.tile import store_run
+from mdflow.jit import device, lanes, traced
 
 _SUMS = 12
 """Independent of one another, so that no unit waits for a result."""

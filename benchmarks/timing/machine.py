@@ -9,7 +9,7 @@ import llvmlite.binding
 import mdflow
 from mdflow.bench.peer import find_gpumd
 from mdflow.core.cores import allowed_threads
-from mdflow.engine.jit.lanes import vector_width
+from mdflow.jit.lanes import vector_width
 from timing.bench import table
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from mdflow.bench.cases import Case
 from mdflow.engine.cpu.backend import CpuBackend
 from mdflow.engine.cpu.native import Arguments, Call
-from mdflow.engine.jit import device, traced
-from mdflow.engine.jit.values import INT64, call
+from mdflow.jit import device, traced
+from mdflow.jit.values import INT64, call
 from timing import cases, limits, md
 from timing.bench import Bench, table
 from timing.counting import counting_copy

@@ -6,7 +6,7 @@ from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.shipped import shipped_folder
 from mdflow.core.system import System
 from mdflow.engine import Backend
-from mdflow.engine.trial import disagreement, static_answers
+from mdflow.engine.cross_check import disagreement, static_answers
 
 FOLDER = shipped_folder("potentials") / "j14"
 ANSWERS_FILE = FOLDER / "answers.npz"

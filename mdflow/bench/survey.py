@@ -12,7 +12,7 @@ from mdflow.bench.timing import backends_by_family, md_speed, short
 from mdflow.core.errors import MdflowError
 from mdflow.core.result import BlowUp
 from mdflow.engine import Backend, select_backend
-from mdflow.engine.cuda.opening import GpuUnfit
+from mdflow.engine.cuda.errors import GpuUnfit
 from mdflow.engine.potentials import potential_for
 
 CELLS = {"cpu": 7, "cuda": 10}
@@ -41,7 +41,7 @@ def survey(device: str, potential: str, say: Callable[[str], None]) -> dict[str,
     )
     fitting = potential_for(model, system.numbers[None], backend).families
     families = {name: each for name, each in backends_by_family(backend).items() if name in fitting}
-    # The plainest go first, because a crash leaves a card unusable for the rest.
+    # The plainest go first, because a crash leaves a GPU unusable for the rest.
     for family in reversed(families):
         if bench.check(family, families[family]):
             bench.time(family, families[family])
@@ -101,7 +101,7 @@ class _Bench:
         model, numbers = self.case.model, np.unique(self.case.system.numbers)
         digest = potential_for(model, numbers[None], backend).digest
         variant = next(each for each in DEFAULTS if each.family == family)
-        return Checks(backend.card, model, numbers, digest).try_out(variant)
+        return Checks(backend.gpu, model, numbers, digest).try_out(variant)
 
     def time(self, family: str, backend: Any) -> None:
         """The site file's CPU speed is one core's, and comes first; its GPU speed is a batch's."""

@@ -45,4 +45,4 @@ def backends_by_family(device: Backend) -> dict[str, Backend]:
     from mdflow.engine.cuda.variants import DEFAULTS
 
     assert isinstance(device, CudaBackend)
-    return {each.family: CudaBackend(device.card, variant=each) for each in DEFAULTS}
+    return {each.family: CudaBackend(device.gpu, variant=each) for each in DEFAULTS}

@@ -3,7 +3,7 @@
 from mdflow.engine.backend import Backend
 from mdflow.engine.devices import Devices, select_backend
 from mdflow.engine.force_field import Evaluation, ForceField, evaluate
-from mdflow.engine.simulation import Simulation
+from mdflow.engine.md.simulation import Simulation
 
 __all__ = [
     "Backend",

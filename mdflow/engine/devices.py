@@ -8,7 +8,8 @@ import numpy as np
 from mdflow.core.errors import InputError
 from mdflow.engine.backend import Backend
 from mdflow.engine.cpu.backend import CpuBackend
-from mdflow.engine.cuda.opening import CudaUnavailable, GpuUnfit, open_gpu
+from mdflow.engine.cuda.errors import CudaUnavailable, GpuUnfit
+from mdflow.engine.cuda.opening import open_gpu
 from mdflow.engine.potential import Model
 
 

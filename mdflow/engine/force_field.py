@@ -135,11 +135,11 @@ class ForceField:
         for coarsening in (1, 2**6, 2**12, 2**18, 2**24):
             assign(self.backend, self.scale, COUNTS_PER_EV / coarsening)
             cause, row = self.compute()
-            if cause == arrays.CALM:
+            if cause == arrays.NO_ALARM:
                 energies, forces, virials = map(self.backend.to_host, self.atoms[1:])
                 return list(map(Evaluation, energies + self.potential.offsets, forces, virials))
             self.bound.sums.counts[...] = 0
-            assign(self.backend, self.box.alarm, arrays.CALM)
+            assign(self.backend, self.box.alarm, arrays.NO_ALARM)
         raise InputError(
             f"the force on atom {self.neighbours.atom_in_row(row)[1] + 1} is not finite",
             "Check whether another atom, or its periodic image, is at the same place",

@@ -10,7 +10,7 @@ from mdflow.core.system import cell_widths
 from mdflow.engine import layout
 from mdflow.engine.backend import Backend, Launch, assign, upload
 from mdflow.engine.kernels import geometry, neighbours, ordering
-from mdflow.engine.kernels.arrays import CALM, Anchors, Array, Atoms, Box, Lists, Rows
+from mdflow.engine.kernels.arrays import NO_ALARM, Anchors, Array, Atoms, Box, Lists, Rows
 
 MIN_SKIN_A, SKIN_STEP_A, MAX_SKIN_A = 0.5, 0.25, 2.0
 MAX_ROWS = 2**ordering.ROW_BITS
@@ -183,7 +183,7 @@ class NeighbourList:
         assign(backend, anchors.inverse, np.linalg.inv(cells))
         assign(backend, anchors.radii, [self.cutoffs.min(), self.cutoffs.max(), self.skin])
         assign(backend, self.reach, (self.cutoffs + self.skin) ** 2)
-        assign(backend, self.box.alarm, CALM)
+        assign(backend, self.box.alarm, NO_ALARM)
         self.update_box()
         self._place_anchors()
         self._sort_into_bins(cells)

@@ -5,14 +5,14 @@ accesses, and its memory traffic is counted. It says nothing about time.
 """
 
 from emulator.arrays import FakeCuPy
-from emulator.driver import EmulatedCard, FakeDriver, emulated_backend
+from emulator.driver import EmulatedGpu, FakeDriver, emulated_backend
 from emulator.faults import Divergence, KernelFault, Race, StrayAccess, Unsupported, UnwrittenRead
 from emulator.kernel import Counts, kernel_name
 
 __all__ = [
     "Counts",
     "Divergence",
-    "EmulatedCard",
+    "EmulatedGpu",
     "FakeCuPy",
     "FakeDriver",
     "KernelFault",

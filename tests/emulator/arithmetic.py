@@ -21,7 +21,7 @@ from emulator.rows import (
 )
 from emulator.scalars import extend, is_less, to_bits, to_float
 from emulator.state import ALL_LANES, LOW_WORD
-from mdflow.engine.jit.device import device
+from mdflow.jit.device import device
 
 _TOP_BIT = -(2**63)
 

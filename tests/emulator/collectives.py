@@ -5,7 +5,7 @@ from emulator import state
 from emulator.memory import fail
 from emulator.rows import lanes_where, read, write
 from emulator.state import SPARE_ROW, WARP
-from mdflow.engine.jit.device import device
+from mdflow.jit.device import device
 
 
 @device

@@ -7,7 +7,7 @@ from emulator.arrays import DeviceArray, FakeCuPy
 from emulator.kernel import Counts, EmulatedKernel
 from mdflow.engine.cuda import compiler
 from mdflow.engine.cuda.backend import CudaBackend
-from mdflow.engine.cuda.card import Card
+from mdflow.engine.cuda.gpu import Gpu
 from mdflow.engine.cuda.toolkit import driver
 
 _H100 = {
@@ -138,7 +138,7 @@ class FakeDriver:
     _StreamDestroy = _GraphDestroy = _GraphExecDestroy = _destroy
 
 
-class EmulatedCard(Card):
+class EmulatedGpu(Gpu):
     """Its `bind` also takes the text of a PTX module in place of a thread function."""
 
     events = DeviceArray.events
@@ -157,4 +157,4 @@ class EmulatedCard(Card):
 
 def emulated_backend(reverse=False, variant=None):
     """The CUDA backend on an emulated card, which runs blocks and warps in order, or reversed."""
-    return CudaBackend(EmulatedCard(reverse), variant=variant)
+    return CudaBackend(EmulatedGpu(reverse), variant=variant)

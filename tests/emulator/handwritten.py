@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from emulator.driver import EmulatedCard
+from emulator.driver import EmulatedGpu
 
 _MODULE = """
 .version 7.0
@@ -25,7 +25,7 @@ SYNC_WARP, SYNC_BLOCK, FENCE = f"bar.warp.sync {FULL};", "bar.sync 0;", "membar.
 
 def run(body, threads=32, blocks=1, reverse=False):
     """Returns the words of global memory afterwards, and the counts."""
-    card = EmulatedCard(reverse)
-    words = card.xp.zeros(1024, np.int32)
-    card.bind(_MODULE.replace("BODY", body), (blocks, 1), threads, words.data.ptr)()
-    return card.to_host(words), card.counts["planted"]
+    gpu = EmulatedGpu(reverse)
+    words = gpu.xp.zeros(1024, np.int32)
+    gpu.bind(_MODULE.replace("BODY", body), (blocks, 1), threads, words.data.ptr)()
+    return gpu.to_host(words), gpu.counts["planted"]

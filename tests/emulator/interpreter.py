@@ -18,7 +18,7 @@ from emulator.ordering import fence, synchronise_lanes, tick
 from emulator.rows import lanes_where, write
 from emulator.scalars import count_bits, lowest_bit
 from emulator.state import ALL_LANES, END, WARP
-from mdflow.engine.jit.device import OPTIONS, device
+from mdflow.jit.device import OPTIONS, device
 
 _MOST_BRANCHES = 10**7
 """Between two barriers. A warp that waits for a later one to write would spin for ever."""

@@ -12,7 +12,7 @@ from emulator.interpreter import run_grid
 from emulator.program import Program
 from emulator.regions import ADDRESSES, LOCAL, SHARED
 from emulator.state import COUNTERS, LAUNCH, WARP, WARP_STATE
-from mdflow.engine.jit.stored import words_in
+from mdflow.jit.stored import words_in
 
 _LAUNCH = np.zeros(1, LAUNCH)
 """One for all cards, because the stamps in the shadows must come from one clock."""

@@ -19,7 +19,7 @@ from emulator.scalars import (
 )
 from emulator.state import ADDRESS_ROW
 from emulator.traffic import count_access
-from mdflow.engine.jit.device import device
+from mdflow.jit.device import device
 
 _WRITE, _READ, _ATOMIC = 0, 8, 16
 _POISONED_WORD = POISON * 0x01010101

@@ -11,7 +11,7 @@ and last the time at which the block began.
 
 from emulator.scalars import lowest_bit
 from emulator.state import MOST_THREADS, WARP
-from mdflow.engine.jit.device import device
+from mdflow.jit.device import device
 
 TICK = 1 << 32
 ONE_THREAD, LANES, WARPS, BLOCKS = range(4)

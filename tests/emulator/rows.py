@@ -10,7 +10,7 @@ from numba import int64, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from emulator.state import WARP
-from mdflow.engine.jit.device import device
+from mdflow.jit.device import device
 
 
 def _vector(element):

@@ -5,7 +5,7 @@ from llvmlite import ir
 from numba import int64
 from numba.extending import intrinsic
 
-from mdflow.engine.jit.device import device
+from mdflow.jit.device import device
 
 
 def _raw_memory(bits):

@@ -5,7 +5,7 @@ from emulator.regions import LOCAL, REGION_BITS, SHARED
 from emulator.rows import read, union, where
 from emulator.scalars import count_bits, lowest_bit
 from emulator.state import ADDRESS_ROW, WARP
-from mdflow.engine.jit.device import device
+from mdflow.jit.device import device
 
 _SECTOR_BITS, _BANKS = 5, 32
 _GOLDEN_RATIO = 0x9E3779B9

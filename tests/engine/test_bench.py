@@ -50,11 +50,11 @@ def bench(monkeypatch, capsys):
 
 
 @pytest.fixture
-def faulty_card():
+def faulty_gpu():
     pytest.importorskip("numba_cuda")
-    import faulty_card
+    import faulty_gpu
 
-    return faulty_card
+    return faulty_gpu
 
 
 def test_the_shipped_answers_are_calorines():
@@ -116,10 +116,10 @@ def test_a_wrong_potential_is_one_message(bench, potential):
 
 
 def test_a_gpu_s_sound_family_is_timed_and_its_faulty_one_named(
-    bench, faulty_card, monkeypatch, tmp_path
+    bench, faulty_gpu, monkeypatch, tmp_path
 ):
-    card = faulty_card.FaultyCard(monkeypatch)
-    card.refuse(faulty_card.NEW)
+    gpu = faulty_gpu.FaultyGpu(monkeypatch)
+    gpu.refuse(faulty_gpu.NEW)
     status, printed, said = bench("--json")
     found = json.loads(printed)
     assert (status, found["device"], found["agrees"]) == (1, "cuda", False)
@@ -130,12 +130,12 @@ def test_a_gpu_s_sound_family_is_timed_and_its_faulty_one_named(
 
 
 @pytest.fixture
-def gpu_table(faulty_card, monkeypatch, capsys):
+def gpu_table(faulty_gpu, monkeypatch, capsys):
     import gpu_speed
 
     monkeypatch.setattr(gpu_speed, "REPEATS", (2, 1, 1))
     monkeypatch.setattr(gpu_speed, "ROW_SECONDS", 0)
-    card = faulty_card.FaultyCard(monkeypatch)
+    gpu = faulty_gpu.FaultyGpu(monkeypatch)
 
     def gpu_table():
         backends = timing.backends_by_family(gpu_speed.select_backend("cuda"))
@@ -145,12 +145,12 @@ def gpu_table(faulty_card, monkeypatch, capsys):
         rows = [line.strip("| ").split(" | ") for line in printed.splitlines()[2:] if "|" in line]
         return is_complete, {tuple(row[:2]): row[2:] for row in rows}, printed
 
-    return card, gpu_table
+    return gpu, gpu_table
 
 
-def test_the_gpu_s_table_has_the_ratios_and_goes_on_after_a_failure(gpu_table, faulty_card):
-    card, table = gpu_table
-    card.refuse(faulty_card.OLD)
+def test_the_gpu_s_table_has_the_ratios_and_goes_on_after_a_failure(gpu_table, faulty_gpu):
+    gpu, table = gpu_table
+    gpu.refuse(faulty_gpu.OLD)
     is_complete, rows, _ = table()
     assert not is_complete and rows["tiles", "a batch"][1].startswith("failed")
     assert rows["warps", "a batch"][::2] == ["2 × 64", "7e7; the goal is 1.5e8"]
@@ -161,14 +161,14 @@ def test_the_gpu_s_table_has_the_ratios_and_goes_on_after_a_failure(gpu_table, f
 
 
 def test_the_gpu_s_table_keeps_its_rows_when_the_time_is_up(gpu_table):
-    card, table = gpu_table
+    gpu, table = gpu_table
 
     def ring_in_the_batch(kernel, grid, block):
         if grid[1] == 2 and block == 128:
             assert signal.getitimer(signal.ITIMER_REAL)[0]
             signal.raise_signal(signal.SIGALRM)
 
-    card.driver.on_launch = ring_in_the_batch
+    gpu.driver.on_launch = ring_in_the_batch
     is_complete, rows, printed = table()
     assert not is_complete and list(rows) == [("warps", "one replica")]
     assert "The time ran out before: warps, a batch; " in printed

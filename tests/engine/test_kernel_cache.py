@@ -15,7 +15,7 @@ print(json.dumps([answer, len(compiled.buffer)]))
 SMALL_KERNEL = """
 import numpy as np
 from mdflow.engine import select_backend
-from mdflow.engine.jit import device
+from mdflow.jit import device
 
 def adder(amount):
     @device

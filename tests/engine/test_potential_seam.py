@@ -14,10 +14,10 @@ from mdflow.core.formats.nep_file import write_nep
 from mdflow.core.nep import Zbl
 from mdflow.core.protocol import Protocol, Stage
 from mdflow.engine import ForceField, evaluate, layout, potentials
-from mdflow.engine.jit import device
-from mdflow.engine.kernels.arrays import CALM, Sums
+from mdflow.engine.kernels.arrays import NO_ALARM, Sums
 from mdflow.engine.potential import Bound
 from mdflow.engine.variant import TILES
+from mdflow.jit import device
 
 EPSILON_EV, SIGMA_A, CUTOFF_A = 0.2, 1.9, 6.0
 AT_CUTOFF = (SIGMA_A / CUTOFF_A) ** 6
@@ -33,7 +33,7 @@ def gather_pairs(replica, item, worker, box, rows, lists, sums):
     width = lists.own_rows.shape[1]
     slot = replica * (lists.own_rows.size // len(box.cell)) + item
     tile, lane, energy = slot // width, slot % width, 0.0
-    if box.alarm[0] != CALM:
+    if box.alarm[0] != NO_ALARM:
         return
     own, first = lists.own_rows[tile, lane], lists.starts[tile, 0]
     for entry in range(first, first + lists.counts[tile, 0, lane]):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mdflow.engine.cpu.native import Arguments, Call
-from mdflow.engine.jit import device
+from mdflow.jit import device
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 

@@ -6,7 +6,7 @@ from property_tables import tables_of
 from studies import run_here, write_study
 
 from mdflow.core.errors import InputError
-from mdflow.engine import simulation
+from mdflow.engine.md import simulation
 from mdflow.study.study_file import read_study
 
 QUICK = {"measure": "all", "sampling_ps": 0.2, "strain_rate_per_s": 1e12}

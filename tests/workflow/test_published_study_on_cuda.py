@@ -4,6 +4,7 @@ import os
 import sys
 
 import pytest
+from mdflow.workflow.record import read_record
 from studies import (
     MDFLOW,
     md_processes,
@@ -16,7 +17,6 @@ from studies import (
 )
 
 from mdflow.core.result import THERMO_SERIES
-from mdflow.workflow.record import read_record
 
 pytest.importorskip("numba_cuda")
 
@@ -25,9 +25,9 @@ EMULATED_CARD = """
 import mdflow.engine.devices
 
 def open_gpu(*given):
-    from emulator import EmulatedCard
+    from emulator import EmulatedGpu
     from mdflow.engine.cuda.checked import CheckedBackend
-    return CheckedBackend(EmulatedCard(), *given)
+    return CheckedBackend(EmulatedGpu(), *given)
 
 mdflow.engine.devices.open_gpu = open_gpu
 """

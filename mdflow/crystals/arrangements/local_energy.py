@@ -15,12 +15,12 @@ from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.crystals.lattice import Lattice
 from mdflow.crystals.site_pairs import bonds_within, site_indices
-from mdflow.engine.jit import device, traced
-from mdflow.engine.jit.device import OPTIONS, named_apart
 from mdflow.engine.nep.physics import radial, zbl
 from mdflow.engine.nep.physics.elementary import tanh
 from mdflow.engine.nep.physics.harmonics import harmonic_count, harmonics
 from mdflow.engine.nep.physics.invariants import invariants
+from mdflow.jit import device, traced
+from mdflow.jit.device import OPTIONS, named_apart
 
 MAX_TABLE_BYTES = 2 * 1024**3
 

@@ -12,8 +12,8 @@ from mdflow.engine.backend import Launch
 from mdflow.engine.cpu.loops import SCRATCH_SPACING, Items, item_loop, pass_call, tile_loop
 from mdflow.engine.cpu.native import Arguments, Call
 from mdflow.engine.cpu.team import Program, Task
-from mdflow.engine.jit.lanes import vector_width
 from mdflow.engine.variant import STREAMS, TILES, Variant
+from mdflow.jit.lanes import vector_width
 
 _ALIGNMENT = 64
 

@@ -15,7 +15,7 @@ import numba
 from numba.core.registry import cpu_target
 
 from mdflow.core.textfile import atomic_path
-from mdflow.engine.jit.lanes import vector_width
+from mdflow.jit.lanes import vector_width
 
 
 def cache_folder() -> Path:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdflow.engine.cpu.native import prepare
-from mdflow.engine.jit import device
+from mdflow.jit import device
 
 SCRATCH_SPACING = 2
 """Threads use every other tile of the scratch, so that they share no cache line."""

@@ -20,9 +20,9 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from mdflow.engine.cpu import cache as disk
-from mdflow.engine.jit import traced
-from mdflow.engine.jit.stored import store, words_in
-from mdflow.engine.jit.values import INT32, INT64, Value, builder
+from mdflow.jit import traced
+from mdflow.jit.stored import store, words_in
+from mdflow.jit.values import INT32, INT64, Value, builder
 
 _POINTER = ir.IntType(8).as_pointer()
 # Numba's convention: room for a result and for an exception come first, and a status is returned.

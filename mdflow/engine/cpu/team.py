@@ -13,8 +13,8 @@ import numpy as np
 from llvmlite import ir
 
 from mdflow.engine.cpu.native import Arguments, Call, call_native, prepare
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import INT32, Value, builder, call
+from mdflow.jit import device, lanes, traced
+from mdflow.jit.values import INT32, Value, builder, call
 
 _LINE = 16
 """Counters this far apart share no cache line."""

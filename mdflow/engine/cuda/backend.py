@@ -7,7 +7,7 @@ import numpy as np
 
 from mdflow.engine.backend import Launch
 from mdflow.engine.cuda import tuner
-from mdflow.engine.cuda.card import Card, Kernel, Replay
+from mdflow.engine.cuda.gpu import Gpu, Kernel, LaunchGraph
 from mdflow.engine.cuda.threads import (
     in_turn,
     item_thread,
@@ -17,12 +17,12 @@ from mdflow.engine.cuda.threads import (
     warp_thread,
 )
 from mdflow.engine.cuda.variants import DEFAULTS
-from mdflow.engine.jit.lanes import WARP
 from mdflow.engine.variant import Variant
+from mdflow.jit.lanes import WARP
 
 _ITEM_BLOCK = 128
 WAVE_TILES = 2048
-"""Tiles in flight at once: enough to fill a large card, and few enough for their scratch to fit."""
+"""Tiles in flight at once: enough to fill a large GPU, and few enough for their scratch to fit."""
 
 
 class CudaBackend:
@@ -30,19 +30,17 @@ class CudaBackend:
     families = tuple(variant.family for variant in DEFAULTS)
     lanes, total_copies = WARP, 1
 
-    def __init__(
-        self, card: Card, reason: str = "as asked", variant: Variant | None = None
-    ) -> None:
+    def __init__(self, gpu: Gpu, reason: str = "as asked", variant: Variant | None = None) -> None:
         """A variant that is given here is used for every run, with no tuning."""
         self._pinned = variant
-        self.card, self.xp, self.memory_bytes = card, card.xp, card.memory_bytes
-        self.description = f"Using the GPU ({card.name}), {reason}"
+        self.gpu, self.xp, self.memory_bytes = gpu, gpu.xp, gpu.memory_bytes
+        self.description = f"Using the GPU ({gpu.name}), {reason}"
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
         return self.xp.zeros(shape, dtype)
 
     def to_host(self, array: Any) -> np.ndarray:
-        return self.card.to_host(array)
+        return self.gpu.to_host(array)
 
     def force_copies(self, tiles: int) -> int:
         return 1
@@ -53,7 +51,7 @@ class CudaBackend:
     def _bind(
         self, function: Any, threads: int, copies: int, block: int, *arguments: Any
     ) -> Kernel:
-        return self.card.bind(function, (-(-threads // block), copies), block, *arguments)
+        return self.gpu.bind(function, (-(-threads // block), copies), block, *arguments)
 
     def fuse(self, first: Any, second: Any) -> Any:
         return in_turn(first, second)
@@ -90,7 +88,7 @@ class CudaBackend:
         return self._bind(warp_thread(kernel), threads, replicas, block, arrays)
 
     def chain(self, launches: Sequence[Launch], as_graph: bool = True) -> Callable[[int], None]:
-        return Replay(self.card, launches, as_graph)
+        return LaunchGraph(self.gpu, launches, as_graph)
 
     def default_variant(self, field: Any) -> Variant:
         fitting = (each for each in DEFAULTS if each.family in field.potential.families)

@@ -8,34 +8,34 @@ import numpy as np
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.errors import InputError
 from mdflow.engine.cpu import cache as disk
+from mdflow.engine.cross_check import CrossCheck, NoCrossCheck
 from mdflow.engine.cuda import variants
 from mdflow.engine.cuda.backend import CudaBackend
-from mdflow.engine.cuda.card import Card, DriverError
 from mdflow.engine.cuda.compiler import tool_versions
-from mdflow.engine.cuda.opening import GpuUnfit
+from mdflow.engine.cuda.errors import GpuUnfit
+from mdflow.engine.cuda.gpu import DriverError, Gpu
 from mdflow.engine.potential import Model
 from mdflow.engine.potentials import potential_for
-from mdflow.engine.trial import NoTrial, Trial
 from mdflow.engine.variant import Variant
 
 _PASSED = b"passed"
 
 
 class Checks:
-    """Of one model, for the elements present, on one card. Passes are kept in the kernel cache."""
+    """Of one model, for the elements present, on one GPU. Passes are kept in the kernel cache."""
 
-    def __init__(self, card: Card, model: Model, numbers: np.ndarray, digest: str) -> None:
-        self._card, self._model = card, model
+    def __init__(self, gpu: Gpu, model: Model, numbers: np.ndarray, digest: str) -> None:
+        self._gpu, self._model = gpu, model
         self._elements = [SYMBOLS[number] for number in np.unique(numbers)]
-        self._key = ("trial", card.name, card.driver_version, tool_versions(), digest)
-        self._trial: Trial | None = None
+        self._key = ("trial", gpu.name, gpu.driver_version, tool_versions(), digest)
+        self._trial: CrossCheck | None = None
         self._faults: dict[Variant, str] = {}
 
     def fault(self, variant: Variant) -> str:
         """Why this variant is not to be used, in words that complete 'because ...', or ""."""
         if variant not in self._faults:
             if crash := disk.load(self._name(variant.family)):
-                self._faults[variant] = f"they once crashed this card ({crash.decode()})"
+                self._faults[variant] = f"they once crashed this GPU ({crash.decode()})"
             elif disk.load(self._name(variant)) == _PASSED:
                 self._faults[variant] = ""
             else:
@@ -45,12 +45,12 @@ class Checks:
     def try_out(self, variant: Variant) -> str:
         """The same, from a new trial, whose outcome replaces what was remembered."""
         try:
-            self._card.wait()  # An earlier crash is not this variant's.
-            self._trial = self._trial or Trial(self._model, self._elements)
-        except (DriverError, NoTrial) as error:
+            self._gpu.wait()  # An earlier crash is not this variant's.
+            self._trial = self._trial or CrossCheck(self._model, self._elements)
+        except (DriverError, NoCrossCheck) as error:
             raise GpuUnfit(str(error)) from None
         try:
-            fault = self._trial.fault(CudaBackend(self._card, variant=variant))
+            fault = self._trial.fault(CudaBackend(self._gpu, variant=variant))
         except Exception as error:  # Each CUDA library has its own errors, with no common base.
             fault = f"the trial failed: {_first_line(error)}"
         self._faults[variant] = fault
@@ -61,7 +61,7 @@ class Checks:
     def _note_any_crash(self, variant: Variant) -> None:
         """After a stray access CUDA refuses every call, so only a new process can try others."""
         try:
-            self._card.wait()
+            self._gpu.wait()
         except DriverError as error:
             disk.save(self._name(variant.family), str(error).encode())
             raise GpuUnfit(
@@ -76,8 +76,8 @@ class Checks:
 
 
 class CheckedBackend(CudaBackend):
-    def __init__(self, card: Card, reason: str, say: Callable[[str], None]) -> None:
-        super().__init__(card, reason)
+    def __init__(self, gpu: Gpu, reason: str, say: Callable[[str], None]) -> None:
+        super().__init__(gpu, reason)
         self._say, self._said = say, set[str]()
         self._checks: dict[str, Checks] = {}
 
@@ -121,7 +121,7 @@ class CheckedBackend(CudaBackend):
             return sound
 
     def _checks_for(self, model: Model, numbers: np.ndarray, digest: str) -> Checks:
-        return self._checks.setdefault(digest, Checks(self.card, model, numbers, digest))
+        return self._checks.setdefault(digest, Checks(self.gpu, model, numbers, digest))
 
     def _first_sound(self, checks: Checks, choices: Sequence[Variant]) -> Variant:
         dropped: dict[str, str] = {}
@@ -136,7 +136,7 @@ class CheckedBackend(CudaBackend):
                 return variant
             dropped.setdefault(variant.family, f"({variant}), as {fault}")
         raise GpuUnfit(
-            f"all kernels on the {self.card.name} failed their check against the CPU, "
+            f"all kernels on the {self.gpu.name} failed their check against the CPU, "
             f"such as {'; '.join(dropped.values())}"
         )
 

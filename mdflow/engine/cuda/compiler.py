@@ -11,7 +11,7 @@ from mdflow.engine.cuda.toolkit import NUMBA_CUDA_VERSION, nvjitlink, nvvm, to_p
 Capability = tuple[int, int]
 MOST_REGISTERS = 255
 _PTX_CAPABILITY = (7, 5)
-"""The kernels need nothing newer, so one PTX serves every later card."""
+"""The kernels need nothing newer, so one PTX serves every later GPU."""
 
 
 class Compiled(NamedTuple):

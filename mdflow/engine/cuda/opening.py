@@ -5,25 +5,10 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from mdflow.core.errors import MdflowError
+from mdflow.engine.cuda.errors import CudaUnavailable
 
 if TYPE_CHECKING:
     from mdflow.engine.cuda.checked import CheckedBackend
-
-
-class CudaUnavailable(Exception):
-    """The message completes the words 'because ...'."""
-
-
-class GpuUnfit(MdflowError):
-    """No kernels can be trusted with a model on this card."""
-
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
-        """It completes the words 'because ...'."""
-        super().__init__(
-            f"the GPU is not used, because {reason}. Use device cpu; `mdflow bench` tells more."
-        )
 
 
 def open_gpu(reason: str, say: Callable[[str], None]) -> "CheckedBackend":
@@ -35,14 +20,14 @@ def open_gpu(reason: str, say: Callable[[str], None]) -> "CheckedBackend":
     try:
         import cupy
 
-        from mdflow.engine.cuda.card import Card
         from mdflow.engine.cuda.checked import CheckedBackend
+        from mdflow.engine.cuda.gpu import Gpu
         from mdflow.engine.cuda.toolkit import driver
 
-        card = Card(cupy, driver)
-        card.try_out()
+        gpu = Gpu(cupy, driver)
+        gpu.try_out()
     except ImportError as error:
         raise CudaUnavailable(f"CuPy or Numba-CUDA does not import ({error})") from None
     except Exception as error:  # Each CUDA library has its own errors, with no common base.
         raise CudaUnavailable(f"no GPU can be opened ({error})") from None
-    return CheckedBackend(card, reason, say)
+    return CheckedBackend(gpu, reason, say)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mdflow.engine.cuda.toolkit import cuda
-from mdflow.engine.jit import device
-from mdflow.engine.jit.device import named_apart
-from mdflow.engine.jit.lanes import WARP
+from mdflow.jit import device
+from mdflow.jit.device import named_apart
+from mdflow.jit.lanes import WARP
 
 _ALL_LANES = 0xFFFFFFFF
 

@@ -1,4 +1,4 @@
-"""Time the variants that survive pruning on the card, and remember the fastest."""
+"""Time the variants that survive pruning on the GPU, and remember the fastest."""
 
 import json
 from math import inf
@@ -9,11 +9,11 @@ import numpy as np
 
 from mdflow.engine.backend import assign
 from mdflow.engine.cpu import cache as disk
-from mdflow.engine.cuda.card import DriverError
 from mdflow.engine.cuda.compiler import Compiled
+from mdflow.engine.cuda.gpu import DriverError
 from mdflow.engine.cuda.variants import CANDIDATES, DEFAULTS, prune_tiles, prune_warps
 from mdflow.engine.force_field import ForceField
-from mdflow.engine.kernels.arrays import CALM
+from mdflow.engine.kernels.arrays import NO_ALARM
 from mdflow.engine.variant import TILES, Variant
 
 WORTH_TUNING = 1e9
@@ -31,11 +31,11 @@ def _default_of(family: str) -> Variant:
 
 
 def best_variant(field: ForceField, family: str, atom_steps: float) -> Variant:
-    """For this card, this model and about this many atoms."""
+    """For this GPU, this model and about this many atoms."""
     backend: Any = field.backend
-    card, model = backend.card, (field.potential.digest, family)
+    gpu, model = backend.gpu, (field.potential.digest, family)
     size_class = (field.replicas * field.count).bit_length() // 2
-    name = repr(("variant", card.name, card.driver_version, model, size_class))
+    name = repr(("variant", gpu.name, gpu.driver_version, model, size_class))
     if stored := disk.load(name):
         return Variant(*json.loads(stored))
     field.use(default := _default_of(family))
@@ -75,9 +75,9 @@ def time_variants(field: ForceField) -> dict[Variant, float]:
             if found is not None and all(map(np.array_equal, found, expected)):
                 seconds[variant] = _seconds(field)
         except (DriverError, MemoryError):
-            pass  # If the card is at fault, the run's own next launch says so.
+            pass  # If the GPU is at fault, the run's own next launch says so.
 
-    unit = backend.card.multiprocessor
+    unit = backend.gpu.multiprocessor
     faults = prune_tiles(tile_kernels(field), unit) if default.family == TILES else prune_warps()
     for variant, fault in faults.items():
         if not fault and variant not in seconds:
@@ -89,7 +89,7 @@ def time_variants(field: ForceField) -> dict[Variant, float]:
 def _answer(field: ForceField, variant: Variant) -> list[np.ndarray] | None:
     field.use(variant)
     assign(field.backend, field.whole_virial, 1)
-    if field.compute()[0] != CALM:
+    if field.compute()[0] != NO_ALARM:
         return None
     atoms = field.atoms
     return [field.backend.to_host(each) for each in (atoms.energies, atoms.forces, atoms.virials)]
@@ -101,9 +101,9 @@ def _seconds(field: ForceField) -> float:
     evaluate, shortest = backend.chain(field.launches, field.variant.graph), inf
     evaluate(2)  # The second makes the graph.
     for _ in range(_ROUNDS):
-        backend.card.wait()
+        backend.gpu.wait()
         began = perf_counter()
         evaluate(_EVALUATIONS)
-        backend.card.wait()
+        backend.gpu.wait()
         shortest = min(shortest, perf_counter() - began)
     return shortest / _EVALUATIONS

@@ -1,6 +1,6 @@
 """The ways to spread the force passes over a GPU, and which of them are worth timing.
 
-The pruning follows Ryoo et al., CGO 2008: rule out what is condemned before it meets a card, by the
+The pruning follows Ryoo et al., CGO 2008: rule out what is condemned before it meets a GPU, by the
 compiler's report for tiles and by the emulator's counts for warps.
 """
 
@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mdflow.engine.cuda.compiler import Compiled
-from mdflow.engine.jit.lanes import WARP
 from mdflow.engine.variant import ALL_FUSED, FUSIONS, TILES, WARPS, Variant
+from mdflow.jit.lanes import WARP
 
 _BLOCKS = (64, 128, 256)
 _REGISTER_UNIT, _SCHEDULERS = 256, 4

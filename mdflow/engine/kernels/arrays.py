@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 Array = Any
 
-CALM, STALE_LIST, FORCE_OVERFLOW, RUNAWAY_ATOM, RUNAWAY_CELL = range(5)
+NO_ALARM, STALE_LIST, FORCE_OVERFLOW, RUNAWAY_ATOM, RUNAWAY_CELL = range(5)
 ALARM_KINDS = 8
 """An alarm is its cause plus ALARM_KINDS times its culprit. While it is set, kernels do nothing."""
 

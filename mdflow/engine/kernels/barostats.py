@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, traced
-from mdflow.engine.kernels.arrays import ALARM_KINDS, CALM, RUNAWAY_CELL, Anchors, Box
+from mdflow.engine.kernels.arrays import ALARM_KINDS, NO_ALARM, RUNAWAY_CELL, Anchors, Box
+from mdflow.engine.kernels.dynamics import FROM_VOIGT, STOCHASTIC, Control, Settings
 from mdflow.engine.kernels.geometry import follow_cell, invert
 from mdflow.engine.kernels.random import normal
-from mdflow.engine.kernels.state import FROM_VOIGT, STOCHASTIC, Control, Settings
 from mdflow.engine.kernels.thermostats import BAROSTAT_STREAM, stream_of, target_kT
+from mdflow.jit import device, traced
 
 MAX_STRAIN = 0.05
 """In one step of a sound run, noise aside."""
@@ -63,7 +63,7 @@ def strain_cell(
     settings: Settings,
 ) -> None:
     """A stage's first step has no pressure to go by yet."""
-    if box.alarm[0] != CALM or control.step[replica] == 0:
+    if box.alarm[0] != NO_ALARM or control.step[replica] == 0:
         return
     is_stochastic = settings.barostat == STOCHASTIC
     kT = target_kT(replica, settings, control) if is_stochastic else 0.0
@@ -101,7 +101,7 @@ def stretch_cell(
     strains: tuple[float, float, float],
 ) -> None:
     """After n steps, x, y and z are (1 + n·strains) times as long as at first."""
-    if box.alarm[0] != CALM:
+    if box.alarm[0] != NO_ALARM:
         return
     if not settings.barostat:
         _remember_cell(replica, box, control)

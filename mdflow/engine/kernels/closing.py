@@ -4,22 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, traced
-from mdflow.engine.kernels import state
-from mdflow.engine.kernels.arrays import CALM, Array
+from mdflow.engine.kernels import dynamics
+from mdflow.engine.kernels.arrays import NO_ALARM, Array
+from mdflow.engine.kernels.dynamics import LOG_ROWS, VOIGT, BathArrays, Dynamics
 from mdflow.engine.kernels.geometry import invert
-from mdflow.engine.kernels.state import LOG_ROWS, VOIGT, Baths, Dynamics
 from mdflow.engine.kernels.thermostats import velocity_factor
 from mdflow.engine.kernels.verlet import gather_measures
+from mdflow.jit import device, traced
 
 
 @traced
 def _remove_drift(replica: Any, control: Any, totals: Any) -> Any:
     """Returns Σ m v ⊗ v about the drift, and the kinetic energy."""
-    momentum = totals[replica, state.MOMENTUM : state.KINETIC]
+    momentum = totals[replica, dynamics.MOMENTUM : dynamics.KINETIC]
     drift = momentum * control.drift_mobility[replica]
     control.drift[replica, :3] = drift
-    flux = totals[replica, state.KINETIC : state.VIRIAL] - [
+    flux = totals[replica, dynamics.KINETIC : dynamics.VIRIAL] - [
         momentum[a] * drift[b] for a, b in VOIGT
     ]
     return flux, 0.5 * sum(flux[:3])
@@ -33,12 +33,12 @@ def _record(
     flux = flux * (factor * factor)
     cell = box.cell[replica, :3, :3]
     determinant = invert(cell)[1]
-    virial = totals[replica, state.VIRIAL : state.HEAT]
+    virial = totals[replica, dynamics.VIRIAL : dynamics.HEAT]
     pressure = (flux + virial) / np.maximum(determinant, -determinant)
-    heat = control.heat[replica, :9] + factor * totals[replica, state.HEAT : state.TOTALS]
+    heat = control.heat[replica, :9] + factor * totals[replica, dynamics.HEAT : dynamics.TOTALS]
     control.pressure[replica, :6], control.heat[replica, :9] = pressure, heat
-    energies = [0.5 * sum(flux[:3]), totals[replica, state.POTENTIAL]]
-    control.log[replica, row, : state.LOG_COLUMNS] = [*energies, *pressure, *cell.flat, *heat]
+    energies = [0.5 * sum(flux[:3]), totals[replica, dynamics.POTENTIAL]]
+    control.log[replica, row, : dynamics.LOG_COLUMNS] = [*energies, *pressure, *cell.flat, *heat]
 
 
 @device
@@ -48,10 +48,10 @@ def is_due(step: int, every: int) -> bool:
 
 @device
 def close_step(
-    replica: int, item: int, worker: int, md: Dynamics, baths: Baths, whole_virial: Array
+    replica: int, item: int, worker: int, md: Dynamics, baths: BathArrays, whole_virial: Array
 ) -> None:
     box, control, settings, totals = md.box, md.control, md.settings, md.control.gathered
-    control.is_halted[replica] = is_halted = box.alarm[0] != CALM
+    control.is_halted[replica] = is_halted = box.alarm[0] != NO_ALARM
     if is_halted:
         return
     gather_measures(control, replica)

@@ -6,8 +6,8 @@ Reading the ring costs more than the arithmetic, so it is read once for a batch 
 from functools import cache
 from typing import Any, NamedTuple
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.kernels.arrays import CALM, Array
+from mdflow.engine.kernels.arrays import NO_ALARM, Array
+from mdflow.jit import device, lanes, traced
 
 BATCH = 8
 """New samples, and lags, that are multiplied together."""
@@ -79,7 +79,7 @@ def correlation_kernel(threads: int) -> Any:
         history: History,
         products: Products,
     ) -> None:
-        if alarm[0] != CALM:
+        if alarm[0] != NO_ALARM:
             return
         piece, lane = item // threads, item % threads
         slots, terms = history.ring.shape[3], len(products.terms)
@@ -102,7 +102,7 @@ def correlation_kernel(threads: int) -> Any:
 @device
 def total_products(replica: int, item: int, worker: int, alarm: Array, products: Products) -> None:
     """In a fixed order, whichever threads found them."""
-    if alarm[0] != CALM:
+    if alarm[0] != NO_ALARM:
         return
     _, chunks, _, lags, width = products.partial.shape
     term, lag = item // lags, item % lags

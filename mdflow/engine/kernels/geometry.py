@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, traced
-from mdflow.engine.jit.values import FLOAT32, FLOAT64, INT32, INT64, convert, elementwise
-from mdflow.engine.kernels.arrays import CALM, STALE_LIST, Anchors, Atoms, Box, Rows, Sums
+from mdflow.engine.kernels.arrays import NO_ALARM, STALE_LIST, Anchors, Atoms, Box, Rows, Sums
+from mdflow.jit import device, traced
+from mdflow.jit.values import FLOAT32, FLOAT64, INT32, INT64, convert, elementwise
 
 _MEMORY_STEPS = 256
 _ROUNDING_A = 1e-3
@@ -72,7 +72,7 @@ def place_atom(
     replica: int, atom: int, worker: int, atoms: Atoms, box: Box, anchors: Anchors, rows: Rows
 ) -> None:
     """Write the atom's images in fixed point, and raise the alarm if a pair could be missed."""
-    if box.alarm[0] != CALM:
+    if box.alarm[0] != NO_ALARM:
         return
     for image in range(len(rows.shifts)):
         _place_image(replica, atom, image, atoms, box, rows)
@@ -117,7 +117,7 @@ def collect_atom(
     replica: int, atom: int, worker: int, atoms: Atoms, box: Box, rows: Rows, sums: Sums
 ) -> None:
     """Total the atom's counts over workers and images, and clear them for the next step."""
-    if box.alarm[0] != CALM:
+    if box.alarm[0] != NO_ALARM:
         return
     row, images = rows.of_atom[replica, atom], len(rows.shifts)
     first = _drain_all(sums, 0, row, images)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import INT64, convert
 from mdflow.engine.kernels.arrays import Array, Box, Lists, Rows
 from mdflow.engine.kernels.geometry import separation
+from mdflow.jit import device, lanes, traced
+from mdflow.jit.values import INT64, convert
 
 BINS_PER_REACH = 2
 BATCH = 64

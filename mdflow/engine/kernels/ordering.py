@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import INT32, INT64, convert
 from mdflow.engine.kernels.arrays import Array, Lists
 from mdflow.engine.kernels.geometry import separation
+from mdflow.jit import device, lanes, traced
+from mdflow.jit.values import INT32, INT64, convert
 
 ROW_BITS = 26
 """An entry being sorted holds its shell and its row in 31 bits."""

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from mdflow.engine.jit import device
+from mdflow.jit import device
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit import device, traced
-from mdflow.engine.kernels.arrays import CALM, Array
+from mdflow.engine.kernels.arrays import NO_ALARM, Array
 from mdflow.engine.kernels.correlation import History, slot_at
+from mdflow.jit import device, traced
 
 KINETIC, HEAT, SPECTRUM, VIBRATIONS = 1, 2, 4, 8
 """Bits that say which probes are due."""
@@ -87,7 +87,7 @@ def _member(history: History, replica: int, place: int) -> int:
 @device
 def sample(replica: int, place: int, worker: int, view: View, probes: Probes, due: int) -> None:
     """Each probe has its own atom in this place, or none."""
-    if view.alarm[0] != CALM:
+    if view.alarm[0] != NO_ALARM:
         return
     if due & KINETIC and place < probes.kinetic.shape[1]:
         probes.kinetic[replica, place] += _twice_kinetic(replica, place, view)

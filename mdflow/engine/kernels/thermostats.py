@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-from mdflow.engine.jit import device
-from mdflow.engine.kernels.random import chi_squared, normal, substream
-from mdflow.engine.kernels.state import (
+from mdflow.engine.kernels.dynamics import (
     BERENDSEN,
     BUSSI,
     CHAIN_LENGTH,
@@ -14,6 +12,8 @@ from mdflow.engine.kernels.state import (
     Motion,
     Settings,
 )
+from mdflow.engine.kernels.random import chi_squared, normal, substream
+from mdflow.jit import device
 
 THERMOSTAT_STREAM, BAROSTAT_STREAM, LANGEVIN_STREAM = range(3)
 _CHAIN_SUBSTEPS_PER_PERIOD = 400

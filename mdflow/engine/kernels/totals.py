@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mdflow.engine.jit import device, traced
-from mdflow.engine.jit.totals import add_to_totals
-from mdflow.engine.jit.values import FLOAT64, INT64, convert
-from mdflow.engine.kernels.state import TOTAL_SCALE, Control
+from mdflow.engine.kernels.dynamics import TOTAL_SCALE, Control
+from mdflow.jit import device, traced
+from mdflow.jit.reduction import add_to_totals
+from mdflow.jit.values import FLOAT64, INT64, convert
 
 
 class Totalling(NamedTuple):

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, traced
-from mdflow.engine.kernels import state
+from mdflow.engine.kernels import dynamics
 from mdflow.engine.kernels.arrays import (
     ALARM_KINDS,
-    CALM,
+    NO_ALARM,
     RUNAWAY_ATOM,
     STALE_LIST,
     Anchors,
@@ -19,10 +18,11 @@ from mdflow.engine.kernels.arrays import (
     Rows,
     Sums,
 )
+from mdflow.engine.kernels.dynamics import LANGEVIN, VOIGT, BathArrays, Dynamics
 from mdflow.engine.kernels.geometry import collect_atom, place_atom
-from mdflow.engine.kernels.state import LANGEVIN, VOIGT, Baths, Dynamics
 from mdflow.engine.kernels.thermostats import apply_langevin, target_kT
 from mdflow.engine.kernels.totals import totalling
+from mdflow.jit import device, traced
 
 MAX_STEP_A = 0.5
 """No atom of a sound run moves this far in one step."""
@@ -60,7 +60,7 @@ def first_half(
 
     Every atom must move all the same. Only `is_halted` tells of a list that went stale earlier.
     """
-    if md.box.alarm[0] in (CALM, STALE_LIST) and not md.control.is_halted[replica]:
+    if md.box.alarm[0] in (NO_ALARM, STALE_LIST) and not md.control.is_halted[replica]:
         _kick_and_drift(replica, atom, md)
 
 
@@ -72,7 +72,7 @@ def place(replica: int, atom: int, worker: int, md: Dynamics, anchors: Anchors, 
 @device
 def _goes_on(atom: int, md: Dynamics) -> bool:
     """A kernel that adds to totals is also run by the lanes beyond the last atom."""
-    return atom < md.motion.masses.shape[1] and md.box.alarm[0] == CALM
+    return atom < md.motion.masses.shape[1] and md.box.alarm[0] == NO_ALARM
 
 
 @device
@@ -81,7 +81,7 @@ def collect(replica: int, atom: int, worker: int, md: Dynamics, rows: Rows, sums
         collect_atom(replica, atom, worker, md.atoms, md.box, rows, sums)
 
 
-_add_drive, _gather_drive = totalling(state.DRIVE, state.POTENTIAL, _drive_on)
+_add_drive, _gather_drive = totalling(dynamics.DRIVE, dynamics.POTENTIAL, _drive_on)
 
 
 @device
@@ -92,7 +92,7 @@ def sum_drive(replica: int, atom: int, worker: int, md: Dynamics, rows: Rows, su
 
 @traced
 def _keep_mean_drive(replica: Any, control: Any) -> None:
-    total = control.gathered[replica, state.DRIVE : state.POTENTIAL]
+    total = control.gathered[replica, dynamics.DRIVE : dynamics.POTENTIAL]
     control.mean_drive[replica, :3] = total * control.mobile_share[replica]
 
 
@@ -100,7 +100,7 @@ def _keep_mean_drive(replica: Any, control: Any) -> None:
 def average_drive(
     replica: int, item: int, worker: int, md: Dynamics, rows: Rows, sums: Sums
 ) -> None:
-    if md.box.alarm[0] == CALM:
+    if md.box.alarm[0] == NO_ALARM:
         _gather_drive(md.control, replica)
         _keep_mean_drive(replica, md.control)
 
@@ -124,7 +124,7 @@ def _kinetic(replica: Any, atom: Any, motion: Any) -> Any:
 
 
 @device
-def _add_noise(replica: int, atom: int, md: Dynamics, baths: Baths) -> None:
+def _add_noise(replica: int, atom: int, md: Dynamics, baths: BathArrays) -> None:
     motion, control, settings = md.motion, md.control, md.settings
     if settings.thermostat == LANGEVIN:
         kT = target_kT(replica, settings, control)
@@ -145,12 +145,12 @@ def _measure(replica: Any, atom: Any, md: Any) -> Any:
     return [atoms.energies[replica, atom], *momentum, *kinetic, *stress, *heat]
 
 
-_add_measures, gather_measures = totalling(state.POTENTIAL, state.TOTALS, _measure)
+_add_measures, gather_measures = totalling(dynamics.POTENTIAL, dynamics.TOTALS, _measure)
 
 
 @device
 def second_half(
-    replica: int, atom: int, worker: int, md: Dynamics, baths: Baths, whole_virial: Array
+    replica: int, atom: int, worker: int, md: Dynamics, baths: BathArrays, whole_virial: Array
 ) -> None:
     is_sound = False
     if _goes_on(atom, md):

@@ -16,9 +16,9 @@ from mdflow.core.protocol import Protocol, Stage
 from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
 from mdflow.core.units import EV_PER_AMU_A2_FS2
-from mdflow.engine import stages
-from mdflow.engine.stage_checks import check_stage
-from mdflow.engine.staged import Staged
+from mdflow.engine.md import stages
+from mdflow.engine.md.stage_checks import check_stage
+from mdflow.engine.md.staged import Staged
 from mdflow.gpumd.driver import limits, segment_outputs
 from mdflow.gpumd.driver.binary import Binary, version_in
 from mdflow.gpumd.driver.segment_inputs import spectrum_lags, write_inputs

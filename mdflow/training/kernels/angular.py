@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit import device, traced
 from mdflow.engine.nep.physics.elementary import dot
 from mdflow.engine.nep.physics.harmonics import expansion_gradient, harmonic_count, harmonics
 from mdflow.engine.nep.physics.invariants import Degrees, invariants, moment_slopes
+from mdflow.jit import device, traced
 from mdflow.training.kernels.arrays import DISTANCE, REVERSE, Batch, Weights, Work
 from mdflow.training.kernels.dual import duals
 from mdflow.training.kernels.pair_terms import (

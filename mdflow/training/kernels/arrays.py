@@ -5,8 +5,8 @@ A tile holds atoms of one kind, one to a lane. A row holds one neighbour of each
 
 from typing import Any, NamedTuple
 
-from mdflow.engine.jit import traced
-from mdflow.engine.jit.lanes import lanes_of
+from mdflow.jit import traced
+from mdflow.jit.lanes import lanes_of
 
 BLOCK = 8
 """Outputs of a product that are summed at once. Output axes are padded to a multiple of it."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import INT32, convert
 from mdflow.engine.nep.physics import radial
+from mdflow.jit import device, lanes, traced
+from mdflow.jit.values import INT32, convert
 from mdflow.training.kernels.arrays import (
     DISTANCE,
     FORCE,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mdflow.engine.jit import device, lanes, traced
+from mdflow.jit import device, lanes, traced
 from mdflow.training.kernels.arrays import BLOCK
 
 

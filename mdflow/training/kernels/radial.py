@@ -3,8 +3,8 @@
 from functools import cache
 from typing import Any, NamedTuple
 
-from mdflow.engine.jit import device, traced
 from mdflow.engine.nep.physics.elementary import dot
+from mdflow.jit import device, traced
 from mdflow.training.kernels.arrays import REVERSE, Batch, Work
 from mdflow.training.kernels.pair_terms import (
     add_pair,

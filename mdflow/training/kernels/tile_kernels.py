@@ -3,9 +3,9 @@
 from functools import cache
 from typing import Any
 
-from mdflow.engine.jit import device, traced
 from mdflow.engine.nep.physics.elementary import tanh
 from mdflow.engine.nep.shape import Shape
+from mdflow.jit import device, traced
 from mdflow.training.kernels.angular import angular_passes, collect_angular
 from mdflow.training.kernels.arrays import ENERGY, Batch, Weights, Work, open_batch, open_work
 from mdflow.training.kernels.pair_terms import clear, own_seeds

@@ -24,7 +24,7 @@ from mdflow.core.progress import Progress
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import BlowUp
 from mdflow.engine import Devices, ForceField, Simulation
-from mdflow.engine.batching import box_alone, families_for, shared_part
+from mdflow.engine.md.batching import box_alone, families_for, shared_part
 from mdflow.registry import experiment_named, measures_kappa, method_named
 from mdflow.store.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from mdflow.store.files import describe_disk_error, try_lock

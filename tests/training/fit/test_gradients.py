@@ -144,8 +144,8 @@ def test_the_emulated_cuda_kernels_match_the_cpus(reverse):
 def test_the_cuda_kernels_compile_to_float32_machine_code():
     backend = emulated_backend()
     results_and_gradient(toy_model(), noisy_frames(toy_model()), backend)
-    assert len(backend.card.bound) == 4
-    for kernel in backend.card.driver.kernels.values():
+    assert len(backend.gpu.bound) == 4
+    for kernel in backend.gpu.driver.kernels.values():
         compiled = kernel.compiled
         assert "fma.rn.f32" in compiled.ptx and ".f64" not in compiled.ptx
         assert compiled.spilled_bytes == 0

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.nep.physics import doubled, radial
 from mdflow.engine.nep.tiles.arrays import Scratch, Weights
 from mdflow.engine.nep.tiles.radial import inverse_of
 from mdflow.engine.nep.tiles.tile import Tile, kept_places, no_sums, row_of, run_of
+from mdflow.jit import device, lanes, traced
 
 
 @traced

@@ -6,9 +6,15 @@ from typing import Any
 import numpy as np
 
 from mdflow.engine.backend import upload
-from mdflow.engine.jit.lanes import QUARTERS
 from mdflow.engine.neighbour_list import NeighbourList
-from mdflow.engine.nep.streams import basis, expansion, horizon, moments, pairs, radial_forces
+from mdflow.engine.nep.streams import (
+    angular_functions,
+    basis,
+    horizon,
+    moments,
+    pairs,
+    radial_forces,
+)
 from mdflow.engine.nep.streams.arrays import Horizon, Streams
 from mdflow.engine.nep.streams.weighing import weighing
 from mdflow.engine.nep.streams.weights import stream_weights
@@ -18,6 +24,7 @@ from mdflow.engine.nep.tiles.family import TileFamily
 from mdflow.engine.nep.tiles.passes import Passes, force_passes, on_tile
 from mdflow.engine.potential import Bound
 from mdflow.engine.variant import Variant
+from mdflow.jit.lanes import QUARTERS
 
 
 class StreamFamily(TileFamily):
@@ -50,7 +57,7 @@ class StreamFamily(TileFamily):
         if not l_max:
             return passes
         return passes._replace(
-            expansion=expansion.expansion_pass(shape.angular_terms, functions, l_max),
+            expansion=angular_functions.expansion_pass(shape.angular_terms, functions, l_max),
             invariants=moments.invariant_pass(functions, l_max, shape.couplings),
             angular_forces=angular.force_pass(l_max, weighing(functions, l_max)),
         )

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import FLOAT32, INT32, INT64, Value, convert
-from mdflow.engine.kernels.arrays import CALM
+from mdflow.engine.kernels.arrays import NO_ALARM
 from mdflow.engine.kernels.geometry import separation
 from mdflow.engine.nep.streams.arrays import Streams
 from mdflow.engine.nep.tiles.tile import FAR_A
+from mdflow.jit import device, lanes, traced
+from mdflow.jit.values import FLOAT32, INT32, INT64, Value, convert
 
 LEVELS = 32
 LINES_AHEAD = 12
@@ -94,7 +94,7 @@ def _note_stray(at: Any, replica: Any, tile: Any) -> None:
 
 @device
 def measure_strays(replica: int, item: int, worker: int, at: Streams) -> None:
-    if at.box.alarm[0] == CALM:
+    if at.box.alarm[0] == NO_ALARM:
         _note_stray(at, replica, replica * at.per_replica + item)
 
 
@@ -135,7 +135,7 @@ def choose_entries(
     tile: int, lane: Any, worker: int, room: int, part: int, parts: int, at: Streams
 ) -> None:
     """The first pass. It leaves in `pair_ends` how many entries of each kind need a look."""
-    if at.box.alarm[0] == CALM and at.lists.tile_kind[tile] >= 0:
+    if at.box.alarm[0] == NO_ALARM and at.lists.tile_kind[tile] >= 0:
         replica = np.int64(np.uint32(tile) // np.uint32(at.per_replica))
         for kind in range(at.lists.counts.shape[1]):
             _open_group(at, tile, room, kind, _level(at, replica, tile, kind))

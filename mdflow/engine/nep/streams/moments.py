@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.nep.physics import invariants
 from mdflow.engine.nep.physics.harmonics import harmonic_count
 from mdflow.engine.nep.tiles.angular import padded_functions, padded_harmonics
 from mdflow.engine.nep.tiles.arrays import Scratch, Weights
 from mdflow.engine.nep.tiles.tile import Tile, longest, no_sums, run_of
+from mdflow.jit import device, lanes, traced
 
 _EACH_SUM = (0,) * 12
 

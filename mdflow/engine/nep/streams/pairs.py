@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import INT64, convert, elementwise
 from mdflow.engine.kernels.geometry import separation
 from mdflow.engine.nep.streams.horizon import LINES_AHEAD
 from mdflow.engine.nep.tiles.arrays import Scratch, Weights
 from mdflow.engine.nep.tiles.radial import end_pairs
 from mdflow.engine.nep.tiles.tile import FAR_A, Tile, longest
+from mdflow.jit import device, lanes, traced
+from mdflow.jit.values import INT64, convert, elementwise
 
 
 @traced

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.nep.physics import doubled, radial
 from mdflow.engine.nep.streams.weights import series_block
 from mdflow.engine.nep.tiles.arrays import Scratch, Weights
@@ -21,9 +20,10 @@ from mdflow.engine.nep.tiles.tile import (
     row_of,
     run_of,
     send_other_rows,
-    settle,
+    send_reaction,
     store_run,
 )
+from mdflow.jit import device, lanes, traced
 
 
 @traced
@@ -90,6 +90,6 @@ def force_pass(terms: int, angular_descriptors: int) -> Any:
                 for place in places:
                     pair = kept_pair(scratch, place)
                     send_other_rows(tile, pair, _force(scratch, place, pair))
-        settle(tile, reaction)
+        send_reaction(tile, reaction)
 
     return send_radial_forces

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.nep.physics.harmonics import harmonic_count
 from mdflow.engine.nep.tiles.angular import padded_harmonics
 from mdflow.engine.nep.tiles.arrays import Scratch
 from mdflow.engine.nep.tiles.tile import Tile, run_of
+from mdflow.jit import device, lanes, traced
 
 _BLOCK = 6
 """Harmonics that are weighed together, each with two sums."""

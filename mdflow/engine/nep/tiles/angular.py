@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import INT32, convert
 from mdflow.engine.nep.physics import invariants, radial
 from mdflow.engine.nep.physics.harmonics import expansion_gradient, harmonic_count, harmonics
 from mdflow.engine.nep.tiles.arrays import Scratch, Weights
@@ -20,9 +18,11 @@ from mdflow.engine.nep.tiles.tile import (
     row_of,
     run_of,
     send,
-    settle,
+    send_reaction,
     store_run,
 )
+from mdflow.jit import device, lanes, traced
+from mdflow.jit.values import INT32, convert
 
 _SUMS = 12
 """Sums carried through a loop: as many as leave AVX2 a few registers to spare."""
@@ -200,6 +200,6 @@ def force_pass(l_max: int, weigh: Any) -> Any:
             weigh(tile, scratch, index, weights)
             pair, force = angular_force(scratch, index, weights)
             reaction = send(tile, pair, force, reaction)
-        settle(tile, reaction)
+        send_reaction(tile, reaction)
 
     return send_angular_forces

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from mdflow.engine.jit import device, traced
-from mdflow.engine.jit.values import FLOAT32, INT32, convert
 from mdflow.engine.nep.physics import zbl
 from mdflow.engine.nep.tiles.arrays import Scratch, Weights
 from mdflow.engine.nep.tiles.tile import (
@@ -13,8 +11,10 @@ from mdflow.engine.nep.tiles.tile import (
     kept_places,
     no_reaction,
     send,
-    settle,
+    send_reaction,
 )
+from mdflow.jit import device, traced
+from mdflow.jit.values import FLOAT32, INT32, convert
 
 
 @traced
@@ -59,4 +59,4 @@ def find_close_pairs(part: int, parts: int, nep: Weights, tile: Tile, scratch: S
                     energy, force = _repel(nep, tile, kind, pair, energy)
                     reaction = send(tile, pair, force, reaction)
     _keep(scratch, count, len(scratch.energies) - 1, energy)
-    settle(tile, reaction)
+    send_reaction(tile, reaction)

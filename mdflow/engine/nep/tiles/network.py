@@ -6,10 +6,10 @@ A tile holds one kind, so each weight is read once for all of its lanes.
 from functools import cache
 from typing import Any
 
-from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.nep.physics.elementary import dot, tanh
 from mdflow.engine.nep.tiles.arrays import BLOCK, Scratch, Weights
 from mdflow.engine.nep.tiles.tile import store_run
+from mdflow.jit import device, lanes, traced
 
 
 @traced

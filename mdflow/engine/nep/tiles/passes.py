@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit import device
-from mdflow.engine.kernels.arrays import CALM
+from mdflow.engine.kernels.arrays import NO_ALARM
 from mdflow.engine.nep.shape import Shape
 from mdflow.engine.nep.tiles import angular, network, radial
 from mdflow.engine.nep.tiles.arrays import Scratch, Tiles, Weights
 from mdflow.engine.nep.tiles.close_pairs import find_close_pairs
 from mdflow.engine.nep.tiles.tile import open_scratch, open_tile
+from mdflow.jit import device
 
 
 class Passes(NamedTuple):
@@ -81,7 +81,7 @@ def on_tile(force_pass: Any) -> Any:
     def run(
         index: int, lane: Any, worker: int, room: int, part: int, parts: int, at: Tiles
     ) -> None:
-        if at.box.alarm[0] == CALM and at.lists.tile_kind[index] >= 0:
+        if at.box.alarm[0] == NO_ALARM and at.lists.tile_kind[index] >= 0:
             replica = np.int64(np.uint32(index) // np.uint32(at.per_replica))
             tile = open_tile(replica, index, lane, worker, at.box, at.rows, at.lists, at.sums)
             force_pass(part, parts, at.nep, tile, open_scratch(at.scratch, room, lane))

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
 from mdflow.engine.nep.physics import radial
 from mdflow.engine.nep.tiles.arrays import Scratch, Weights
 from mdflow.engine.nep.tiles.tile import (
@@ -21,9 +20,10 @@ from mdflow.engine.nep.tiles.tile import (
     no_reaction,
     no_sums,
     send,
-    settle,
+    send_reaction,
     store_run,
 )
+from mdflow.jit import device, lanes, traced
 
 
 @traced
@@ -128,6 +128,6 @@ def force_pass(terms: int, angular_descriptors: int) -> Any:
             for place in kept_places(tile, scratch, kind):
                 pair = kept_pair(scratch, place)
                 reaction = send(tile, pair, _radial_force(scratch, place, pair), reaction)
-        settle(tile, reaction)
+        send_reaction(tile, reaction)
 
     return send_radial_forces

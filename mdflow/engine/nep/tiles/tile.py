@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit import device, lanes, traced
-from mdflow.engine.jit.values import FLOAT32, INT64, convert, elementwise, round_to_int32
 from mdflow.engine.kernels.arrays import ALARM_KINDS, FORCE_LIMIT, FORCE_OVERFLOW
 from mdflow.engine.kernels.geometry import separation
 from mdflow.engine.nep.tiles.arrays import Scratch
+from mdflow.jit import device, lanes, traced
+from mdflow.jit.values import FLOAT32, INT64, convert, elementwise, round_to_int32
 
 FAR_A = 1e3
 
@@ -173,7 +173,7 @@ def _take_reaction(tile: Any, reaction: Any) -> Any:
 
 
 @device
-def settle(tile: Tile, reaction: Reaction) -> None:
+def send_reaction(tile: Tile, reaction: Reaction) -> None:
     """Give the tile's own atoms the opposite of what they sent."""
     culprit = _take_reaction(tile, reaction)
     if culprit >= 0:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from mdflow.core.nep import NepModel
-from mdflow.engine.jit.lanes import CHOICES
 from mdflow.engine.nep.physics import radial, zbl
 from mdflow.engine.nep.shape import cutoffs_of
 from mdflow.engine.nep.tiles.angular import padded_functions
 from mdflow.engine.nep.tiles.arrays import BLOCK, Weights
+from mdflow.jit.lanes import CHOICES
 
 
 def in_blocks(array: np.ndarray, size: int = BLOCK) -> np.ndarray:

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import quads, warp
-from mdflow.engine.jit.flow import Carried, loop, when
-from mdflow.engine.jit.lanes import WARP
-from mdflow.engine.jit.memory import Memory
-from mdflow.engine.jit.quads import QUAD, reinterpret
-from mdflow.engine.jit.values import FLOAT32, INT32, convert, elementwise, round_to_int32
 from mdflow.engine.nep.physics import zbl
 from mdflow.engine.nep.physics.harmonics import expansion_gradient
 from mdflow.engine.nep.physics.invariants import moment_slopes
 from mdflow.engine.nep.warps.arrays import MOST_KINDS, Sizes
 from mdflow.engine.nep.warps.atom import Atom, kernel
+from mdflow.jit import quads, warp
+from mdflow.jit.flow import Carried, loop, when
+from mdflow.jit.lanes import WARP
+from mdflow.jit.memory import Memory
+from mdflow.jit.quads import QUAD, reinterpret
+from mdflow.jit.values import FLOAT32, INT32, convert, elementwise, round_to_int32
 
 
 def _share_slopes(sizes: Sizes, atom: Atom, at: Any) -> Memory:

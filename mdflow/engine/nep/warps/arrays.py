@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit.lanes import WARP
-from mdflow.engine.jit.quads import QUAD, quads_for
 from mdflow.engine.kernels.arrays import Array, Sums
 from mdflow.engine.nep.physics.harmonics import harmonic_count
+from mdflow.jit.lanes import WARP
+from mdflow.jit.quads import QUAD, quads_for
 
 MOST_LANES = 16
 """That share an atom's radial pairs."""

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import quads, traced, warp
-from mdflow.engine.jit.device import named_apart
-from mdflow.engine.jit.flow import when
-from mdflow.engine.jit.lanes import WARP
-from mdflow.engine.jit.quads import QUAD, reinterpret
-from mdflow.engine.jit.values import INT32, INT64, Value, convert
-from mdflow.engine.kernels.arrays import ALARM_KINDS, CALM, FORCE_LIMIT, FORCE_OVERFLOW
+from mdflow.engine.kernels.arrays import ALARM_KINDS, FORCE_LIMIT, FORCE_OVERFLOW, NO_ALARM
 from mdflow.engine.kernels.geometry import separation
+from mdflow.jit import quads, traced, warp
+from mdflow.jit.device import named_apart
+from mdflow.jit.flow import when
+from mdflow.jit.lanes import WARP
+from mdflow.jit.quads import QUAD, reinterpret
+from mdflow.jit.values import INT32, INT64, Value, convert
 
 
 class Atom:
@@ -58,7 +58,7 @@ def kernel(threads: int, registers: int = 255) -> Callable[[Callable[[Atom, Any]
 
         def run(replica: Value, thread: Value, at: Any) -> None:
             # By a vote, since another warp may raise the alarm just as this one reads it.
-            with when(warp.count_bits(warp.ballot(at.alarm[0] > CALM)) < 1):
+            with when(warp.count_bits(warp.ballot(at.alarm[0] > NO_ALARM)) < 1):
                 body(Atom(replica, thread, threads, at), at)
 
         run.__name__ = body.__name__

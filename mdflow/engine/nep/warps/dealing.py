@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit import device, traced
-from mdflow.engine.jit.lanes import WARP
 from mdflow.engine.kernels.arrays import Array, Lists
 from mdflow.engine.kernels.geometry import separation
 from mdflow.engine.nep.warps.arrays import SCREENED, Neighbours
+from mdflow.jit import device, traced
+from mdflow.jit.lanes import WARP
 
 _WITHIN_ROUNDING = np.float32(0.99999)
 """Keeps the candidates among those that the search counted, however either rounds a distance."""

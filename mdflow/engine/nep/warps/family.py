@@ -9,8 +9,6 @@ from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.engine import layout
 from mdflow.engine.backend import Launch, upload
-from mdflow.engine.jit.lanes import WARP
-from mdflow.engine.jit.quads import QUAD, quads_for
 from mdflow.engine.kernels.arrays import Array, Sums
 from mdflow.engine.neighbour_list import MAX_SKIN_A, NeighbourList
 from mdflow.engine.nep.physics import zbl
@@ -21,6 +19,8 @@ from mdflow.engine.nep.warps.dealing import Listed, deal_neighbours
 from mdflow.engine.nep.warps.weights import host_weights, sizes_of, with_angular_part
 from mdflow.engine.potential import Bound
 from mdflow.engine.variant import Variant
+from mdflow.jit.lanes import WARP
+from mdflow.jit.quads import QUAD, quads_for
 
 _LONGEST_CUTOFF_A = 12.0
 """Up to this, the radial basis of a solid twice as dense as diamond fits its fixed-point sums."""
@@ -41,7 +41,7 @@ class WarpFamily:
 
     @staticmethod
     def fits(model: NepModel, atoms: int, backend: Any) -> bool:
-        """Whether the kernels can take this model, and the card their arrays for so many atoms."""
+        """Whether the kernels can take this model, and the GPU their arrays for so many atoms."""
         cutoffs = cutoffs_of(model)
         listed, close = (
             _ROOM_PER_A3 * 4 / 3 * np.pi * (each.max() + MAX_SKIN_A) ** 3

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import quads, warp
-from mdflow.engine.jit.flow import Carried, loop, when
-from mdflow.engine.jit.lanes import WARP
-from mdflow.engine.jit.memory import Memory
-from mdflow.engine.jit.quads import QUAD, quads_for, reinterpret
-from mdflow.engine.jit.values import FLOAT32, INT32
 from mdflow.engine.nep.physics import radial
 from mdflow.engine.nep.physics.harmonics import harmonics
 from mdflow.engine.nep.physics.invariants import invariants
 from mdflow.engine.nep.warps.arrays import KINDS_IN_A_LINE, MOST_KINDS, QUEUE, SCREENED, Sizes
 from mdflow.engine.nep.warps.atom import Atom, kernel
+from mdflow.jit import quads, warp
+from mdflow.jit.flow import Carried, loop, when
+from mdflow.jit.lanes import WARP
+from mdflow.jit.memory import Memory
+from mdflow.jit.quads import QUAD, quads_for, reinterpret
+from mdflow.jit.values import FLOAT32, INT32
 
 
 def _screen(atom: Atom, at: Any, first: Any, queue: Memory, found: Any) -> Any:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.engine.jit import quads
-from mdflow.engine.jit.flow import Carried, loop
-from mdflow.engine.jit.lanes import WARP
-from mdflow.engine.jit.quads import QUAD
-from mdflow.engine.jit.values import FLOAT32
 from mdflow.engine.nep.physics.elementary import dot, tanh
 from mdflow.engine.nep.warps.arrays import Sizes
 from mdflow.engine.nep.warps.atom import Atom, kernel
+from mdflow.jit import quads
+from mdflow.jit.flow import Carried, loop
+from mdflow.jit.lanes import WARP
+from mdflow.jit.quads import QUAD
+from mdflow.jit.values import FLOAT32
 
 _CHAINS = 4
 """A neuron's input is summed in so many parts, whose additions do not wait for one another."""

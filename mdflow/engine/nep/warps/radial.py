@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit import quads, warp
-from mdflow.engine.jit.flow import Carried, loop, when
-from mdflow.engine.jit.lanes import WARP
-from mdflow.engine.jit.quads import QUAD, reinterpret
-from mdflow.engine.jit.values import FLOAT32, INT32, convert, elementwise, round_to_int32
 from mdflow.engine.nep.physics import radial
 from mdflow.engine.nep.physics.elementary import dot
 from mdflow.engine.nep.warps.arrays import Sizes
 from mdflow.engine.nep.warps.atom import Atom, kernel
+from mdflow.jit import quads, warp
+from mdflow.jit.flow import Carried, loop, when
+from mdflow.jit.lanes import WARP
+from mdflow.jit.quads import QUAD, reinterpret
+from mdflow.jit.values import FLOAT32, INT32, convert, elementwise, round_to_int32
 
 _BIAS, _BASIS_UNIT = 3.0, 2.0**-22
 """Between 2 and 4, consecutive float32 are this unit apart."""

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from mdflow.core.nep import NepModel
-from mdflow.engine.jit.quads import QUAD
 from mdflow.engine.nep.physics import radial, zbl
 from mdflow.engine.nep.shape import cutoffs_of
 from mdflow.engine.nep.warps.arrays import KINDS_IN_A_LINE, Sizes, Weights
+from mdflow.jit.quads import QUAD
 
 
 def with_angular_part(model: NepModel) -> NepModel:

@@ -1,0 +1,1 @@
+"""The MD loop: stages, blocks of steps, and what is measured along the way."""
