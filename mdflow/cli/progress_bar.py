@@ -10,9 +10,10 @@ from mdflow.core.progress import Bar
 @contextmanager
 def terminal_bar() -> Iterator[Bar | None]:
     """None where the output is a log, or a terminal that cannot redraw a line."""
-    from rich.progress import BarColumn, Progress, TextColumn
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress
 
-    display = Progress(BarColumn(None), TextColumn("{task.description}"), auto_refresh=False)
+    display = Progress(BarColumn(None), "{task.description}", console=Console(), auto_refresh=False)
     task = display.add_task("", total=1)
 
     def draw(share: float, line: str) -> None:

@@ -1,7 +1,7 @@
 """The sites of a CIF, with their occupancies.
 
-ASE's and pymatgen's readers both go on after what they do not understand, by dropping a row or
-guessing a space group. This one stops, and names the line.
+ASE's and pymatgen's readers refuse upper-case files and Fortran exponents, and go on after what
+they do not understand: pymatgen drops the minus sign −. This one stops, and names the line.
 """
 
 import re

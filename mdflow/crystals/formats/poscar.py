@@ -1,4 +1,8 @@
-"""VASP's POSCAR and CONTCAR."""
+"""Read VASP's POSCAR and CONTCAR.
+
+ASE and pymatgen refuse blank lines, comments and Fortran exponents. They also round a scaled cell's
+positions differently, which would change the hash that names a stored run.
+"""
 
 import re
 from collections.abc import Iterator
