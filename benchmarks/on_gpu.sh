@@ -47,7 +47,7 @@ if ((status == 0)); then
     done
     part "Speed" $((SECONDS + 115)) "$python" benchmarks/gpu_speed.py "$MDFLOW_REFERENCE_DATA"
     # Each model has kernels of its own to compile, so these tests get the time that is left.
-    mapfile -t files < <(grep -l gpu_backend tests/engine/gpu/test_cuda*.py)
+    mapfile -t files < <(grep -l gpu_backend tests/engine/gpu/test_*.py)
     part "Other models" 590 "$python" -m pytest -v "${files[@]}" -k "reference or not test_cuda.py"
 fi
 printf '%s\n' "=== Summary" "${summary[@]}"

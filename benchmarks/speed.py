@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from timing import fitting, machine, md, start, where
+from timing import fitting, machine, md, start, threads, where
 from timing.bench import Bench
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "models": md.report_models,
     "sizes": md.report_sizes,
     "replicas": md.report_replicas,
+    "threads": threads.report,
     "profile": where.report,
     "training": fitting.report,
 }

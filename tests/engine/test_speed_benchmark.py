@@ -27,7 +27,7 @@ def test_every_part_reports(tmp_path):
         text=True,
         check=True,
     ).stdout
-    assert len(re.findall("^### ", said, re.MULTILINE)) == 7
+    assert len(re.findall("^### ", said, re.MULTILINE)) == 8
     assert "1 thread over calorine" in said and "| 2.00e6 (2.00e6 to 2.00e6) |" in said
     assert not re.search(r"\b(nan|inf)\b", said)
     *shares, whole = map(float, re.findall(r"\| ([\d.]+)% \|", said))
