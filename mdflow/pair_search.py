@@ -44,10 +44,11 @@ def find_pairs(
     found = KDTree(origins, leaf_size).sparse_distance_matrix(
         KDTree(images, leaf_size), cutoff, output_type="ndarray"
     )
-    first, second = centres[found["i"]], atoms[found["j"]]
+    i, j = found["i"], found["j"]
     is_image = np.count_nonzero(shifts, axis=1) > 0
-    kept = is_image[found["j"]] | (first < second if half else first != second)
-    first, second, i, j = first[kept], second[kept], found["i"][kept], found["j"][kept]
+    kept = np.flatnonzero(is_image[j] | (np.less if half else np.not_equal)(centres[i], atoms[j]))
+    i, j = i[kept], j[kept]
+    first, second = centres[i], atoms[j]
     homes = homes.astype(int)
     shifts = (shifts - homes[atoms]).take(j, 0) + homes.take(first, 0)
     return PairList(first, second, shifts, images.take(j, 0) - origins.take(i, 0), found["v"][kept])

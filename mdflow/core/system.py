@@ -1,7 +1,5 @@
 """A set of atoms in a cell."""
 
-import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -87,15 +85,14 @@ def periodic_images(
     `wrapped` holds fractional coordinates from 0 to 1. With `half`, only one of each two opposite
     shifts is taken, which is enough to find every pair once.
     """
-    along_axes = []
-    for column, width, repeats in zip(wrapped.T, cell_widths(cell), periodic, strict=True):
-        margin = reach / width if repeats else np.inf
-        most = math.ceil(margin) if repeats else 0
-        steps = range(-most, most + 1)
-        along_axes.append([(n, abs(column + n - 0.5) <= 0.5 + margin) for n in steps])
-    atoms, shifts = [], []
-    for (a, near_a), (b, near_b), (c, near_c) in itertools.product(*along_axes):
-        if not half or (a, b, c) >= (0, 0, 0):
-            atoms.append(np.flatnonzero(near_a & near_b & near_c))
-            shifts.append((a, b, c))
-    return np.concatenate(atoms), np.repeat(shifts, list(map(len, atoms)), axis=0)
+    margins = np.where(periodic, reach / cell_widths(cell), np.inf)
+    most = np.ceil(np.where(periodic, margins, 0)).astype(int)
+    a, b, c = (
+        abs(column + np.arange(-n, n + 1)[:, None] - 0.5) <= 0.5 + margin
+        for column, n, margin in zip(wrapped.T, most, margins, strict=True)
+    )
+    shifts = np.indices(2 * most + 1).reshape(3, -1).T - most
+    is_near = (a[:, None, None] & b[:, None] & c).reshape(len(shifts), -1)
+    first = len(shifts) // 2 if half else 0
+    image, atoms = np.nonzero(is_near[first:])
+    return atoms, shifts.take(first + image, 0)

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from mdflow.core.shipped import shipped_folder
-from mdflow.core.system import System, cell_widths
+from mdflow.core.system import System, cell_widths, periodic_images
 from mdflow.core.textfile import read_text
 from mdflow.crystals.formula import Composition
-from mdflow.pair_search import find_pairs
 
 ANIONS = ("O", "S", "Se", "Te", "F", "Cl", "Br", "I", "N", "C")
 FORMAT = 1
@@ -130,10 +129,12 @@ def _neighbour_shells(system: System) -> np.ndarray:
     """Mean distances to the nearest neighbours, in units of the mean spacing."""
     spacing = (system.volume / len(system)) ** (1 / 3)
     reach = min(3 * spacing, 8 * cell_widths(system.cell).min())
-    centres = np.linspace(0, len(system) - 1, _SAMPLED_ATOMS).astype(int)
-    fractional = system.positions @ np.linalg.inv(system.cell)
-    pairs = find_pairs(fractional, system.cell, reach, np.unique(centres))
-    shells = [np.resize(np.sort(pairs.distances[pairs.first == i]), _NEIGHBOURS) for i in centres]
+    wrapped = system.positions @ np.linalg.inv(system.cell) % 1
+    atoms, shifts = periodic_images(wrapped, system.cell, (True,) * 3, reach, half=False)
+    images, shells = (wrapped[atoms] + shifts) @ system.cell, []
+    for centre in wrapped[np.linspace(0, len(system) - 1, _SAMPLED_ATOMS).astype(int)]:
+        distances = np.linalg.norm(images - centre @ system.cell, axis=1)
+        shells.append(np.resize(np.sort(distances)[1:], _NEIGHBOURS))
     return np.mean(shells, axis=0) / spacing
 
 
