@@ -7,7 +7,7 @@ from mdflow.fields import Duration, Schema
 from mdflow.properties.crystal import overview
 from mdflow.properties.estimates import pooled
 from mdflow.properties.experiment import Experiment, Property
-from mdflow.properties.protocols import sampled_stage
+from mdflow.properties.sampled_stages import sampled_stage
 from mdflow.properties.topic import with_errors
 from mdflow.render.content import Section
 

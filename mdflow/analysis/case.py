@@ -1,12 +1,12 @@
-"""What a check is given, and how it tells a fault from chance."""
+"""What a check is given, and the test by which it tells a real deviation from noise."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mdflow.analysis import spectra
 from mdflow.analysis.conduction import Conduction
+from mdflow.analysis.observed import Observed
 from mdflow.analysis.point_result import PointResult
-from mdflow.analysis.state import Observed
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.stats.estimate import Estimate, student
 
@@ -14,7 +14,7 @@ CHANCE = 0.001
 
 
 @dataclass(frozen=True)
-class Case:
+class PointCase:
     """One state point: its runs, and all that the analysis has made of them."""
 
     evidence: Evidence
@@ -40,7 +40,7 @@ class Case:
         return self.remedy("raise production_ps", "run for longer")
 
 
-Check = Callable[[Case], Iterator[str]]
+Check = Callable[[PointCase], Iterator[str]]
 """Yields a warning for each reason to doubt the result, as a sentence with its remedy."""
 
 

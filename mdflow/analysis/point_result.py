@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from mdflow.core.evidence import RowNames
 from mdflow.stats.estimate import Curve, Estimate
 
 
@@ -68,19 +69,9 @@ class Procedure:
 
 
 @dataclass(frozen=True, eq=False)
-class PointResult:
+class PointResult(RowNames):
     """One row of kappa.csv, with its evidence. What could not be measured is None."""
 
-    material: str
-    formula: str
-    potential: str
-    supercell: str
-    temperature_K: float
-    target_pressure_GPa: float | None
-    method: str
-    direction: str
-    driving_force_per_A: float | None
-    engine: str
     atoms: int
     runs: int = 0
     missing_runs: int = 0

@@ -10,6 +10,7 @@ from mdflow.render.wording import exists
 from mdflow.stats.estimate import Curve, Estimate
 
 Captioned = Iterator[tuple[Panel, str]]
+"""Panels, each with its caption."""
 KAPPA_AXIS = "κ (W/m/K)"
 _SHOWN_RUNS = 6
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from mdflow.analysis.case import Case, beyond
+from mdflow.analysis.case import PointCase, beyond
 
 MAX_RELATIVE_ERROR = 0.1
 MIN_RUN_PS = 50.0
 
 
-def why_unusable(case: Case) -> str | None:
+def why_unusable(case: PointCase) -> str | None:
     """The warning for a κ that says nothing at all, after which its error is not worth judging."""
     assert case.found
     kappa, shortest = case.found.kappa, min(case.found.durations_ps) + case.found.dropped_ps
@@ -25,7 +25,7 @@ def why_unusable(case: Case) -> str | None:
     return None
 
 
-def too_short(case: Case) -> Iterator[str]:
+def too_short(case: PointCase) -> Iterator[str]:
     assert case.found
     if warning := why_unusable(case):
         yield warning
@@ -45,7 +45,7 @@ def too_short(case: Case) -> Iterator[str]:
         yield f"{opening}: about {factor:.1f} times the {more} would give {100 * wanted:g}%."
 
 
-def unsteady(case: Case) -> Iterator[str]:
+def unsteady(case: PointCase) -> Iterator[str]:
     assert case.found
     found = case.found
     if found.dropped_ps >= 0.99 * max(found.durations_ps) >= MIN_RUN_PS / 2:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from mdflow.analysis import spectra
-from mdflow.analysis.case import Case, beyond
+from mdflow.analysis.case import PointCase, beyond
+from mdflow.analysis.observed import empty_slab_A, production_temperature
 from mdflow.analysis.runs import AXES, fixed_atoms
-from mdflow.analysis.state import empty_slab_A, production_temperature
 from mdflow.core.units import BOLTZMANN, GPA_PER_EV_A3
 
 MAX_RESIDUAL_GPA = 0.3
@@ -22,7 +22,7 @@ MAX_EMPTY_SLAB_A = 0.35
 LEAST_ATOMS_FOR_GAPS = 200
 
 
-def residual_pressure(case: Case) -> Iterator[str]:
+def residual_pressure(case: PointCase) -> Iterator[str]:
     pressure, target = case.state.pressure_GPa, case.evidence.target_pressure_GPa
     if pressure is None:
         return
@@ -41,7 +41,7 @@ def residual_pressure(case: Case) -> Iterator[str]:
         yield f"The pressure is {pressure.mean:.2f} GPa and not {target:g}: {remedy}."
 
 
-def temperature(case: Case) -> Iterator[str]:
+def temperature(case: PointCase) -> Iterator[str]:
     target, measured, warming = (
         case.evidence.temperature_K,
         case.state.temperature_K,
@@ -67,8 +67,8 @@ def temperature(case: Case) -> Iterator[str]:
         )
 
 
-def melting(case: Case) -> Iterator[str]:
-    share, change = case.state.wandering, case.state.energy_change_eV
+def melting(case: PointCase) -> Iterator[str]:
+    share, change = case.state.share_off_site, case.state.energy_change_eV
     remedy = "lower the temperature, or check the potential at this one"
     if share > MOLTEN_SHARE:
         yield (
@@ -90,7 +90,7 @@ def melting(case: Case) -> Iterator[str]:
         )
 
 
-def classical(case: Case) -> Iterator[str]:
+def classical(case: PointCase) -> Iterator[str]:
     kelvin, densities = case.evidence.temperature_K, case.result.vdos_per_THz.values()
     if densities:
         x, y = next(iter(densities)).x, sum(curve.y for curve in densities)
@@ -108,7 +108,7 @@ def classical(case: Case) -> Iterator[str]:
     )
 
 
-def one_arrangement(case: Case) -> Iterator[str]:
+def one_arrangement(case: PointCase) -> Iterator[str]:
     """For imported runs, whose sites are unknown: several elements probably share one kind.
 
     Scatter of about 1/√N over N mixed sites matters once replicas bring the error below it.
@@ -125,7 +125,7 @@ def one_arrangement(case: Case) -> Iterator[str]:
         )
 
 
-def empty_space(case: Case) -> Iterator[str]:
+def empty_space(case: PointCase) -> Iterator[str]:
     run = case.runs[0]
     # NEMD measures its length from the atoms, so space behind its wall does no harm.
     axes = {

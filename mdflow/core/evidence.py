@@ -34,8 +34,8 @@ class Measurement:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """One row of kappa.csv, before analysis."""
+class RowNames:
+    """What tells the rows of kappa.csv apart."""
 
     material: str
     formula: str
@@ -48,6 +48,12 @@ class Evidence:
     direction: str
     driving_force_per_A: float | None
     engine: str
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence(RowNames):
+    """One row of kappa.csv, before analysis."""
+
     counts: dict[str, int]
     """Atoms of each element."""
     runs: list[Measurement]

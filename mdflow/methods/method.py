@@ -8,16 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdflow.analysis.case import Case, Check
+from mdflow.analysis.case import Check, PointCase
 from mdflow.analysis.conduction import Conduction
 from mdflow.analysis.phrases import Points
-from mdflow.analysis.point import summarise, without_runs
 from mdflow.analysis.point_result import PointResult
 from mdflow.analysis.run_panels import Captioned, running_average, state_histories
 from mdflow.analysis.runs import volume_of
 from mdflow.analysis.sampling_checks import too_short, unsteady
 from mdflow.analysis.spectral_panels import spectral_facts, spectral_panels
 from mdflow.analysis.state_checks import OF_SAMPLE, OF_STATE
+from mdflow.analysis.summary import summarise, without_runs
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.core.protocol import Correlation, Protocol, Stage, Thermostat
 from mdflow.core.system import System, cell_widths
@@ -71,7 +71,7 @@ class Analysis:
         warnings = [text for check in (*OF_STATE, *checks) for text in check(case)]
         return replace(case.result, warnings=(*case.result.warnings, *warnings))
 
-    def _examine(self, evidence: Evidence) -> tuple[Case, Sequence[Check]]:
+    def _examine(self, evidence: Evidence) -> tuple[PointCase, Sequence[Check]]:
         return summarise(evidence, evidence.runs, None, settling=True), ()
 
     def panels(self, point: PointResult) -> Captioned:
@@ -174,7 +174,7 @@ class Method(Analysis, ABC):
     def measure(self, runs: list[Measurement], evidence: Evidence) -> Conduction:
         """κ from runs that have finite samples. Sizing calls it often."""
 
-    def complete(self, case: Case, found: Conduction) -> Case:
+    def complete(self, case: PointCase, found: Conduction) -> PointCase:
         """Adds to the result whatever sizing does not need, such as spectra."""
         return case
 
@@ -203,12 +203,12 @@ class Method(Analysis, ABC):
             r for r in evidence.runs if self.has_samples(r, evidence.direction) and volume_of(r)
         ]
 
-    def _examine(self, evidence: Evidence) -> tuple[Case, Sequence[Check]]:
+    def _examine(self, evidence: Evidence) -> tuple[PointCase, Sequence[Check]]:
         found = self.conduction(evidence)
         case = summarise(evidence, self._sampled_runs(evidence) or evidence.runs, found)
         return (self.complete(case, found), self.checks) if found else (case, [self._no_kappa])
 
-    def _no_kappa(self, case: Case) -> Iterator[str]:
+    def _no_kappa(self, case: PointCase) -> Iterator[str]:
         if self._sampled_runs(case.evidence):
             yield "The heat current is not finite: use a shorter time step."
         else:

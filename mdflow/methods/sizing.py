@@ -22,7 +22,7 @@ BLOCKS_TO_STOP = 15
 GROWTH = (1.25, 6.0)
 """The least and the most by which one extension multiplies the runs' length."""
 MARGIN = 1.2
-"""On the time that should just do. Creeping up on the target would stop at a lucky low error."""
+"""A factor on the time predicted. Many small steps would stop at an error that is low by luck."""
 
 
 class StoredRuns(typing.Protocol):
@@ -71,6 +71,9 @@ class Standing:
 
 @dataclass(frozen=True)
 class ProductionStep:
+    """Whether to lengthen the runs. `unreachable` means that more time would not help, and
+    `exhausted` that the budget is spent."""
+
     status: Literal["extend", "done", "unreachable", "exhausted"]
     production_ps: float
     """How long each run should be."""

@@ -1,4 +1,4 @@
-"""The crystal that an experiment starts from, and the arrays that every experiment stores."""
+"""The crystal that an experiment starts from, its geometry, and what every experiment stores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import numpy as np
 from mdflow.core.system import System
 from mdflow.crystals.lattice import Lattice, site_ranges
 from mdflow.crystals.site_pairs import occupants_of
-from mdflow.properties.geometry import fractional, spacing
-from mdflow.properties.point import Arrays
+from mdflow.pair_search import PairList, find_pairs
+from mdflow.properties.property_point import Arrays
 
 _SPANS = 10
 _PICTURE_A, _THINNEST_A, _THICKEST_A = 26.0, 1.5, 4.0
@@ -29,6 +29,27 @@ class Crystal:
             return False
         occupants = occupants_of(self.built, self.lattice, self.repeats)
         return not any(np.ptp(occupants[own]) for own in site_ranges(self.lattice, self.repeats))
+
+
+def fractional(system: System) -> np.ndarray:
+    return system.positions @ np.linalg.inv(system.cell)
+
+
+def spacing(system: System) -> float:
+    """The cube root of the volume of an atom, in Å, which is close to a bond's length."""
+    return (system.volume / len(system)) ** (1 / 3)
+
+
+def pairs_within(system: System, reach_A: float, centres: np.ndarray) -> PairList:
+    """From each of the atoms `centres` to every other atom or image."""
+    return find_pairs(fractional(system), system.cell, reach_A, centres)
+
+
+def at_most(atoms: np.ndarray, count: int) -> np.ndarray:
+    """A fixed random choice of them, where there are more than a mean needs."""
+    if len(atoms) <= count:
+        return atoms
+    return np.sort(np.random.default_rng(0).choice(atoms, count, replace=False))
 
 
 def offsets_A(built: System, places: np.ndarray, cell: np.ndarray) -> np.ndarray:

@@ -16,8 +16,8 @@ from mdflow.fields import Number
 from mdflow.properties.crystal import overview
 from mdflow.properties.estimates import by_arrangement, has_drifted, pool_samples, pooled
 from mdflow.properties.experiment import Experiment, FinishedRun, Property, SamplingKeys
-from mdflow.properties.point import Arrays, PropertyPoint
-from mdflow.properties.protocols import VOIGT, sampled_stage, settling_stage, strain_tensor
+from mdflow.properties.property_point import Arrays, PropertyPoint
+from mdflow.properties.sampled_stages import VOIGT, sampled_stage, settling_stage, strain_tensor
 from mdflow.properties.topic import PointRow, Topic, with_errors
 from mdflow.render.content import Chart, Section
 from mdflow.render.wording import span

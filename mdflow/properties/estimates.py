@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mdflow.properties.point import Arrays, PropertyPoint, PropertyRun
+from mdflow.properties.property_point import Arrays, PropertyPoint, PropertyRun
 from mdflow.stats.estimate import UNKNOWN, Estimate
 from mdflow.stats.pooling import pool
 

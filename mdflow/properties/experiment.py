@@ -13,7 +13,7 @@ from mdflow.core.result import RunResult
 from mdflow.core.system import System
 from mdflow.fields import Duration, Schema
 from mdflow.properties.crystal import Crystal
-from mdflow.properties.point import Arrays, PropertyPoint, PropertyRun
+from mdflow.properties.property_point import Arrays, PropertyPoint, PropertyRun
 from mdflow.properties.topic import Topic
 from mdflow.render.content import Section
 from mdflow.store.points import Conditions

@@ -11,8 +11,8 @@ from mdflow.core.nep import NepModel
 from mdflow.core.system import System
 from mdflow.core.units import GPA_PER_EV_A3
 from mdflow.engine import Backend, ForceField
-from mdflow.properties.geometry import spacing
-from mdflow.properties.protocols import VOIGT, strain_tensor
+from mdflow.properties.crystal import spacing
+from mdflow.properties.sampled_stages import VOIGT, strain_tensor
 
 _FORCE_TOLERANCE_EV_A = 1e-4
 _MOST_ITERATIONS, _MEMORY = 2000, 20

@@ -15,8 +15,8 @@ from mdflow.fields import Number, Schema
 from mdflow.properties.crystal import overview
 from mdflow.properties.estimates import by_arrangement, pool_samples, pooled
 from mdflow.properties.experiment import Experiment, FinishedRun, Property
-from mdflow.properties.point import Arrays, PropertyPoint
-from mdflow.properties.protocols import (
+from mdflow.properties.property_point import Arrays, PropertyPoint
+from mdflow.properties.sampled_stages import (
     MODULI_GPA,
     barostat_at,
     frame_steps,

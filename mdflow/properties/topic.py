@@ -1,4 +1,4 @@
-"""What the properties' tables and charts share."""
+"""The points that measure one property, and the tables and panels that can be made of them."""
 
 import math
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from mdflow.core.elements import SYMBOLS
-from mdflow.properties.point import PropertyPoint
+from mdflow.properties.property_point import PropertyPoint
 from mdflow.render.content import (
     MOST_SERIES,
     Block,

@@ -1,4 +1,4 @@
-"""The files that a report owns in a results folder, which may hold a user's files too."""
+"""The list of files that a report wrote in a results folder, which may hold a user's files too."""
 
 import hashlib
 import json

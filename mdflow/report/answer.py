@@ -1,4 +1,4 @@
-"""The top of the report, and the same for a terminal: κ, and what stands against it."""
+"""The top of the report, and the same for a terminal: each κ, and its warnings."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -75,7 +75,7 @@ def _verdict(points: Sequence[PointResult]) -> str:
 
 
 def _conclusions(findings: Findings) -> list[str]:
-    """Every fit, or failing those every difference. Of many, those asked for first, and a tally."""
+    """A sentence on each fit or, with no fits, on each difference. Too many become a count."""
     first = [fit.sentence for fit in findings.length_fits]
     first += [trend.sentence for trend in findings.trends if trend.variable == "temperature_K"]
     rest = [trend.sentence for trend in findings.trends if trend.variable != "temperature_K"]

@@ -11,7 +11,6 @@ from mdflow.registry import method_named, methods
 from mdflow.render.citations import Citations
 from mdflow.render.content import Block, Section, SmallPrint, walk
 from mdflow.render.wording import listed, span
-from mdflow.report import rules
 from mdflow.report.comparison.findings import Findings
 
 _NEP = "Z. Fan et al., Phys. Rev. B 104, 104309 (2021)."
@@ -148,16 +147,27 @@ def _transport(findings: Findings, points: Points, cite: Citations) -> Iterator[
         text for each, own in used.items() for text in each.describe(own, cite)
     )
     if findings.length_fits:
-        yield cite.after(rules.LENGTHS, _SCHELLING_2002)
+        yield cite.after(
+            "Several lengths were extrapolated to the bulk linearly in 1/κ against 1/L.",
+            _SCHELLING_2002,
+        )
     if spectra := [point.spectrum for point in points if point.spectrum]:
         resolution = span((float(f"{s.resolution_THz:.2g}") for s in spectra), "THz", "or")
         yield (
             f"The heat current was decomposed by frequency {cite(FAN_2019, _GABOURIE_2021)}, to a "
             f"resolution of {resolution}."
         )
-        yield cite.after(rules.SPECTRUM, _WANG_2023)
+        yield cite.after(
+            "Spectra are Hann-windowed cosine transforms of the virial–velocity correlation over "
+            "both signs of time. The quantum correction weights κ(ω) by x²eˣ/(eˣ − 1)², with x = "
+            "ħω/(kB T).",
+            _WANG_2023,
+        )
         if any(spectrum.mean_free_path_nm for spectrum in spectra):
-            yield rules.MEAN_FREE_PATHS
+            yield (
+                "Mean free paths are κ(ω) over the G(ω) of a cold, short NEMD channel, taken as "
+                "ballistic, and are given only where each exceeds three standard errors."
+            )
     if any(point.vdos_per_THz for point in points):
         yield "Densities of states are from each element's mass-weighted velocity autocorrelation."
     for method, own in used.items():
@@ -169,18 +179,46 @@ def _statistics(findings: Findings, points: Points, cite: Citations) -> Iterator
         return
     yield f"The runs were analysed with mdflow {__version__}."
     if settling := [rule for p in measured if (rule := method_named(p.method).settling_rule)]:
-        yield rules.TRANSIENT.format(listed(settling))
+        times = listed(settling)
+        yield (
+            "The start of each run was dropped until the drive had acted for a settling time "
+            f"({times}), and for as long as its leading tenths differed from its second half at "
+            "the 0.1% level, up to half a run."
+        )
         if dropped := max(procedure.dropped_ps for procedure in procedures_of(measured)):
             yield f"That left out at most {durations_text([dropped])} of a run."
     blocks = [point.kappa_W_mK.blocks for point in points if point.kappa_W_mK]
     if any(blocks):
-        yield rules.BLOCKS
+        yield (
+            "Thermal noise was estimated from 5 to 20 block averages of each run, or from the "
+            "replicas where they disagreed beyond it. The variance that theory predicts was used "
+            "instead of a smaller one from blocks that were too short, or that fell below it at "
+            "the 1% level."
+        )
     if not all(blocks):
-        yield rules.NO_BLOCKS
-    yield rules.INTERVALS
+        yield (
+            "Where only the autocorrelation had been kept, thermal noise was taken as that of a "
+            "Gaussian current, σ² = 2.8 κ² times the cut-off over the time sampled, or from the "
+            "replicas where they disagreed beyond it."
+        )
+    yield "Each ± is one standard error, and 95% intervals are from Student's t."
     if any(procedure.arrangements > 1 for procedure in procedures_of(measured)):
-        yield rules.ARRANGEMENTS
+        yield (
+            "Arrangements were weighted equally, and the standard error is the larger of the "
+            "thermal error and that from their scatter. The interval is that of their means "
+            "unless these agreed closely. Where they did, it is the thermal one at a level of 82 "
+            "to 94%, which makes the two cases together cover 95%; it can then be narrower than "
+            "two standard errors."
+        )
     if targets := [100 * point.target_error for point in measured if point.target_error]:
-        yield rules.TARGET.format(span(targets, last="or") + "%")
+        wanted = span(targets, last="or")
+        yield (
+            "Runs were lengthened in steps, within a budget, towards a relative standard error of "
+            f"{wanted}%."
+        )
     if findings.differences or findings.trends:
-        yield cite.after(rules.COMPARISONS, _HOLM_1979)
+        yield cite.after(
+            "Differences and slopes were judged by Welch's t test, at 5% over all comparisons of "
+            "one kind together (Holm's method).",
+            _HOLM_1979,
+        )

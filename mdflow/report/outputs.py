@@ -9,9 +9,9 @@ from mdflow.render.publish import publish
 from mdflow.render.wording import count, listed, span
 from mdflow.report.answer import answer_section, terminal_summary
 from mdflow.report.comparison.findings import Findings
-from mdflow.report.evidence import evidence_section
 from mdflow.report.methods_text import Setup, methods_section
 from mdflow.report.naming import Names, setting
+from mdflow.report.point_sections import evidence_section
 from mdflow.report.rows import KAPPA_COLUMNS
 from mdflow.report.trend_charts import TrendsPart
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdflow.analysis.point_result import PointResult
 from mdflow.core.elements import SYMBOLS
-from mdflow.properties.point import PropertyPoint
+from mdflow.properties.property_point import PropertyPoint
 from mdflow.properties.structure.bonds import anions_of
 from mdflow.properties.structure.displacement import (
     ALL,

@@ -62,7 +62,8 @@ def _kappas(
 
 
 class TrendsPart:
-    """The `section`, the charts that are files only (`apart`), and those past the page's limit."""
+    """Makes the section on trends. That also fills `apart` with charts that are always written as
+    files but not shown, and `beyond` with those that the page has no room for."""
 
     def __init__(
         self, findings: Findings, names: Names, title: str | None, logarithmic: bool

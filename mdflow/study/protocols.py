@@ -8,7 +8,7 @@ from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
 from mdflow.core.result import RunResult
 from mdflow.core.system import System
 from mdflow.methods.method import slow_coupling_fs
-from mdflow.properties.protocols import MODULI_GPA, cell_freedoms
+from mdflow.properties.sampled_stages import MODULI_GPA, cell_freedoms
 from mdflow.registry import measures_kappa, method_named
 from mdflow.store.points import THERMOSTAT_STEPS, Conditions
 

@@ -9,7 +9,7 @@ from mdflow.crystals.occupancy import occupy
 from mdflow.crystals.supercell import build_supercell
 from mdflow.properties.crystal import Crystal
 from mdflow.properties.experiment import FinishedRun
-from mdflow.properties.point import PropertyPoint, PropertyRun
+from mdflow.properties.property_point import PropertyPoint, PropertyRun
 from mdflow.registry import experiment_named
 from mdflow.store.points import Conditions, Recipe
 from mdflow.study.keys import Properties

@@ -9,13 +9,13 @@ from pymatgen.analysis.elasticity import ElasticTensor
 
 from mdflow.core.system import System
 from mdflow.properties.elastic import elasticity, moduli
-from mdflow.properties.point import EndMember, PropertyRun
+from mdflow.properties.property_point import EndMember, PropertyRun
 from mdflow.properties.structure.bonds import bonds_of, radial_distributions
 from mdflow.properties.structure.displacement import displacements_A, distortions_A, mean_squares
-from mdflow.properties.structure.expansion import expansion_per_K
 from mdflow.properties.structure.experiments import of_trajectory
 from mdflow.properties.structure.mixing import mixing_enthalpy_meV
 from mdflow.properties.structure.short_range_order import short_range_order
+from mdflow.properties.structure.thermal_expansion import expansion_per_K
 from mdflow.properties.tensile import find_strength
 from mdflow.registry import properties
 

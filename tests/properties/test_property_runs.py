@@ -20,7 +20,7 @@ from mdflow.properties.elastic import mean_stiffness_GPa
 from mdflow.properties.minimiser import Relaxer
 from mdflow.properties.structure.bonds import bonds_of
 from mdflow.properties.structure.displacement import displacements_A, distortions_A
-from mdflow.properties.structure.expansion import lattice_constant_A
+from mdflow.properties.structure.thermal_expansion import lattice_constant_A
 from mdflow.properties.tensile import TensileTest, strength_of, tension
 
 CRYSTAL = crystal_of("(Mg,Ni)O")

@@ -15,9 +15,9 @@ from mdflow.render.ledger import LEDGER
 from mdflow.render.publish import publish
 from mdflow.report.comparison.differences import compare
 from mdflow.report.comparison.findings import Findings
-from mdflow.report.evidence import DRAWN_POINTS
 from mdflow.report.methods_text import methods_section
 from mdflow.report.outputs import write_outputs
+from mdflow.report.point_sections import DRAWN_POINTS
 from mdflow.workflow.results.notebook import view
 
 MANUAL = Path(__file__).parents[2] / "docs" / "report.md"
@@ -235,7 +235,7 @@ def test_a_thousand_points_are_all_listed_but_not_all_drawn(tmp_path, drawn):
 
 
 def test_figures_drawn_on_request_stay_until_their_numbers_change(tmp_path, drawn, monkeypatch):
-    monkeypatch.setattr("mdflow.report.evidence.DRAWN_POINTS", 1)
+    monkeypatch.setattr("mdflow.report.point_sections.DRAWN_POINTS", 1)
     points = [with_traces(bare_point(name)) for name in "abc"]
     write_outputs(tmp_path, Findings(tuple(points)), every_point=True)
     points[2] = with_traces(bare_point("c", kappa=3))

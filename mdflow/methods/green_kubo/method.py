@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mdflow.analysis.case import Case
+from mdflow.analysis.case import PointCase
 from mdflow.analysis.conduction import Conduction
 from mdflow.analysis.phrases import Points, heat_current_used, how_sampled, how_thermostatted
 from mdflow.analysis.point_result import PointResult
@@ -45,7 +45,7 @@ _CUTOFF_RULE = (
 )
 
 
-def _not_level(case: Case) -> Iterator[str]:
+def _not_level(case: PointCase) -> Iterator[str]:
     if not (case.result.details.converged or why_unusable(case)):
         remedy = case.remedy(case.longer, "run for longer, with more lags in compute_hac")
         yield (

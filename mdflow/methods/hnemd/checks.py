@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from mdflow.analysis import spectra
-from mdflow.analysis.case import CHANCE, Case
+from mdflow.analysis.case import CHANCE, PointCase
 from mdflow.methods.hnemd.conductivity import force_of
 from mdflow.methods.hnemd.linearity import MAX_RESPONSE
 from mdflow.stats.estimate import student
@@ -19,15 +19,15 @@ MAX_SUM_RULE_GAP = 0.02
 MAX_BALLISTIC_DROP = 0.1
 
 
-def non_linear(case: Case) -> Iterator[str]:
+def non_linear(case: PointCase) -> Iterator[str]:
     assert case.found
-    force, ladder = force_of(case.runs[0]), case.result.details.linearity
-    if ladder and not ladder.linear:
+    force, tried = force_of(case.runs[0]), case.result.details.linearity
+    if tried and not tried.linear:
         yield (
             f"The response to the driving force of {force:g}/Å is non-linear, as κ differs at the "
             "next one: use a weaker force."
         )
-    elif not ladder and (force > MAX_FORCE_PER_A or case.found.kappa.least * force > MAX_RESPONSE):
+    elif not tried and (force > MAX_FORCE_PER_A or case.found.kappa.least * force > MAX_RESPONSE):
         remedy = case.remedy("set driving_force_per_A to auto", "compare with half of it")
         yield (
             f"The response may be non-linear, as the driving force suits only mean free paths "
@@ -35,7 +35,7 @@ def non_linear(case: Case) -> Iterator[str]:
         )
 
 
-def unexpected_noise(case: Case) -> Iterator[str]:
+def unexpected_noise(case: PointCase) -> Iterator[str]:
     assert case.found
     found, kappa = case.found, case.found.kappa
     if not found.predicted_error or not kappa.mean > 3 * kappa.error:
@@ -59,7 +59,7 @@ def unexpected_noise(case: Case) -> Iterator[str]:
         )
 
 
-def sum_rule(case: Case) -> Iterator[str]:
+def sum_rule(case: PointCase) -> Iterator[str]:
     assert case.found
     density, kappa = case.density, case.found.kappa
     if density is None:
@@ -84,7 +84,7 @@ def sum_rule(case: Case) -> Iterator[str]:
         )
 
 
-def not_ballistic(case: Case) -> Iterator[str]:
+def not_ballistic(case: PointCase) -> Iterator[str]:
     drop = case.result.spectrum.ballistic_drop if case.result.spectrum else None
     if drop is not None and drop >= MAX_BALLISTIC_DROP:
         yield (
@@ -94,7 +94,7 @@ def not_ballistic(case: Case) -> Iterator[str]:
         )
 
 
-def uncorrected(case: Case) -> Iterator[str]:
+def uncorrected(case: PointCase) -> Iterator[str]:
     if not case.evidence.noisy or case.result.details.force_error:
         return
     if case.evidence.force_error_eV_A is None:

@@ -31,21 +31,21 @@ class Linearity:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ForceTrial:
     force_per_A: float
     runs: Sequence[Measurement]
     kappa: Estimate
 
 
-def trials(groups: Sequence[Sequence[Measurement]]) -> list[Trial]:
+def trials(groups: Sequence[Sequence[Measurement]]) -> list[ForceTrial]:
     """The forces that gave a κ, weakest first."""
     sampled = [[run for run in runs if has_samples(run)] for runs in groups]
-    found = [Trial(force_of(r[0]), r, conduction(r).kappa) for r in sampled if r]
+    found = [ForceTrial(force_of(r[0]), r, conduction(r).kappa) for r in sampled if r]
     finite = [each for each in found if math.isfinite(each.kappa.mean + each.kappa.error)]
     return sorted(finite, key=lambda each: each.force_per_A)
 
 
-def shift(trial: Trial, other: Trial) -> Estimate:
+def shift(trial: ForceTrial, other: ForceTrial) -> Estimate:
     """κ(Fe) − κ₀ at the trial's force. Arrangements that both share cancel."""
     shared = {run.arrangement for run in trial.runs} & {run.arrangement for run in other.runs}
     kappas, variances = [], []
@@ -63,7 +63,7 @@ def shift(trial: Trial, other: Trial) -> Estimate:
     )
 
 
-def assess(trial: Trial, others: Sequence[Trial]) -> tuple[Estimate, Linearity | None]:
+def assess(trial: ForceTrial, others: Sequence[ForceTrial]) -> tuple[Estimate, Linearity | None]:
     """The trial's κ with the bias that cannot be excluded, and the evidence for it."""
     others = [each for each in others if not math.isclose(each.force_per_A, trial.force_per_A)]
     if not others:
@@ -73,10 +73,10 @@ def assess(trial: Trial, others: Sequence[Trial]) -> tuple[Estimate, Linearity |
     bias, kappa = max(abs(found.low), abs(found.high)), trial.kappa
     # Not in quadrature: the search favours runs whose noise hides their bias.
     half = kappa.high - kappa.mean + bias
-    ladder = sorted([trial, *others], key=lambda each: each.force_per_A)
+    forces_tried = sorted([trial, *others], key=lambda each: each.force_per_A)
     return replace(kappa, low=kappa.mean - half, high=kappa.mean + half, bias=bias), Linearity(
-        tuple(each.force_per_A for each in ladder),
-        tuple(each.kappa for each in ladder),
+        tuple(each.force_per_A for each in forces_tried),
+        tuple(each.kappa for each in forces_tried),
         # The search tested at 5%. A second look as loose would often reverse it by chance.
         abs(found.mean) <= student(found.freedom, 0.002) * found.error,
         (student(found.freedom) + POWER_QUANTILE) * found.error,

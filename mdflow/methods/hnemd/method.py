@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from mdflow.analysis import spectra
-from mdflow.analysis.case import Case
+from mdflow.analysis.case import PointCase
 from mdflow.analysis.conduction import Conduction, driven_error
 from mdflow.analysis.phrases import (
     FAN_2019,
@@ -162,10 +162,10 @@ class Hnemd(Method):
     def measure(self, runs: list[Measurement], evidence: Evidence) -> Conduction:
         return conduction(runs)
 
-    def complete(self, case: Case, found: Conduction) -> Case:
+    def complete(self, case: PointCase, found: Conduction) -> PointCase:
         """Adds what the runs at other forces and with noise say, and the spectra."""
         evidence, corrected, spectrum = case.evidence, None, None
-        trial = linearity.Trial(force_of(case.runs[0]), case.runs, found.kappa)
+        trial = linearity.ForceTrial(force_of(case.runs[0]), case.runs, found.kappa)
         kappa, tried = linearity.assess(trial, linearity.trials(evidence.other_forces))
         if evidence.noisy and evidence.force_error_eV_A is not None:
             corrected = correct(found.kappa, evidence.noisy, evidence.force_error_eV_A)

@@ -52,6 +52,8 @@ class HnemdStanding(Standing):
 
 @dataclass(frozen=True)
 class ForceStep:
+    """The next pilot of the search or, once it has settled, the force that it chose."""
+
     force_per_A: float
     sampled_ps: float
     """How long to sample at this force, over all its runs; 0 once settled."""
@@ -59,6 +61,7 @@ class ForceStep:
 
 
 def strongest_force(kappa_W_mK: float, response: float) -> float:
+    """The strongest of `FORCES_PER_A` at which κ Fe is at most `response`."""
     return next((f for f in FORCES_PER_A if f * kappa_W_mK <= response), FORCES_PER_A[-1])
 
 

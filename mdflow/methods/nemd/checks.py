@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdflow.analysis.case import Case
+from mdflow.analysis.case import PointCase
 from mdflow.analysis.runs import AXES
 from mdflow.core.units import BOLTZMANN
 from mdflow.methods.nemd.conductivity import GW_M2K_PER_EV_FS_A2_K, flux_series, layout
@@ -15,7 +15,7 @@ LEAST_CUTOFF_A = 4.0
 """Of a usual NEP, for runs that come without theirs."""
 
 
-def bath_against_spectrum(case: Case) -> Iterator[str]:
+def bath_against_spectrum(case: PointCase) -> Iterator[str]:
     found = case.result.details
     if found.spectral_flux_GW_m2 is None:
         return
@@ -37,7 +37,7 @@ def bath_against_spectrum(case: Case) -> Iterator[str]:
         )
 
 
-def thin_wall(case: Case) -> Iterator[str]:
+def thin_wall(case: PointCase) -> Iterator[str]:
     cutoff = case.evidence.provenance.get("cutoff_A")
     wall = layout(case.runs[0], AXES[case.evidence.direction]).wall_A
     if wall is not None and wall < 0.9 * 2 * (cutoff or LEAST_CUTOFF_A):

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from mdflow.analysis import spectra
-from mdflow.analysis.case import Case
+from mdflow.analysis.case import PointCase
 from mdflow.analysis.conduction import Conduction, driven_error
 from mdflow.analysis.phrases import Points, how_sampled, procedures_of
 from mdflow.analysis.point_result import PointResult
@@ -103,7 +103,7 @@ class Nemd(Method):
     def measure(self, runs: list[Measurement], evidence: Evidence) -> Conduction:
         return conduction(runs, AXES[evidence.direction], evidence.temperature_K)
 
-    def complete(self, case: Case, found: Conduction) -> Case:
+    def complete(self, case: PointCase, found: Conduction) -> PointCase:
         """Adds G(ν), and κ(ν) = G(ν) L."""
         assert found.length_nm
         if (own := conductance(case.runs, AXES[case.evidence.direction])) is None:

@@ -10,10 +10,10 @@ from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.system import System
 from mdflow.crystals.lattice import ANIONS
 from mdflow.pair_search import PairList
+from mdflow.properties.crystal import at_most, fractional, pairs_within, spacing
 from mdflow.properties.estimates import by_arrangement, column, pool_samples
 from mdflow.properties.experiment import Property
-from mdflow.properties.geometry import at_most, fractional, pairs_within, spacing
-from mdflow.properties.point import Arrays, PropertyPoint, elements_of
+from mdflow.properties.property_point import Arrays, PropertyPoint, elements_of
 from mdflow.properties.topic import ELEMENT, MOST_CASES, PointRow, Topic, spread_out, with_errors
 from mdflow.render.content import MOST_SERIES, Chart, Column, Panel, Section, line_of
 from mdflow.stats.estimate import Curve, Estimate

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdflow.core.system import System
+from mdflow.properties.crystal import fractional
 from mdflow.properties.estimates import column, pooled
 from mdflow.properties.experiment import Property
-from mdflow.properties.geometry import fractional
-from mdflow.properties.point import PropertyPoint, elements_of
+from mdflow.properties.property_point import PropertyPoint, elements_of
 from mdflow.properties.topic import ELEMENT, PointRow, Topic, with_errors
 from mdflow.render.content import Chart, Section
 from mdflow.stats.estimate import Estimate

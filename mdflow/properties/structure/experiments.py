@@ -8,11 +8,10 @@ import numpy as np
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import RunResult
 from mdflow.core.system import System
-from mdflow.properties.crystal import Crystal, have_stayed, offsets_A, overview
+from mdflow.properties.crystal import Crystal, fractional, have_stayed, offsets_A, overview
 from mdflow.properties.experiment import Experiment, FinishedRun, Property, SamplingKeys
-from mdflow.properties.geometry import fractional
-from mdflow.properties.point import Arrays
-from mdflow.properties.protocols import (
+from mdflow.properties.property_point import Arrays
+from mdflow.properties.sampled_stages import (
     MODULI_GPA,
     barostat_at,
     cell_freedoms,
@@ -28,9 +27,9 @@ from mdflow.properties.structure.bonds import (
     rdf_radii_A,
 )
 from mdflow.properties.structure.displacement import DISPLACEMENT, mean_squares, site_labels
-from mdflow.properties.structure.expansion import LATTICE
 from mdflow.properties.structure.mixing import MIXING_ENTHALPY
 from mdflow.properties.structure.short_range_order import ORDER, short_range_order
+from mdflow.properties.structure.thermal_expansion import LATTICE
 from mdflow.store.points import Conditions
 
 _MOST_SAMPLES = 200

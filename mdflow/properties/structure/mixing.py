@@ -9,7 +9,7 @@ from mdflow.core.elements import SYMBOLS
 from mdflow.core.units import GPA_PER_EV_A3
 from mdflow.properties.estimates import pooled
 from mdflow.properties.experiment import Property, site_checks
-from mdflow.properties.point import Arrays, PropertyPoint
+from mdflow.properties.property_point import Arrays, PropertyPoint
 from mdflow.properties.topic import PointRow, Topic, with_errors
 from mdflow.render.content import Block, Chart, Column, Section
 from mdflow.stats.estimate import UNKNOWN, Estimate

@@ -9,10 +9,10 @@ from mdflow.core.elements import SYMBOLS
 from mdflow.core.system import System
 from mdflow.crystals.arrangements.warren_cowley import warren_cowley, warren_cowley_of_file
 from mdflow.crystals.lattice import Lattice
+from mdflow.properties.crystal import at_most, pairs_within, spacing
 from mdflow.properties.estimates import column
 from mdflow.properties.experiment import Property
-from mdflow.properties.geometry import at_most, pairs_within, spacing
-from mdflow.properties.point import Arrays, PropertyPoint
+from mdflow.properties.property_point import Arrays, PropertyPoint
 from mdflow.properties.structure.bonds import anions_of
 from mdflow.properties.topic import MOST_CASES, PointRow, Topic, spread_out, with_errors
 from mdflow.render.content import Chart, Column, Guide, Panel, Section, markers_of

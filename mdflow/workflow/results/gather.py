@@ -8,7 +8,7 @@ from typing import Any
 
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.methods.sizing import Standing
-from mdflow.properties.point import EndMember, PropertyPoint, PropertyRun
+from mdflow.properties.property_point import EndMember, PropertyPoint, PropertyRun
 from mdflow.registry import experiment_named, measures_kappa, method_named
 from mdflow.store.points import SAMPLE_STEPS, Point
 from mdflow.store.record import Record, read_record, recorded_steps

@@ -14,8 +14,8 @@ from mdflow.training.physical_checks import StaticProperties, differences, prope
 from mdflow.training.validation import compare
 from mdflow.training.validation_page import write_page
 from mdflow.workflow.jobs.description import TrainingJob
-from mdflow.workflow.training import page, steps, stored
-from mdflow.workflow.training.page import Check
+from mdflow.workflow.training import gate_page, steps, stored
+from mdflow.workflow.training.gate_page import Check
 
 _ERRORS = {
     "energy_meV_atom": "energy_rmse_meV_atom",
@@ -84,12 +84,12 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
     rounds = steps.result(spec["last_round"]) if spec["last_round"] else {"rounds": []}
     also = {"pinched, also for training": pinched, "hot, also for training": hot}
     sections = [
-        page.verdict(checks, reasons, caveats),
-        page.data(spec["labeller"], sets | also),
-        *page.physics(physics),
-        *([page.stability(runs)] if runs else []),
-        *([page.learning(rounds)] if rounds["rounds"][1:] else []),
-        *([page.sweep(steps.result(spec["sweep"]))] if spec["sweep"] else []),
+        gate_page.verdict(checks, reasons, caveats),
+        gate_page.data(spec["labeller"], sets | also),
+        *gate_page.physics(physics),
+        *([gate_page.stability(runs)] if runs else []),
+        *([gate_page.learning(rounds)] if rounds["rounds"][1:] else []),
+        *([gate_page.sweep(steps.result(spec["sweep"]))] if spec["sweep"] else []),
     ]
     notes = failed + audit(train, test + unseen)
     write_page(

@@ -20,6 +20,8 @@ Quantity = Callable[[StageResult], np.ndarray]
 
 @dataclass(frozen=True)
 class Observed:
+    """The state that a point's runs had, over all of them."""
+
     temperature_K: Estimate | None
     pressure_GPa: Estimate | None
     volume_A3: float
@@ -27,7 +29,7 @@ class Observed:
     """From the start of sampling to its end, in the run where it is largest."""
     energy_change_eV: Estimate | None
     """The same, of the potential energy of an atom."""
-    wandering: float
+    share_off_site: float
     """The largest share of any run's atoms that left their sites."""
 
 
@@ -113,7 +115,7 @@ def _change(runs: Iterable[TimeSeries | None]) -> Estimate | None:
     return max(changes, key=lambda each: abs(each.mean), default=None)
 
 
-def _wandering(run: Measurement) -> float:
+def _share_off_site(run: Measurement) -> float:
     """The share of atoms that ended over three quarters of a spacing from where they began."""
     if run.final is None or len(run.final) != len(run.start) or not volume_of(run):
         return 0.0
@@ -146,5 +148,5 @@ def observe(runs: Sequence[Measurement], settling: bool = False) -> Observed:
         volume.mean if volume else float(np.mean([volume_of(run) for run in runs])),
         None if settling else _change(map(production_temperature, runs)),
         energy and energy.times(1 / len(runs[0].start)),
-        max(map(_wandering, runs)),
+        max(map(_share_off_site, runs)),
     )

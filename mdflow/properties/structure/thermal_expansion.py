@@ -16,7 +16,7 @@ from mdflow.properties.estimates import (
     sampled_ps,
 )
 from mdflow.properties.experiment import Property
-from mdflow.properties.point import PropertyPoint, atoms_of
+from mdflow.properties.property_point import PropertyPoint, atoms_of
 from mdflow.properties.topic import PointRow, Topic, with_errors
 from mdflow.render.content import Chart, Column, Section
 from mdflow.stats.estimate import UNKNOWN, Estimate

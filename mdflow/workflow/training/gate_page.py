@@ -1,4 +1,4 @@
-"""What the workflow adds to the validation page."""
+"""The gate's checks, and the sections that it adds to the validation page."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,22 +1,22 @@
 """The part of a state point's result that is found in the same way for every method."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
-from mdflow.analysis import composition, spectra, state
-from mdflow.analysis.case import Case
+from mdflow.analysis import composition, observed, spectra
+from mdflow.analysis.case import PointCase
 from mdflow.analysis.conduction import Conduction
 from mdflow.analysis.point_result import PointResult, Procedure, RunTrace
 from mdflow.analysis.runs import length_ps
-from mdflow.core.evidence import Evidence, Measurement
+from mdflow.core.evidence import Evidence, Measurement, RowNames
 
 TRACED_RUNS = 12
 
 
 def summarise(
     evidence: Evidence, runs: list[Measurement], found: Conduction | None, settling: bool = False
-) -> Case:
+) -> PointCase:
     """`settling` runs began away from equilibrium, so only their second halves count."""
-    seen, cells = state.observe(runs, settling), evidence.unit_cells
+    seen, cells = observed.observe(runs, settling), evidence.unit_cells
     durations = found.durations_ps if found else [length_ps(run) for run in runs]
     result = replace(
         without_runs(evidence),
@@ -37,23 +37,14 @@ def summarise(
             running_kappa_W_mK=found.running,
             details=found.details,
         )
-    return Case(evidence, runs, result, seen, found)
+    return PointCase(evidence, runs, result, seen, found)
 
 
 def without_runs(evidence: Evidence) -> PointResult:
     """The point's names and composition."""
     sites = [site for site in evidence.sublattices if any(site.values())]
     return PointResult(
-        evidence.material,
-        evidence.formula,
-        evidence.potential,
-        evidence.supercell,
-        evidence.temperature_K,
-        evidence.target_pressure_GPa,
-        evidence.method,
-        evidence.direction,
-        evidence.driving_force_per_A,
-        evidence.engine,
+        **{each.name: getattr(evidence, each.name) for each in fields(RowNames)},
         atoms=sum(evidence.counts.values())
         or max((len(r.start) for r in evidence.runs), default=0),
         runs=len(evidence.runs),
@@ -86,7 +77,7 @@ def _procedure(runs: list[Measurement], found: Conduction | None) -> Procedure:
 
 
 def _trace(run: Measurement, found: Conduction | None, index: int) -> RunTrace:
-    temperature, earlier = state.trace(run, state.temperature)
-    pressure, _ = state.trace(run, state.pressure)
+    temperature, earlier = observed.trace(run, observed.temperature)
+    pressure, _ = observed.trace(run, observed.pressure)
     running = found.each_running[index] if found else None
     return RunTrace(run.name, running, temperature, pressure, earlier)
