@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mdflow.engine.cuda.toolkit import cuda
-from mdflow.engine.jit import device
-from mdflow.engine.jit.device import named_apart
-from mdflow.engine.jit.lanes import WARP
+from mdflow.jit import device
+from mdflow.jit.device import named_apart
+from mdflow.jit.lanes import WARP
 
 _ALL_LANES = 0xFFFFFFFF
 
@@ -50,6 +50,16 @@ def totalling_thread(kernel: Any, then: Any) -> Any:
                 then(replica, 0, 0, *arrays)
 
     return named_apart(run_totalling)
+
+
+@cache
+def in_turn(first: Any, second: Any) -> Any:
+    def both(replica: int, item: int, worker: int, a: Any, b: Any, c: Any) -> None:
+        first(replica, item, worker, a, b, c)
+        second(replica, item, worker, a, b, c)
+
+    both.__name__ = f"{first.__name__}_and_{second.__name__}"
+    return device(both)
 
 
 @cache
