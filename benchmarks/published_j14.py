@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from mdflow.workflow.record import read_record
 
 from mdflow.core.formats.extxyz import read_frame
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
 from mdflow.core.result import StageResult
 from mdflow.engine import Simulation, select_backend
+from mdflow.store.record import read_record
 
 TEMPERATURE_K = 900
 CELLS_ALONG_A_SIDE = 10

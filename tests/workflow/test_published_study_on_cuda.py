@@ -4,7 +4,6 @@ import os
 import sys
 
 import pytest
-from mdflow.workflow.record import read_record
 from studies import (
     MDFLOW,
     md_processes,
@@ -17,6 +16,7 @@ from studies import (
 )
 
 from mdflow.core.result import THERMO_SERIES
+from mdflow.store.record import read_record
 
 pytest.importorskip("numba_cuda")
 
