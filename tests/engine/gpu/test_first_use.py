@@ -10,7 +10,7 @@ from models import rock_salt, toy_model
 from mdflow.core.errors import MdflowError
 from mdflow.core.formats.nep_file import write_nep
 from mdflow.core.protocol import Protocol, Stage
-from mdflow.engine import Devices, ForceField, Simulation, evaluate, trial
+from mdflow.engine import Devices, ForceField, Simulation, cross_check, evaluate
 
 pytest.importorskip("numba_cuda")
 from faulty_gpu import NEW, NEW_OTHER, OLD, FaultyGpu
@@ -29,7 +29,7 @@ def gpu(monkeypatch):
 
 @pytest.fixture(scope="module")
 def toy_trial():
-    return trial.Trial(MODEL, MODEL.elements)
+    return cross_check.CrossCheck(MODEL, MODEL.elements)
 
 
 def chosen(model=MODEL, system=SYSTEM):
@@ -159,9 +159,9 @@ def test_the_trial_has_forces_shear_and_a_pair_within_zbl_s_range(toy_trial, cpu
 
 
 def test_a_crystal_beyond_the_potential_s_reach_is_shrunk_until_it_has_forces(monkeypatch):
-    far_apart = trial._scaled(rock_salt(), 2.2)
-    monkeypatch.setattr(trial, "stock_crystal", lambda *_: far_apart)
-    forces = trial.Trial(MODEL, MODEL.elements).reference.answers["forces"]
+    far_apart = cross_check._scaled(rock_salt(), 2.2)
+    monkeypatch.setattr(cross_check, "stock_crystal", lambda *_: far_apart)
+    forces = cross_check.CrossCheck(MODEL, MODEL.elements).reference.answers["forces"]
     assert np.median(np.linalg.norm(forces, axis=-1)) > 0.05
 
 
@@ -170,9 +170,9 @@ def test_a_potential_that_magnifies_rounding_does_not_blame_the_gpu(gpu, monkeyp
     w0, b0, w1 = (layer.copy() for layer in (MODEL.w0, MODEL.b0, MODEL.w1))
     w0[:, 1], b0[:, 1], w1[:, 1] = 1.001 * w0[:, 0], b0[:, 0], -100 * w1[:, 0]
     w1[:, 0] *= 101
-    touchy = trial.Trial(replace(MODEL, w0=w0, b0=b0, w1=w1), MODEL.elements)
+    touchy = cross_check.CrossCheck(replace(MODEL, w0=w0, b0=b0, w1=w1), MODEL.elements)
     assert touchy.reference.rounding["energies"] > 1
-    systems = [trial._scaled(system, 1 - 1e-8) for system in touchy.reference.systems]
+    systems = [cross_check._scaled(system, 1 - 1e-8) for system in touchy.reference.systems]
     touchy.reference = touchy.reference._replace(systems=systems)
     assert not touchy.fault(CudaBackend(gpu, variant=OLD))
 
