@@ -34,8 +34,8 @@ class Measurement:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """One row of kappa.csv, before analysis."""
+class RowNames:
+    """What tells the rows of kappa.csv apart."""
 
     material: str
     formula: str
@@ -44,10 +44,16 @@ class Evidence:
     temperature_K: float
     target_pressure_GPa: float | None
     method: str
-    """hnemd, green-kubo or nemd."""
+    """A name in `mdflow.registry`."""
     direction: str
     driving_force_per_A: float | None
     engine: str
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence(RowNames):
+    """One row of kappa.csv, before analysis."""
+
     counts: dict[str, int]
     """Atoms of each element."""
     runs: list[Measurement]

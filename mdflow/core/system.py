@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,12 @@ class System:
     """(N,) in amu, where they are not the standard atomic weights."""
     groups: np.ndarray | None = None
     """(N, grouping methods): each atom's group label under each method."""
+
+    @classmethod
+    def from_atoms(cls, atoms: Any) -> "System":
+        """A copy of the elements, positions and cell of an `ase.Atoms`."""
+        a, b, c = atoms.pbc.tolist()
+        return cls(atoms.numbers.copy(), atoms.positions.copy(), np.array(atoms.cell), (a, b, c))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -68,3 +75,24 @@ def complete_cell(cell: np.ndarray, keep: np.ndarray) -> np.ndarray:
     kept = completed[keep]
     completed[~keep] = np.linalg.svd(kept)[2][len(kept) :] if len(kept) else np.eye(3)
     return completed
+
+
+def periodic_images(
+    wrapped: np.ndarray, cell: np.ndarray, periodic: Sequence[bool], reach: float, half: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The atoms and images within `reach` of the cell: each one's atom, and its shift in cells.
+
+    `wrapped` holds fractional coordinates from 0 to 1. With `half`, only one of each two opposite
+    shifts is taken, which is enough to find every pair once.
+    """
+    margins = np.where(periodic, reach / cell_widths(cell), np.inf)
+    most = np.ceil(np.where(periodic, margins, 0)).astype(int)
+    a, b, c = (
+        abs(column + np.arange(-n, n + 1)[:, None] - 0.5) <= 0.5 + margin
+        for column, n, margin in zip(wrapped.T, most, margins, strict=True)
+    )
+    shifts = np.indices(2 * most + 1).reshape(3, -1).T - most
+    is_near = (a[:, None, None] & b[:, None] & c).reshape(len(shifts), -1)
+    first = len(shifts) // 2 if half else 0
+    image, atoms = np.nonzero(is_near[first:])
+    return atoms, shifts.take(first + image, 0)

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mdflow.core.errors import InputError
+from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.nep_file import read_nep
 from mdflow.core.shipped import shipped_potentials
 from mdflow.core.system import System
 from mdflow.core.units import BOLTZMANN, JOULE_PER_EV
-from mdflow.crystals.lattice import Lattice, load_lattice
+from mdflow.crystals.arrangements.warren_cowley import warren_cowley
+from mdflow.crystals.formats.structure_file import format_of, writable_format, write_structure
+from mdflow.crystals.lattice import Lattice
+from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import Occupancy, describe_counts, occupy
-from mdflow.crystals.order import warren_cowley
-from mdflow.crystals.structure_file import format_of, writable_format, write_structure
 from mdflow.crystals.supercell import build_supercell
 
 DEFAULT_SWEEPS = 100
@@ -24,7 +25,7 @@ _GAS_CONSTANT_J_MOL_K = BOLTZMANN * JOULE_PER_EV * 6.02214076e23
 
 
 @dataclass(frozen=True)
-class Request:
+class BuildRequest:
     """The command's arguments."""
 
     formula: str
@@ -40,7 +41,7 @@ class Request:
     sweeps: int | None
 
 
-def build_file(request: Request, out: Path, file_format: str | None) -> Iterator[str]:
+def build_file(request: BuildRequest, out: Path, file_format: str | None) -> Iterator[str]:
     """Write the cell, yielding the lines that describe it."""
     file_format = writable_format(out, file_format)
     formula, lattice = _formula_and_lattice(request, out)
@@ -58,7 +59,7 @@ def build_file(request: Request, out: Path, file_format: str | None) -> Iterator
     )
     energies: list[float] = []
     if model:
-        from mdflow.crystals.monte_carlo import anneal
+        from mdflow.crystals.arrangements.monte_carlo import anneal
 
         system = anneal(
             system,
@@ -84,7 +85,7 @@ def build_file(request: Request, out: Path, file_format: str | None) -> Iterator
     yield from (f"Warning: {warning}" for warning in held.warnings)
 
 
-def _formula_and_lattice(request: Request, out: Path) -> tuple[str | None, Lattice]:
+def _formula_and_lattice(request: BuildRequest, out: Path) -> tuple[str | None, Lattice]:
     """A CIF may stand in the formula's place, and then gives both."""
     is_file = format_of(Path(request.formula)) is not None
     if is_file and request.lattice:
@@ -96,7 +97,7 @@ def _formula_and_lattice(request: Request, out: Path) -> tuple[str | None, Latti
     return None if is_file else request.formula, lattice
 
 
-def _model(request: Request) -> NepModel | None:
+def _model(request: BuildRequest) -> NepModel | None:
     settings = (request.potential, request.temperature_K, request.sweeps)
     if request.arrangement != "monte-carlo":
         if any(setting is not None for setting in settings):

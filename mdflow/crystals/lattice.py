@@ -1,8 +1,8 @@
-"""Lattices: those of `structures/`, and those that users' files define."""
+"""A lattice with its sublattices, and the lattices that ship in `structures/`."""
 
-import itertools
 import math
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.core.errors import InputError
 from mdflow.core.shipped import shipped_folder
-from mdflow.core.system import System, cell_widths
+from mdflow.core.system import System, cell_widths, periodic_images
 from mdflow.core.textfile import read_text
 from mdflow.crystals.formula import Composition
 
@@ -62,7 +61,7 @@ class Lattice:
 
     @property
     def formula_units(self) -> int:
-        """In a unit cell."""
+        """The number of formula units in a unit cell."""
         return math.gcd(*(len(sublattice.sites) for sublattice in self.sublattices))
 
     @property
@@ -102,41 +101,41 @@ class Lattice:
         return len(system) / len(unit) if on_lattice else None
 
 
+def site_ranges(lattice: Lattice, repeats: Sequence[int]) -> list[slice]:
+    """Where each sublattice lies among a supercell's sites, within which cells vary slowest."""
+    sizes = [len(sublattice.sites) * math.prod(repeats) for sublattice in lattice.sublattices]
+    return [slice(sum(sizes[:index]), sum(sizes[: index + 1])) for index in range(len(sizes))]
+
+
+def system_of(
+    occupants: np.ndarray, lattice: Lattice, repeats: Sequence[int], lattice_constant_A: float
+) -> System:
+    """The atoms of a supercell, from the atomic number on each site (zero for a vacancy)."""
+    corners = np.indices(tuple(repeats), dtype=float).reshape(3, -1).T
+    positions = np.empty((len(occupants), 3))
+    for sublattice, own in zip(lattice.sublattices, site_ranges(lattice, repeats), strict=True):
+        np.add(corners[:, None], sublattice.sites, out=positions[own].reshape(len(corners), -1, 3))
+    if (lattice.cell != np.eye(3)).any():
+        # einsum, unlike BLAS, sums in one order whatever the thread count.
+        positions = np.einsum("ia,ab->ib", positions, lattice.cell)
+    positions *= lattice_constant_A
+    if not occupants.all():
+        occupants, positions = occupants[occupants > 0], positions[occupants > 0]
+    cell = lattice.cell * np.array(repeats)[:, None] * lattice_constant_A
+    return System(occupants, positions, cell)
+
+
 def _neighbour_shells(system: System) -> np.ndarray:
     """Mean distances to the nearest neighbours, in units of the mean spacing."""
     spacing = (system.volume / len(system)) ** (1 / 3)
-    reach = np.minimum(np.round(2 * spacing / cell_widths(system.cell)), 8).astype(int)
-    images = np.array(list(itertools.product(*(range(-n, n + 1) for n in reach))))
-    fractional = system.positions @ np.linalg.inv(system.cell)
-    shells = []
-    for centre in fractional[np.linspace(0, len(system) - 1, _SAMPLED_ATOMS).astype(int)]:
-        offsets = (fractional - centre + 0.5) % 1 - 0.5
-        distances = np.linalg.norm((offsets[:, None] + images) @ system.cell, axis=-1)
-        shells.append(np.resize(np.sort(distances, axis=None)[1:], _NEIGHBOURS))
+    reach = min(3 * spacing, 8 * cell_widths(system.cell).min())
+    wrapped = system.positions @ np.linalg.inv(system.cell) % 1
+    atoms, shifts = periodic_images(wrapped, system.cell, (True,) * 3, reach, half=False)
+    images, shells = (wrapped[atoms] + shifts) @ system.cell, []
+    for centre in wrapped[np.linspace(0, len(system) - 1, _SAMPLED_ATOMS).astype(int)]:
+        distances = np.linalg.norm(images - centre @ system.cell, axis=1)
+        shells.append(np.resize(np.sort(distances)[1:], _NEIGHBOURS))
     return np.mean(shells, axis=0) / spacing
-
-
-def is_lattice_file(name: str) -> bool:
-    """Whether a study's `lattice` is a path, and not the name of a shipped lattice."""
-    return "." in name or "/" in name or name.upper().startswith(("POSCAR", "CONTCAR"))
-
-
-def load_lattice(source: str | Path | dict[str, Any]) -> Lattice:
-    """From a shipped name, a CIF or other structure file, or `Lattice.stored`."""
-    if isinstance(source, dict):
-        return _restored(source)
-    if isinstance(source, Path) or is_lattice_file(source):
-        from mdflow.crystals.own_lattice import read_lattice
-
-        return read_lattice(Path(source))
-    lattices = shipped_lattices()
-    name = source.lower().replace(" ", "").replace("-", "").replace("_", "")
-    if name not in lattices:
-        raise InputError(
-            f"there is no lattice {source[:60]!r}",
-            f"Choose from {', '.join(lattices)}, or give the path of a CIF",
-        )
-    return lattices[name]
 
 
 @cache
@@ -159,18 +158,3 @@ def _read_shipped(path: Path) -> Lattice:
     )
     constant, keep_within = data["lattice_constant_A"], data.get("keep_within", 0.0)
     return Lattice(path.stem, np.eye(3), constant, sublattices, True, keep_within)
-
-
-def _restored(data: dict[str, Any]) -> Lattice:
-    if data["format"] > FORMAT:
-        raise InputError("a later mdflow stored this lattice", "Upgrade mdflow")
-    sublattices = tuple(
-        Sublattice(
-            entry["name"],
-            np.array(entry["sites"]),
-            {name: Fraction(share) for name, share in entry["shares"]},
-            entry["charge"],
-        )
-        for entry in data["sublattices"]
-    )
-    return Lattice(data["name"], np.array(data["cell"]), data["lattice_constant_A"], sublattices)

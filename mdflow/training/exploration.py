@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdflow.core.checks import check_system
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Barostat, Protocol, Stage, Thermostat
 from mdflow.core.result import BlowUp
+from mdflow.core.structure_checks import check_system
 from mdflow.core.system import System
 from mdflow.engine import Backend, Simulation
-from mdflow.training.starting_frames import rounded
+from mdflow.training.data.starting_frames import rounded
 
 VOLUME_RANGE = (0.7, 1.4)
 """Of the starting volume. Beyond it the crystal has collapsed or flown apart."""
@@ -22,7 +22,7 @@ MELTED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Conditions:
+class MdConditions:
     temperature_K: float
     pressure_GPa: float | None
     """None keeps the cell."""
@@ -41,7 +41,7 @@ class Trajectory:
 def run_md(
     system: System,
     model: NepModel,
-    conditions: Conditions,
+    conditions: MdConditions,
     snapshots: int,
     rng: np.random.Generator,
     backend: Backend,

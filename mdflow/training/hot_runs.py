@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdflow.core.system import System
+from mdflow.training.data.starting_frames import UnitCell, blend
 from mdflow.training.exploration import MELTED_SHARE, VOLUME_RANGE, Trajectory, off_site_share
-from mdflow.training.starting_frames import Crystal, blend
 
 LOST_SHARE = 0.5
 """Of novel atoms. Frames from beyond would spend the potential on states that never occur."""
@@ -44,16 +44,16 @@ def to_confirm(start: System, run: Trajectory, count: int) -> list[System]:
 
 
 def evenly(frames: Sequence[System], count: int) -> list[System]:
-    """At most `count`, always with the last."""
+    """At most `count` evenly spaced frames, always with the last."""
     places = np.linspace(len(frames) - 1, 0, min(count, len(frames)))
     return [frames[index] for index in places[::-1].round().astype(int)]
 
 
-def rich_in(crystal: Crystal, crystals: Sequence[Crystal], rng: np.random.Generator) -> Crystal:
+def rich_in(crystal: UnitCell, crystals: Sequence[UnitCell], rng: np.random.Generator) -> UnitCell:
     """A random blend of which `crystal` is over a half."""
     share = rng.uniform(0.5, 1)
     rest = blend(crystal, crystals, rng)
-    return Crystal(
+    return UnitCell(
         share * crystal.cell + (1 - share) * rest.cell,
         crystal.sites,
         share * crystal.occupancy + (1 - share) * rest.occupancy,

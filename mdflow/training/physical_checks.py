@@ -16,8 +16,8 @@ from ase.optimize import LBFGS
 
 from mdflow.core.system import System
 from mdflow.core.units import GPA_PER_EV_A3
-from mdflow.training.labelling import Label, LabelFailure
-from mdflow.training.starting_frames import Crystal, rounded, supercell
+from mdflow.training.data.labelling import Label, LabelFailure
+from mdflow.training.data.starting_frames import UnitCell, rounded, supercell
 
 STRETCHES = np.linspace(-0.02, 0.03, 6)
 """Linear strains of the equation of state."""
@@ -29,12 +29,12 @@ _VOIGT = ([0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])
 
 
 class NoStress(LabelFailure):
-    """Unlike other failures, trying again cannot mend this one."""
+    """The labeller gives no stress, so trying again is of no use."""
 
 
 @dataclass(frozen=True, eq=False)
-class Properties:
-    """Atoms follow each strain affinely, so the moduli are clamped-ion ones, at 0 K."""
+class StaticProperties:
+    """The equation of state, clamped-ion elastic constants and phonons of a cell at 0 K."""
 
     volumes_A3_atom: np.ndarray
     energies_eV_atom: np.ndarray
@@ -50,7 +50,7 @@ class Properties:
     """
 
 
-def check_cell(crystal: Crystal, atoms: tuple[int, int], seed: Sequence[int]) -> System:
+def check_cell(crystal: UnitCell, atoms: tuple[int, int], seed: Sequence[int]) -> System:
     """The largest n × n × n cell in the range if the crystal is ordered, else the smallest.
 
     Without symmetry, phonons need six frames for each atom.
@@ -70,14 +70,10 @@ class _LabelCalculator(Calculator):
 
     def calculate(self, atoms: Any = None, *arguments: Any) -> None:
         super().calculate(atoms, *arguments)
-        system = _system(atoms)
+        system = rounded(System.from_atoms(atoms))
         label = self.label_of(system)
         self.results = {"energy": label.energy, "free_energy": label.energy}
         self.results |= {"forces": label.forces, "stress": _stress(system, label)}
-
-
-def _system(atoms: Atoms) -> System:
-    return rounded(System(atoms.numbers, atoms.positions, atoms.cell.array))
 
 
 def _stress(system: System, label: Label) -> np.ndarray:
@@ -92,7 +88,7 @@ def relax(system: System, label: Callable[[System], Label]) -> System:
     atoms.calc = _LabelCalculator(label)
     freedom: Any = FrechetCellFilter(atoms, hydrostatic_strain=True)
     LBFGS(freedom, logfile=None).run(RELAXED_EV_A, MAX_RELAXATION_STEPS)
-    return _system(atoms)
+    return rounded(System.from_atoms(atoms))
 
 
 def probes(system: System, phonons: bool) -> list[System]:
@@ -123,8 +119,10 @@ def _phonopy(system: System) -> Any:
     return phonopy
 
 
-def properties(system: System, frames: Sequence[System], labels: Sequence[Label]) -> Properties:
-    """From `frames`, the probes of `system`, and their labels."""
+def properties(
+    system: System, frames: Sequence[System], labels: Sequence[Label]
+) -> StaticProperties:
+    """The properties of `system`, from its `probes` (given as `frames`) and their labels."""
     strained, displaced = len(STRETCHES), len(STRETCHES) + 12
     volumes = np.array([frame.volume for frame in frames[:strained]]) / len(system)
     energies = np.array([label.energy for label in labels[:strained]]) / len(system)
@@ -139,7 +137,7 @@ def properties(system: System, frames: Sequence[System], labels: Sequence[Label]
         phonopy.run_qpoints([[0, 0, 0]])
         modes = phonopy.qpoints.frequencies[0]
         frequencies = np.sort(modes[np.argsort(abs(modes))[3:]])
-    return Properties(
+    return StaticProperties(
         volumes, energies, *_minimum(volumes, energies), (elastic + elastic.T) / 2, frequencies
     )
 
@@ -154,7 +152,7 @@ def _minimum(volumes: np.ndarray, energies: np.ndarray) -> tuple[float, float]:
     return np.nan, np.nan
 
 
-def differences(potential: Properties, labeller: Properties) -> dict[str, float]:
+def differences(potential: StaticProperties, labeller: StaticProperties) -> dict[str, float]:
     """How far the potential is from the labeller, under the names of the gate's thresholds."""
     elastic = np.linalg.norm(potential.elastic_GPa - labeller.elastic_GPa)
     found = {

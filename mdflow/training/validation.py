@@ -8,13 +8,13 @@ import numpy as np
 
 from mdflow.core.nep import NepModel
 from mdflow.engine.backend import Backend
-from mdflow.training.dataset import LabelledFrame
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.fit.prediction import predictions
 from mdflow.training.kernels.arrays import VIRIAL_AXES
-from mdflow.training.prediction import predictions
 
 
 class Paired(NamedTuple):
-    """Arrays of one shape, in eV/atom or eV/Å."""
+    """Labels and the predictions of them: arrays of one shape, in eV/atom or eV/Å."""
 
     labels: np.ndarray
     predictions: np.ndarray
@@ -29,7 +29,7 @@ class Paired(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Every frame counts alike: weights are for training only."""
+    """A model's predictions beside the labels of some frames, with no weights applied."""
 
     frames: Sequence[LabelledFrame]
     elements: tuple[str, ...]

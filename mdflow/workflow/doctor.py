@@ -11,12 +11,13 @@ from pathlib import Path
 from mdflow import __version__
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.shipped import shipped_folder
-from mdflow.gpumd.binary import find_binary, variable_of
-from mdflow.workflow import slurm
-from mdflow.workflow.controller import JobView, say
-from mdflow.workflow.machine_choice import find_profile, slurm_machine
-from mdflow.workflow.site import SITE_FILE, Site, read_site
-from mdflow.workflow.storage import is_locked, try_lock
+from mdflow.gpumd.driver.binary import find_binary, variable_of
+from mdflow.store.files import is_locked, try_lock
+from mdflow.workflow.scheduler import slurm
+from mdflow.workflow.scheduler.launcher import Launcher
+from mdflow.workflow.scheduler.machine_choice import find_profile, slurm_machine
+from mdflow.workflow.scheduler.site import SITE_FILE, Site, read_site
+from mdflow.workflow.scheduler.status import say
 
 _PACKAGES = ("numpy", "numba", "ase", "h5py", "snakemake", "snakemake-executor-plugin-slurm")
 _SBATCH_FLAGS = {
@@ -59,7 +60,7 @@ def examine(profile: str, submit: bool) -> None:
 
 
 def check_node(device: str) -> None:
-    """The test job's own side."""
+    """The checks that the test job runs on a compute node."""
     say(f"{platform.node()} ran mdflow {__version__}; {_locks()}; {_device(device)}")
     say(f"GPUMD there: {_gpumd(Site(), 'gpumd')}; {_gpumd(Site(), 'nep')}")
 
@@ -117,7 +118,7 @@ def _scheduler(site_file: Path) -> str:
 
 
 def _sbatch(site_file: Path) -> list[str]:
-    """With the requests that a small MD job would make."""
+    """An sbatch command with the requests that a small MD job would make."""
     resources = slurm_machine("auto", site_file, False)[0].md_resources(1, 1, 1)
     flags = [
         f"--{flag}={resources[key]}" for key, flag in _SBATCH_FLAGS.items() if key in resources
@@ -127,7 +128,7 @@ def _sbatch(site_file: Path) -> list[str]:
 
 def _test_job(site_file: Path) -> str:
     machine = slurm_machine("auto", site_file, False)[0]
-    command = f"{JobView(Path(), machine).command} job node {'cuda' if machine.gpu else 'cpu'}"
+    command = f"{Launcher(Path(), machine).command} job node {'cuda' if machine.gpu else 'cpu'}"
     say("Waiting for a test job, named mdflow-doctor, to get through the queue.")
     with tempfile.TemporaryDirectory(prefix=".mdflow-", dir=".") as folder:
         script, log = Path(folder, "job.sh"), Path(folder, "log")

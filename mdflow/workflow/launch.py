@@ -1,4 +1,4 @@
-"""The two ways in, `mdflow run` and `snakemake`, which meet in one controller."""
+"""Start a study's controller, for `mdflow run` and for `snakemake` alike."""
 
 import atexit
 import io
@@ -18,11 +18,13 @@ from mdflow.core.cores import visible_cores
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.progress import print_on_any_terminal
 from mdflow.core.shipped import shipped_folder
-from mdflow.workflow import slurm, snakemake_hooks
-from mdflow.workflow.controller import Controller, JobView, say
-from mdflow.workflow.machine_choice import find_profile, local_machine, slurm_machine
-from mdflow.workflow.site import SITE_FILE, Machine, Site
-from mdflow.workflow.study import read_study
+from mdflow.study.study_file import read_study
+from mdflow.workflow.scheduler import slurm, snakemake_hooks
+from mdflow.workflow.scheduler.controller import Controller
+from mdflow.workflow.scheduler.launcher import Launcher
+from mdflow.workflow.scheduler.machine_choice import find_profile, local_machine, slurm_machine
+from mdflow.workflow.scheduler.site import SITE_FILE, Machine, Site
+from mdflow.workflow.scheduler.status import say
 
 _JOB_VARIABLE = "MDFLOW_LAUNCH"
 _GRAPHS = {"--dag", "--rulegraph", "--filegraph", "--d3dag"}
@@ -70,12 +72,12 @@ def run_study(
         raise MdflowError(str(error)) from None
 
 
-def attach(workflow: Any) -> JobView:
-    """Called by the Snakefile, in the controller and again in every SLURM job."""
+def attach(workflow: Any) -> Launcher:
+    """What the Snakefile's rules consult: the controller, or in a SLURM job a plain launcher."""
     print_on_any_terminal()
     if not workflow.is_main_process:
         out, machine = json.loads(os.environ[_JOB_VARIABLE])
-        return JobView(Path(out), Machine(**machine | {"site": Site(**machine["site"])}))
+        return Launcher(Path(out), Machine(**machine | {"site": Site(**machine["site"])}))
     try:
         # Snakemake's own standard output may be a graph that is piped to another program.
         with redirect_stdout(sys.stderr if _GRAPHS & set(sys.argv) else sys.stdout):
@@ -90,10 +92,12 @@ def attach(workflow: Any) -> JobView:
     if not controller.dry_run:
         snakemake_hooks.drop_chatter()
     snakemake_hooks.retry_while_progressing(controller)
+    # Set here, so that it also holds for copies of an earlier release's Snakefile.
+    workflow.onsuccess(lambda log: controller.check_for_failures())
     if machine.slurm:
         workflow.register_resource("queue_slots", machine.site.max_jobs)
         snakemake_hooks.adopt_surviving_jobs(controller)
-        snakemake_hooks.keep_slurm_errors(controller)
+        snakemake_hooks.keep_slurm_errors(controller.out)
         snakemake_hooks.end_at_once_on_sigterm()
     else:
         workflow.register_resource("local_gpus", machine.gpu_jobs_at_once)

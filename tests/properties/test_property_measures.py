@@ -8,10 +8,16 @@ from property_points import crystal_of, point_of, trajectory
 from pymatgen.analysis.elasticity import ElasticTensor
 
 from mdflow.core.system import System
-from mdflow.properties import bonds, displacement, elastic, reduction, summaries, tensile
-from mdflow.properties.cautions import cautions
-from mdflow.properties.order import short_range_order
-from mdflow.properties.point import EndMember, PropertyRun
+from mdflow.properties.elastic import elasticity, moduli
+from mdflow.properties.property_point import EndMember, PropertyRun
+from mdflow.properties.structure.bonds import bonds_of, radial_distributions
+from mdflow.properties.structure.displacement import displacements_A, distortions_A, mean_squares
+from mdflow.properties.structure.experiments import of_trajectory
+from mdflow.properties.structure.mixing import mixing_enthalpy_meV
+from mdflow.properties.structure.short_range_order import short_range_order
+from mdflow.properties.structure.thermal_expansion import expansion_per_K
+from mdflow.properties.tensile import find_strength
+from mdflow.registry import properties
 
 J14 = "(Mg,Co,Ni,Cu,Zn)O"
 
@@ -26,7 +32,7 @@ def vibrations(rng, frames, atoms, rms_A, memory=0.0):
 
 
 def measured(crystal, offsets):
-    return point_of("structure", [reduction.of_trajectory(crystal, trajectory(crystal, offsets))])
+    return point_of("structure", [of_trajectory(crystal, trajectory(crystal, offsets))])
 
 
 def test_vibration_and_distortion_are_told_apart_by_element():
@@ -37,7 +43,7 @@ def test_vibration_and_distortion_are_told_apart_by_element():
     thermal = vibrations(rng, 100, 512, 0.2, memory=0.8) * np.where(oxygen, 0.5, 1)
     drift = np.linspace(0, 3, 100)[:, None, None]
     point = measured(crystal, static + thermal + drift)
-    displacement, distortion = summaries.displacements_A(point), summaries.distortions_A(point)
+    displacement, distortion = displacements_A(point), distortions_A(point)
     assert displacement["O"].mean == pytest.approx(0.1, rel=0.02)
     assert displacement["Ni"].mean == pytest.approx(0.2, rel=0.03)
     assert displacement["all"].mean == pytest.approx(0.025**0.5, rel=0.02)
@@ -51,11 +57,11 @@ def test_errors_of_displacement_and_distortion_match_their_scatter():
     values = []
     for _ in range(150):
         offsets = static + vibrations(rng, 100, 64, 0.15, memory=0.3)
-        squares = displacement.mean_squares(offsets, kinds, 1, kinds)
+        squares = mean_squares(offsets, kinds, 1, kinds)
         arrays = dict(zip(("thermal_square_A2", "static_square_A2"), squares, strict=True))
         point = point_of("structure", [arrays | {"numbers": [8], "counts": np.array([64])}])
-        values.append([summaries.displacements_A(point)["O"], summaries.distortions_A(point)["O"]])
-    means, errors = np.transpose(values, (2, 0, 1))
+        values.append([displacements_A(point)["O"], distortions_A(point)["O"]])
+    means, errors = np.transpose([[(v.mean, v.error) for v in row] for row in values], (2, 0, 1))
     assert np.sqrt((errors**2).mean(axis=0)) == pytest.approx(means.std(axis=0), rel=0.25)
 
 
@@ -65,7 +71,7 @@ def test_what_every_cell_shares_is_no_distortion():
     within_cell = built.positions / built.cell[0, 0] * 2
     shared = 0.1 * np.sin(2 * np.pi * within_cell) * (built.numbers == 8)[:, None]
     point = measured(crystal, np.tile(shared, (10, 1, 1)))
-    assert summaries.distortions_A(point)["O"].mean < 1e-5
+    assert distortions_A(point)["O"].mean < 1e-5
 
 
 def test_atoms_that_hop_are_left_out_with_a_warning():
@@ -73,9 +79,9 @@ def test_atoms_that_hop_are_left_out_with_a_warning():
     offsets = vibrations(np.random.default_rng(3), 100, 64, 0.1)
     offsets[60:, :4] += [2.1, 2.1, 0]
     point = measured(crystal, offsets)
-    assert summaries.displacements_A(point)["all"].mean == pytest.approx(0.1, rel=0.03)
-    assert summaries.bonds_of(point)["Mg"].spread_A.mean < 0.1
-    assert "6% of the atoms left their sites" in cautions(point, "displacement")[0]
+    assert displacements_A(point)["all"].mean == pytest.approx(0.1, rel=0.03)
+    assert bonds_of(point)["Mg"].spread_A.mean < 0.1
+    assert "6% of the atoms left their sites" in properties()["displacement"].warnings(point)[0]
 
 
 def test_only_a_jahn_teller_ion_has_a_lasting_split():
@@ -88,7 +94,7 @@ def test_only_a_jahn_teller_ion_has_a_lasting_split():
     offsets = vibrations(np.random.default_rng(4), 100, 512, 0.1)
     for height, push in ((1, 0.2), (3, -0.2)):
         offsets[:, (half_cells % 4 == [0, 0, height]).all(axis=1), 2] += push
-    found = summaries.bonds_of(measured(crystal, offsets))
+    found = bonds_of(measured(crystal, offsets))
     # In one frame an atom's split has a deviation of 0.05 Å, and there are 8 atoms in 100 frames.
     assert found["Cu"].lasting_split_A.mean == pytest.approx(0.2, abs=3 * 0.05 / 800**0.5)
     assert found["Cu"].length_A.mean == pytest.approx(2.125 + 0.2 / 3, abs=0.006)
@@ -111,9 +117,9 @@ def test_every_lattice_has_its_textbook_bonds_and_a_picture(formula, lattice, co
     crystal = crystal_of(formula, lattice, (2, 2, 2) if lattice != "fluorite" else (3, 3, 3))
     offsets = vibrations(np.random.default_rng(5), 10, len(crystal.built), 0.1)
     point = measured(crystal, offsets)
-    found = {name: each.coordination for name, each in summaries.bonds_of(point).items()}
+    found = {name: each.coordination for name, each in bonds_of(point).items()}
     assert found == pytest.approx(coordination, abs=0.25 if "1.75" in formula else 0)
-    assert summaries.displacements_A(point)["all"].mean == pytest.approx(0.1, rel=0.06)
+    assert displacements_A(point)["all"].mean == pytest.approx(0.1, rel=0.06)
     assert set(point.runs[0].arrays["picture_numbers"]) == set(crystal.built.numbers)
 
 
@@ -121,7 +127,7 @@ def test_radial_distributions_count_what_ase_counts_in_a_thin_sheared_cell():
     rng = np.random.default_rng(6)
     cell = np.array([[4.011, 0, 0], [2.5, 7, 0], [1, -2, 9]])
     numbers, places = np.resize([8, 8, 12], 21), rng.uniform(-1, 2, (21, 3))
-    found = bonds.radial_distributions(numbers, places[None], cell[None])[0]
+    found = radial_distributions(numbers, places[None], cell[None])[0]
     atoms = Atoms(numbers, scaled_positions=places, cell=cell, pbc=True)
     i, j, distances = neighbor_list("ijd", atoms, 6.0)
     edges = np.linspace(0, 6, 301)
@@ -150,7 +156,7 @@ def test_moduli_are_pymatgens_for_a_tensor_with_no_symmetry():
     peer = ElasticTensor.from_voigt(stiffness)
     expected = [peer.k_vrh, peer.g_vrh, peer.y_mod / 1e9, peer.homogeneous_poisson]
     expected += [peer.g_voigt, peer.g_reuss]
-    assert elastic.moduli(stiffness) == pytest.approx(expected)
+    assert moduli(stiffness) == pytest.approx(expected)
 
 
 def cubic(c11, c12, c44):
@@ -165,8 +171,8 @@ def test_errors_of_moduli_match_their_scatter(is_cubic):
     for _ in range(60):
         series = cubic(250, 120, 90) + rng.normal(0, 8, (20, 6, 6))
         point = point_of("elastic", [{"stiffness_GPa": series, "is_cubic": [is_cubic]}])
-        values.append(summaries.elasticity(point).moduli)
-    means, errors = np.transpose(values, (2, 0, 1))
+        values.append(elasticity(point).moduli)
+    means, errors = np.transpose([[(v.mean, v.error) for v in row] for row in values], (2, 0, 1))
     assert np.sqrt((errors**2).mean(axis=0)) == pytest.approx(means.std(axis=0), rel=0.3)
 
 
@@ -175,13 +181,13 @@ def test_an_unstable_or_creeping_cell_is_flagged():
     unstable = point_of(
         "elastic", [arrays | {"stiffness_GPa": np.array([cubic(150, 170, 90)] * 20)}]
     )
-    found = summaries.elasticity(unstable)
+    found = elasticity(unstable)
     assert found.cubic_GPa[1].mean == pytest.approx(170) and np.isnan(found.moduli[1].mean)
     assert found.moduli[0].mean == pytest.approx((150 + 2 * 170) / 3)
-    assert "unstable" in " ".join(cautions(unstable, "elastic"))
+    assert "unstable" in " ".join(properties()["elastic"].warnings(unstable))
     series = np.array([cubic(c11, 120, 90) for c11 in np.linspace(260, 220, 20)])
     creeping = point_of("elastic", [arrays | {"stiffness_GPa": series}])
-    assert "still relaxing" in " ".join(cautions(creeping, "elastic"))
+    assert "still relaxing" in " ".join(properties()["elastic"].warnings(creeping))
 
 
 def test_expansion_does_not_feel_the_scatter_between_arrangements():
@@ -194,7 +200,7 @@ def test_expansion_does_not_feel_the_scatter_between_arrangements():
         point_of("structure", [volumes(size, kelvin) for size in (990, 1000, 1010)], kelvin)
         for kelvin in (300, 500, 900)
     ]
-    slope = summaries.expansion_per_K(points)
+    slope = expansion_per_K(points)
     assert slope.mean == pytest.approx(12e-6, abs=3 * slope.error) and slope.error < 2e-8
 
 
@@ -202,7 +208,7 @@ def test_expansion_does_not_feel_the_scatter_between_arrangements():
 def test_a_volume_that_has_not_settled_is_flagged(swelling, warnings):
     volumes = np.random.default_rng(12).normal(1000, 1, 200) + np.linspace(0, swelling, 200)
     point = point_of("structure", [{"volume_A3": volumes, "left_sites": [0]}])
-    assert len(cautions(point, "lattice")) == warnings
+    assert len(properties()["lattice"].warnings(point)) == warnings
 
 
 def test_mixing_enthalpy_is_for_the_atoms_that_were_built_and_includes_the_pressure():
@@ -223,22 +229,23 @@ def test_mixing_enthalpy_is_for_the_atoms_that_were_built_and_includes_the_press
     ]
     runs = [cell({8: 32, 12: 24, 28: 8}, energy, 10) for energy in (-5.49, -5.47)]
     point = point_of("static", runs, 0, pressure_GPa=1.602176634, end_members=ends)
-    assert summaries.mixing_enthalpy_meV(point) == pytest.approx((20 + 10, 10))
+    found = mixing_enthalpy_meV(point)
+    assert (found.mean, found.error) == pytest.approx((20 + 10, 10))
 
 
 def test_strength_is_the_first_peak_and_not_what_the_pieces_do():
     strain = np.linspace(0.002, 0.3, 150)
     noise = np.random.default_rng(11).normal(0, 0.05, 150)
     stress = np.select([strain <= 0.1001, strain < 0.25], [200 * strain, 2], 50) + noise
-    found = tensile.find_strength(strain, stress)
+    found = find_strength(strain, stress)
     assert (found.stress_GPa, found.strain, found.modulus_GPa) == pytest.approx(
         (20, 0.1, 200), 0.03
     )
-    assert found.failed and not tensile.find_strength(strain, 5 * strain + 6 * noise).failed
+    assert found.failed and not find_strength(strain, 5 * strain + 6 * noise).failed
 
 
 @pytest.mark.parametrize(("samples", "warning"), [(150, "raise max_strain"), (0, "blew up")])
 def test_a_cell_that_never_failed_gives_only_a_bound(samples, warning):
     strain = np.linspace(0.002, 0.3, 150)[:samples]
     point = point_of("tensile", [{"strain": strain, "stress_GPa": 100 * strain, "left_sites": [0]}])
-    assert warning in cautions(point, "tensile")[0]
+    assert warning in properties()["tensile"].warnings(point)[0]

@@ -8,16 +8,17 @@ import numpy as np
 import pytest
 from made_findings import bare_point, every_kind, full_hnemd, green_kubo, value, with_traces
 
-from mdflow.analysis.comparison import compare
-from mdflow.analysis.findings import Findings, Procedure
-from mdflow.report import drawing
-from mdflow.report.content import Chart, Column, Panel, Section, Series, Table
-from mdflow.report.evidence import DRAWN_POINTS
-from mdflow.report.folder import LEDGER
-from mdflow.report.methods import methods_section
+from mdflow.analysis.point_result import Procedure
+from mdflow.render import drawing
+from mdflow.render.content import Chart, Column, Panel, Section, Series, Table
+from mdflow.render.ledger import LEDGER
+from mdflow.render.publish import publish
+from mdflow.report.comparison.differences import compare
+from mdflow.report.comparison.findings import Findings
+from mdflow.report.methods_text import methods_section
 from mdflow.report.outputs import write_outputs
-from mdflow.report.publish import publish
-from mdflow.workflow.results import view
+from mdflow.report.point_sections import DRAWN_POINTS
+from mdflow.workflow.results.notebook import view
 
 MANUAL = Path(__file__).parents[2] / "docs" / "report.md"
 
@@ -234,7 +235,7 @@ def test_a_thousand_points_are_all_listed_but_not_all_drawn(tmp_path, drawn):
 
 
 def test_figures_drawn_on_request_stay_until_their_numbers_change(tmp_path, drawn, monkeypatch):
-    monkeypatch.setattr("mdflow.report.evidence.DRAWN_POINTS", 1)
+    monkeypatch.setattr("mdflow.report.point_sections.DRAWN_POINTS", 1)
     points = [with_traces(bare_point(name)) for name in "abc"]
     write_outputs(tmp_path, Findings(tuple(points)), every_point=True)
     points[2] = with_traces(bare_point("c", kappa=3))

@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdflow.engine.jit import device, traced
 from mdflow.engine.nep.physics.elementary import dot
 from mdflow.engine.nep.physics.harmonics import expansion_gradient, harmonic_count, harmonics
 from mdflow.engine.nep.physics.invariants import Degrees, invariants, moment_slopes
+from mdflow.jit import device, traced
 from mdflow.training.kernels.arrays import DISTANCE, REVERSE, Batch, Weights, Work
-from mdflow.training.kernels.common import (
+from mdflow.training.kernels.dual import duals
+from mdflow.training.kernels.pair_terms import (
     add_pair,
     basis_of,
     clear,
     displacement,
     is_of_kind,
-    kinds_in,
+    kind_range,
 )
-from mdflow.training.kernels.dual import duals
 
 
 class AngularPasses(NamedTuple):
@@ -83,7 +83,7 @@ def _describe(terms: int, functions: int, l_max: int, couplings: tuple[Degrees, 
             clear(work.moments[0, n])
         for row in range(pairs.starts[0], pairs.starts[1]):
             basis = start_pair(batch, row)
-            first, end = kinds_in(pairs, row)
+            first, end = kind_range(pairs, row)
             for kind in range(first, end):
                 for n in range(functions):
                     contract(coefficients, batch, row, kind, n, basis)
@@ -198,7 +198,7 @@ def _coefficient_gradient(
 
     @traced
     def weigh_moments(work: Any, first: Any, n: Any) -> None:
-        """Second derivatives are symmetric, so the slope by A is a tangent of ∂U/∂A."""
+        """The loss's derivative by the moments A: the tangent of ∂U/∂A, by symmetry."""
         places = _places(first, n, functions, blocks)
         by_value, by_tangent = (
             [work.descriptor_slopes[part, at] for at in places] for part in (0, 1)
@@ -233,7 +233,7 @@ def _coefficient_gradient(
         for row in range(pairs.starts[0], pairs.starts[1]):
             stretch, values, tangents = moving_harmonics(batch, row, seeds)
             basis = basis_at(pairs, row)
-            first, end = kinds_in(pairs, row)
+            first, end = kind_range(pairs, row)
             for n in range(functions):
                 slopes = term_slopes(work, n, stretch, values, tangents, basis)
                 for kind in range(first, end):

@@ -8,22 +8,23 @@ import numpy as np
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.system import System
 from mdflow.engine import select_backend
+from mdflow.store.points import COVERAGE_FILE
 from mdflow.training import physical_checks
-from mdflow.training.dataset import LabelledFrame, read_dataset
-from mdflow.training.exploration import Conditions, Trajectory, run_md
-from mdflow.training.labelling import LabelFailure, Labeller, Labelling
-from mdflow.training.novelty import Coverage, most_novel
-from mdflow.training.starting_frames import (
-    Crystal,
+from mdflow.training.data.dataset import read_dataset
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labelling import LabelFailure, Labeller, Labelling
+from mdflow.training.data.starting_frames import (
+    UnitCell,
     draw_crystal,
     pinched,
     random_cell,
     starting_frame,
 )
-from mdflow.workflow.points import COVERAGE_FILE
-from mdflow.workflow.training import steps, stored
-from mdflow.workflow.training.coverage import as_seen
-from mdflow.workflow.training.steps import Step
+from mdflow.training.exploration import MdConditions, Trajectory, run_md
+from mdflow.training.novelty import Coverage, most_novel
+from mdflow.workflow.jobs.coverage import as_seen
+from mdflow.workflow.jobs.description import TrainingJob
+from mdflow.workflow.training import step_files, steps
 
 SNAPSHOTS = 20
 """Of each exploring run."""
@@ -31,9 +32,11 @@ _BLOCKS = 20
 _HOPELESS_FAILURES = 5
 
 
-def read(step: Step, threads: int) -> dict[str, Any]:
+def read(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
-    paths = [stored.unchanged(*pair) for pair in zip(spec["paths"], spec["digests"], strict=True)]
+    paths = [
+        step_files.unchanged(*pair) for pair in zip(spec["paths"], spec["digests"], strict=True)
+    ]
     frames = [frame for path in paths for frame in read_dataset(path)]
     if spec["part"] != "all":
         if len(frames) < 2:
@@ -42,48 +45,44 @@ def read(step: Step, threads: int) -> dict[str, Any]:
         blocks = np.array_split(np.arange(len(frames)), min(_BLOCKS, len(frames)))
         held_out = set(np.concatenate(blocks[::-10]))
         frames = [f for i, f in enumerate(frames) if (i in held_out) == (spec["part"] == "rest")]
-    stored.save_labelled(step.name, frames)
+    step_files.save_labelled(step.name, frames)
     return {"frames": len(frames)}
 
 
-def _crystals(spec: dict[str, Any]) -> list[Crystal]:
-    return [Crystal.from_sites(**each) for each in spec["crystals"]]
-
-
-def rattle(step: Step, threads: int) -> dict[str, Any]:
+def rattle(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
-    recipe = (_crystals(spec), spec["temperatures_K"], spec["atoms"], spec["mixtures"])
+    recipe = (step_files.crystals(spec), spec["temperatures_K"], spec["atoms"], spec["mixtures"])
     frames = (starting_frame(*recipe, [*spec["seed"], index]) for index in range(spec["frames"]))
-    stored.save_frames(step.name, frames)
+    step_files.save_frames(step.name, frames)
     return {"frames": spec["frames"]}
 
 
-def pinch(step: Step, threads: int) -> dict[str, Any]:
-    """Small, cool cells, because only their close pairs matter."""
+def pinch(step: TrainingJob, threads: int) -> dict[str, Any]:
+    """Make frames with atoms pushed together. They are small and cool, as only that matters."""
     spec, fewest, coolest = step.spec, step.spec["atoms"][0], step.spec["temperatures_K"][0]
     atoms = (fewest, min(spec["atoms"][1], fewest + fewest // 4))
-    recipe = (_crystals(spec), (coolest, coolest), atoms, spec["mixtures"])
+    recipe = (step_files.crystals(spec), (coolest, coolest), atoms, spec["mixtures"])
     seeds = [[*spec["seed"], index] for index in range(spec["frames"])]
     frames = (pinched(starting_frame(*recipe, s), np.random.default_rng([*s, 1])) for s in seeds)
-    stored.save_frames(step.name, frames)
+    step_files.save_frames(step.name, frames)
     return {"frames": spec["frames"]}
 
 
-def explore(step: Step, threads: int) -> dict[str, Any]:
+def explore(step: TrainingJob, threads: int) -> dict[str, Any]:
     """Run MD on new arrangements, and choose the snapshots to label."""
     spec, selection = step.spec, step.spec["selection"]
     if selection != "held-out" and steps.result(spec["fit"])["converged"]:
-        stored.save_frames(step.name, [])
+        step_files.save_frames(step.name, [])
         return {"frames": 0}
-    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
-    crystals = _crystals(spec)
+    model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
+    crystals = step_files.crystals(spec)
     runs: list[Trajectory] = []
     for index in range(spec["md_runs"]):
         rng = np.random.default_rng([*spec["seed"], index])
         cell = random_cell(draw_crystal(crystals, spec["mixtures"], rng), spec["atoms"], rng)
         temperature = rng.uniform(*spec["temperatures_K"])
         pressure = rng.uniform(*spec["pressures_GPa"]) if spec["pressures_GPa"] else None
-        conditions = Conditions(temperature, pressure, spec["time_step_fs"], spec["md_ps"])
+        conditions = MdConditions(temperature, pressure, spec["time_step_fs"], spec["md_ps"])
         runs.append(run_md(cell, model, conditions, SNAPSHOTS, rng, backend))
         ending = runs[-1].failure or "stable"
         print(f"Run {index + 1}: {len(cell)} atoms, {temperature:.0f} K, {ending}", flush=True)
@@ -102,11 +101,11 @@ def explore(step: Step, threads: int) -> dict[str, Any]:
         coverage = Coverage.read(steps.folder(spec["fit"]) / COVERAGE_FILE)
         picks = most_novel(coverage, as_seen(model, pool, backend), spec["frames"])
         chosen = [pool[index] for index in picks]
-    stored.save_frames(step.name, chosen)
+    step_files.save_frames(step.name, chosen)
     return {"frames": len(chosen), "unstable_runs": sum(bool(run.failure) for run in runs)}
 
 
-def _labelling(step: Step) -> Labelling:
+def _labelling(step: TrainingJob) -> Labelling:
     fields = step.spec["labeller"]
     labeller = Labeller(**fields | {"folder": Path(fields["folder"])})
     if labeller.key != step.spec["labeller_key"]:
@@ -119,9 +118,9 @@ def _frame(system: System, labelling: Labelling) -> LabelledFrame:
     return LabelledFrame(system, label.energy, label.forces, label.virial)
 
 
-def label(step: Step, threads: int) -> dict[str, Any]:
+def label(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
-    systems = stored.load_frames(spec["source"])
+    systems = step_files.load_frames(spec["source"])
     share = np.array_split(np.arange(len(systems)), spec["parts"])[spec["part"]]
     frames, failures = [], {}
     with _labelling(step) as labelling:
@@ -142,18 +141,18 @@ def label(step: Step, threads: int) -> dict[str, Any]:
             f"the labeller failed on {len(failures)} of {len(share)} frames; see this job's log. "
             "Mend the cause and run the same command again."
         )
-    stored.save_labelled(step.name, frames)
+    step_files.save_labelled(step.name, frames)
     if failures:
-        stored.save_frames(step.name, [systems[index] for index in failures], "failed.xyz")
+        step_files.save_frames(step.name, [systems[index] for index in failures], "failed.xyz")
     print(f"Labelled {labelling.computed} frames, and found {len(frames) - labelling.computed}.")
     return {"frames": len(frames), "failures": list(failures.values())}
 
 
-def reference(step: Step, threads: int) -> dict[str, Any]:
+def reference(step: TrainingJob, threads: int) -> dict[str, Any]:
     """Relax one material with the labeller, and label what the physical checks need."""
     spec = step.spec
     cell = physical_checks.check_cell(
-        Crystal.from_sites(**spec["crystal"]), spec["atoms"], spec["seed"]
+        UnitCell.from_sites(**spec["crystal"]), spec["atoms"], spec["seed"]
     )
     with _labelling(step) as labelling:
         try:
@@ -166,6 +165,6 @@ def reference(step: Step, threads: int) -> dict[str, Any]:
                 f"the labeller failed on a cell for the physical checks ({failure}). "
                 "Mend the cause and run the same command again."
             ) from None
-    stored.save_frames(step.name, [cell])
-    stored.save_labelled(step.name, frames)
+    step_files.save_frames(step.name, [cell])
+    step_files.save_labelled(step.name, frames)
     return {"failure": None}

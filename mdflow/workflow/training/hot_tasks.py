@@ -1,4 +1,4 @@
-"""The steps that run a potential long and hot: to teach it, and then to judge it."""
+"""The steps of long, hot MD: one finds frames to learn from, and one tests stability."""
 
 from typing import Any
 
@@ -6,13 +6,14 @@ import numpy as np
 
 from mdflow.core.system import System
 from mdflow.engine import select_backend
-from mdflow.training.exploration import Conditions, off_site_share, run_md
+from mdflow.training.data.starting_frames import UnitCell, cube, random_cell
+from mdflow.training.exploration import MdConditions, off_site_share, run_md
 from mdflow.training.hot_runs import LOST_SHARE, departure, evenly, rich_in, to_confirm
 from mdflow.training.novelty import Coverage, most_novel
-from mdflow.training.starting_frames import Crystal, cube, random_cell
-from mdflow.workflow.training import steps, stored
-from mdflow.workflow.training.coverage import as_seen
-from mdflow.workflow.training.steps import MELT_FRAMES, Step
+from mdflow.workflow.jobs.coverage import as_seen
+from mdflow.workflow.jobs.description import TrainingJob
+from mdflow.workflow.training import step_files, steps
+from mdflow.workflow.training.steps import MELT_FRAMES
 
 STABILITY_ATOMS = 200
 SNAPSHOTS = 100
@@ -20,27 +21,27 @@ MELT_GROWTH = 2.0
 """Of the volume. A melt may outgrow any crystal, but then only the labeller can pass it."""
 
 
-def _conditions(spec: dict[str, Any]) -> Conditions:
-    return Conditions(**{name: spec[name] for name in Conditions.__dataclass_fields__})
+def _conditions(spec: dict[str, Any]) -> MdConditions:
+    return MdConditions(**{name: spec[name] for name in MdConditions.__dataclass_fields__})
 
 
-def heat(step: Step, threads: int) -> dict[str, Any]:
-    """Try each material once, then those that left their sites again, and choose frames."""
+def heat(step: TrainingJob, threads: int) -> dict[str, Any]:
+    """Run each material hot, rerun those that leave their sites, and choose frames to label."""
     spec = step.spec
     if spec["previous"] and not steps.result(spec["previous"])["frames"]:
-        stored.save_frames(step.name, [])
+        step_files.save_frames(step.name, [])
         return {"frames": 0, "runs": 0, "strayed": 0}
-    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
-    known = [frame.system for frame in stored.load_labelled(*spec["known"])]
+    model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
+    known = [frame.system for frame in step_files.load_labelled(*spec["known"])]
     coverage = Coverage.of(as_seen(model, known, backend), len(model.elements))
-    crystals = [Crystal.from_sites(**each) for each in spec["crystals"]]
+    crystals = step_files.crystals(spec)
     atoms = (sum(spec["atoms"]) // 2, spec["atoms"][1])
 
     def is_lost(snapshot: System) -> bool:
         novelty = coverage.novelty(as_seen(model, [snapshot], backend)[0])
         return bool((novelty > 1).mean() > LOST_SHARE)
 
-    suspects: list[Crystal] = []
+    suspects: list[UnitCell] = []
     ways: list[System] = []
     pool: list[System] = []
     runs = strayed = 0
@@ -66,28 +67,28 @@ def heat(step: Step, threads: int) -> dict[str, Any]:
         )
     chosen = []
     if strayed:
-        # A hole can lie amid the data, where novelty is blind, so half are taken by the clock.
+        # Novelty cannot see a gap amid the data, so half the frames are evenly spaced in time.
         chosen = evenly(ways, spec["frames"] // 2)
         taken = set(map(id, chosen))
         pool = [snapshot for snapshot in pool if id(snapshot) not in taken]
         picks = most_novel(coverage, as_seen(model, pool, backend), spec["frames"] - len(chosen))
         chosen += [pool[index] for index in picks]
-    stored.save_frames(step.name, chosen)
+    step_files.save_frames(step.name, chosen)
     return {"frames": len(chosen), "runs": runs, "strayed": strayed}
 
 
-def stability(step: Step, threads: int) -> dict[str, Any]:
+def stability(step: TrainingJob, threads: int) -> dict[str, Any]:
     """The gate's run. If the crystal melts, its frames are those for the labeller to confirm."""
     spec, conditions = step.spec, _conditions(step.spec)
     rng = np.random.default_rng(spec["seed"])
-    cell = cube(Crystal.from_sites(**spec["crystal"]), STABILITY_ATOMS, rng)
+    cell = cube(UnitCell.from_sites(**spec["crystal"]), STABILITY_ATOMS, rng)
     snapshots = max(1, min(SNAPSHOTS, round(spec["duration_ps"])))
-    model, backend = stored.load_model(spec["fit"]), select_backend("cpu", threads)
+    model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
     run = run_md(cell, model, conditions, snapshots, rng, backend, most_growth=MELT_GROWTH)
     last = run.snapshots[-1] if run.snapshots else cell
     melt = to_confirm(cell, run, MELT_FRAMES)
-    stored.save_frames(step.name, melt)
-    stored.save_frames(step.name, [last], "last.xyz")
+    step_files.save_frames(step.name, melt)
+    step_files.save_frames(step.name, [last], "last.xyz")
     return vars(conditions) | {
         "atoms": len(cell),
         "survived_ps": run.survived_ps,

@@ -10,14 +10,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from mdflow.training.labelling import Labeller, file_digest
-from mdflow.workflow.points import digest
-from mdflow.workflow.study_keys import Study
+from mdflow.store.points import digest
+from mdflow.study.keys import Study
+from mdflow.study.training_keys import Training
+from mdflow.study.yamlfile import Document
+from mdflow.training.data.labelling import Labeller, file_digest
+from mdflow.workflow.jobs.description import Cost, TrainingJob
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.inputs import find_inputs
-from mdflow.workflow.training.settings import Training
-from mdflow.workflow.training.steps import Cost, Step
-from mdflow.workflow.yamlfile import Document
 
 MAX_STEPS = 10_000
 # Random streams, so that no held-out frame shares its arrangement with a training frame.
@@ -30,7 +30,7 @@ _SMALL_MD = Cost(minutes=120)
 
 @dataclass(frozen=True)
 class _Source:
-    """Labelled frames. How they are dealt into jobs is no part of `key`."""
+    """A set of labelled frames. Its `key` does not depend on how it is split into jobs."""
 
     key: str
     steps: list[str]
@@ -45,7 +45,7 @@ class Planner:
         self.study, self.training, self.document = study, training, document
         self.inputs = inputs = find_inputs(study, training, document)
         self.folder, self.crystals, self.elements = inputs.folder, inputs.crystals, inputs.elements
-        self.steps: dict[str, Step] = {}
+        self.steps: dict[str, TrainingJob] = {}
         self.most_labels = 0
         self.pinched: list[_Source] = []
         self.hot: list[_Source] = []
@@ -66,10 +66,12 @@ class Planner:
         cost: Cost = Cost(),  # noqa: B008
         **unkeyed: Any,
     ) -> str:
-        """`keyed` decides the step's numbers and so its name. `unkeyed` says where and how."""
+        """Add a step, named by a hash of `keyed`. The `unkeyed` arguments change no number."""
         name = f"{label}-{digest([task, keyed])[:10]}"
         spec = {"device": self.study.device if cost.gpu else "cpu"} | keyed | unkeyed
-        self.steps[name] = Step(name, task, spec, list(needs), cost)
+        self.steps[name] = TrainingJob(
+            name=name, task=task, spec=spec, needs=list(needs), cost=cost
+        )
         if len(self.steps) > MAX_STEPS:
             problem = f"training needs over {MAX_STEPS:,} jobs, which is the limit"
             raise self.document.error(("training",), problem, "Raise labeller.frames_per_job")

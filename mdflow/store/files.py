@@ -1,0 +1,98 @@
+"""Versioned files, atomic writes and locks, for everything in a results folder."""
+
+import fcntl
+import json
+import time
+from pathlib import Path
+from typing import IO, Any
+
+from mdflow.core.errors import InputError, MdflowError
+from mdflow.core.textfile import write_bytes
+
+FORMAT_VERSION = 1
+PLAN_FILE = "plan.json"
+IMPORT_FILE = "imported.json"
+JOBS_FOLDER = Path("jobs")
+TRAINING_FOLDER = Path("training")
+TRAINING_PLAN_FILE = TRAINING_FOLDER / "plan.json"
+CONTROLLER_LOCK = ".lock"
+
+
+def results_folder(folder: Path) -> Path:
+    """The results folder, given that or the study folder that holds it as `results`."""
+    return folder / "results" if (folder / "results" / JOBS_FOLDER).is_dir() else folder
+
+
+def check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"a newer mdflow wrote this file, in format {version}", "Upgrade mdflow", path=path
+        )
+
+
+def write_json(path: Path, fields: dict[str, Any]) -> None:
+    write_bytes(path, json.dumps({"format_version": FORMAT_VERSION, **fields}).encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The stored fields; none if the file is absent or damaged."""
+    try:
+        fields = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    check_version(fields.pop("format_version"), path)
+    return fields
+
+
+def require_json(path: Path) -> dict[str, Any]:
+    if not (fields := read_json(path)):
+        raise InputError("the file is missing or damaged", "Run the study again", path=path)
+    return fields
+
+
+def describe_disk_error(error: OSError) -> str:
+    return (
+        f"A file could not be read or written ({error.strerror or error}). "
+        "Check the disk and your quota, then run the same command again."
+    )
+
+
+def find_disk_fault(folder: Path) -> str | None:
+    """Why a megabyte cannot be written there, if it cannot."""
+    try:
+        write_bytes(folder / ".probe", bytes(2**20))
+        (folder / ".probe").unlink()
+    except OSError as error:
+        return describe_disk_error(error)
+    return None
+
+
+def try_lock(path: Path, patience_s: float = 0.0) -> IO[bytes] | None:
+    """A lock that lasts until it is closed or its process dies; None if another holds it."""
+    handle = path.open("ab")
+    deadline = time.monotonic() + patience_s
+    while True:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                handle.close()
+                return None
+            time.sleep(0.1)
+        except OSError as error:
+            handle.close()
+            raise MdflowError(
+                f"{path}: this file system cannot lock files ({error.strerror}). "
+                "Put the results on one that can."
+            ) from None
+        else:
+            return handle
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as handle:
+            fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,0 +1,142 @@
+"""Read a study file, and point each mistake to its line."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from mdflow.core.errors import InputError
+from mdflow.core.shipped import shipped_potentials
+from mdflow.crystals.lattice import Lattice
+from mdflow.crystals.lattice_source import is_lattice_file, load_lattice
+from mdflow.crystals.series import expand_series
+from mdflow.registry import methods
+from mdflow.study.keys import Material, Study
+from mdflow.study.yamlfile import Document, read_yaml
+
+
+def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> tuple[Study, Document]:
+    """The study, and its document, which knows each key's line. `overrides` replace keys."""
+    document = read_yaml(path)
+    for key, value in (overrides or {}).items():
+        if key == "potential" and isinstance(value, str) and Path(value).is_file():
+            value = os.path.relpath(Path(value).resolve(), path.parent.resolve())
+        document.values[key] = value
+        if isinstance(materials := document.values.get("materials"), dict) and key == "potential":
+            for material in materials.values():
+                if isinstance(material, dict):
+                    material.pop(key, None)
+        document.lines = {keys: line for keys, line in document.lines.items() if keys[0] != key}
+    study = document.validate(Study)
+    for name in study.materials:
+        _check_together(study.settings_of(name), name, document)
+    if study.training and "potential" in study.model_fields_set:
+        raise document.error(
+            ("potential",), "the study both names a potential and trains one", "Remove one of them"
+        )
+    return _with_series_expanded(study, document), document
+
+
+def resolve_path(document: Document, name: str) -> Path:
+    """The file that a study names. Its paths are relative to the study file."""
+    return document.path.parent / os.path.expanduser(name)  # noqa: PTH111 (Path's can raise)
+
+
+def find_potential(document: Document, name: str) -> Path:
+    """The nep.txt at this path, or else the shipped one of this name."""
+    path, shipped = resolve_path(document, name), shipped_potentials()
+    if not path.is_file() and name not in shipped:
+        raise InputError(
+            f"the potential {name!r} is neither a file ({path}) nor shipped with mdflow",
+            "Set it to the path of a nep.txt, relative to the study file"
+            + "".join(f", or to {known}" for known in sorted(shipped)),
+        )
+    return path if path.is_file() else shipped[name]
+
+
+def lattice_of(material: Material, document: Document) -> Lattice:
+    name = material.lattice
+    return load_lattice(resolve_path(document, name) if is_lattice_file(name) else name)
+
+
+@contextmanager
+def blame_keys(document: Document, *keys: str, subject: str = "") -> Iterator[None]:
+    """Give the line of these keys to any `InputError` that names no file."""
+    try:
+        yield
+    except InputError as error:
+        if error.path is not None:
+            raise
+        raise document.error(keys, subject + error.problem, error.remedy) from None
+
+
+def blame(document: Document, name: str, key: str | None = None) -> AbstractContextManager[None]:
+    """The same for a material, or for its setting, which it may inherit from the study."""
+    own = ("materials", name, key or "")
+    is_inherited = key and own not in document.lines and (key,) in document.lines
+    return blame_keys(document, *own[2:] if is_inherited else own, subject=f"material {name!r}: ")
+
+
+def _check_together(material: Material, name: str, document: Document) -> None:
+    """Refuse keys that are valid one by one, but contradict each other."""
+    if not material.temperatures_K:
+        raise document.error(
+            (), "the key 'temperatures_K' is missing", "Add a line such as `temperatures_K: [300]`"
+        )
+    budget = material.max_production_ps
+    sources = bool(material.formula) + bool(material.structure)
+    for key, is_wrong, problem, remedy in (
+        (
+            None,
+            (sources or is_lattice_file(material.lattice)) != 1,
+            "a material needs either a formula or a structure",
+            "Give one",
+        ),
+        (
+            "method",
+            not material.method and not material.properties,
+            "there is nothing to run",
+            "Give a method, or properties",
+        ),
+        (
+            "max_production_ps",
+            budget and not material.target_error,
+            "max_production_ps is the budget for a target_error",
+            "Give one, or write production_ps",
+        ),
+        (
+            "max_production_ps",
+            budget and budget < (material.production_ps or 0),
+            "max_production_ps is less than production_ps",
+            "Raise it",
+        ),
+    ):
+        if is_wrong:
+            with blame(document, name, key):
+                raise InputError(problem, remedy)
+    for key, problem, remedy in (each for m in methods() for each in m.mistakes(material)):
+        with blame(document, name, key):
+            raise InputError(problem, remedy)
+
+
+def _with_series_expanded(study: Study, document: Document) -> Study:
+    """Each member of a series becomes a material, whose errors point to the series' lines."""
+    materials: dict[str, Material] = {}
+    for name, material in study.materials.items():
+        if material.series is None:
+            materials[name] = material
+            continue
+        with blame(document, name, "lattice"):
+            lattice = lattice_of(study.settings_of(name), document)
+        with blame(document, name, "series"):
+            members = expand_series(name, material.formula or "", lattice, material.series)
+            if taken := set(members) & {*materials, *study.materials} - {name}:
+                raise InputError(f"its series has a member {min(taken)!r} too", "Rename one")
+        lines = {
+            keys[2:]: n for keys, n in document.lines.items() if keys[:2] == ("materials", name)
+        }
+        for member, formula in members.items():
+            materials[member] = material.model_copy(update={"formula": formula, "series": None})
+            document.lines |= {("materials", member, *keys): n for keys, n in lines.items()}
+    return study.model_copy(update={"materials": materials})

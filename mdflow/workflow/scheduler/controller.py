@@ -1,0 +1,210 @@
+"""The controller of one launch: it finds the jobs that are left, and reports how they ended."""
+
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mdflow.gpumd.driver.binary import find_binary
+from mdflow.store.files import PLAN_FILE
+from mdflow.study.keys import Study
+from mdflow.study.plan import make_plan
+from mdflow.study.yamlfile import Document
+from mdflow.workflow.jobs.description import Job, MdJob
+from mdflow.workflow.results.gather import needed_points
+from mdflow.workflow.scheduler import cost, status
+from mdflow.workflow.scheduler.job_requests import (
+    Work,
+    make_md_jobs,
+    unfinished_runs,
+    with_resources,
+)
+from mdflow.workflow.scheduler.launcher import Launcher, job_name
+from mdflow.workflow.scheduler.retries import Retries, last_line
+from mdflow.workflow.scheduler.rounds import SizingRounds
+from mdflow.workflow.scheduler.site import Machine
+from mdflow.workflow.scheduler.status import say
+from mdflow.workflow.scheduler.takeover import SurvivingJobs, lock_results
+
+if TYPE_CHECKING:
+    from mdflow.workflow.training.plan import TrainingPlan
+
+_PROGRESS_EVERY_S = 60
+
+
+class Controller(Launcher):
+    def __init__(
+        self, out: Path, machine: Machine, study: Study, document: Document, dry_run: bool
+    ) -> None:
+        super().__init__(out, machine)
+        self.study, self.dry_run = study, dry_run
+        self.plan = make_plan(study, document)
+        # Snakemake changes directory, and the study's own paths are relative to its file.
+        self.document = replace(document, path=document.path.absolute())
+        self.training = self._plan_training()
+        self.jobs: dict[str, Job] = {}
+        """Those of this launch, by name."""
+        self.retries = Retries(out)
+        self.rounds = SizingRounds(out, self._launch_md, machine.gpu)
+        self.size, self.round_markers = self.rounds.size, self.rounds.round_markers
+        self.survivors: SurvivingJobs | None = None
+        self.failed_logs: list[str] = []
+        """Of the rules that run no `Job`, such as the table's."""
+        self._md_is_scheduled = False
+        self._held = ExitStack()
+
+    def _plan_training(self) -> "TrainingPlan | None":
+        if not self.study.training:
+            return None
+        from mdflow.workflow.training.plan import plan_training
+
+        plan = plan_training(self.study, self.study.training, self.document, self.out)
+        steps = {name: with_resources(job, self.machine) for name, job in plan.steps.items()}
+        return replace(plan, steps=steps)
+
+    def start(self) -> None:
+        """Take the results folder, and find the work that is left."""
+        if not self.dry_run:
+            self._find_gpumd()
+            self._held.enter_context(lock_results(self.out))
+        if self.machine.slurm and not self.dry_run:
+            # Asked before the results are read, so a job that ends meanwhile is never doubled.
+            self.survivors = SurvivingJobs(self.out)
+            threading.Thread(target=self._show_progress, daemon=True).start()
+        if self.training:
+            self._schedule_training(self.training)
+        else:
+            self._schedule_md()
+
+    def release(self) -> None:
+        """Let another controller take the folder, as the end of this process also does."""
+        self._held.close()
+
+    def _find_gpumd(self) -> None:
+        site = self.machine.site
+        if site.modules:  # They may put it on the path only once a job starts.
+            return
+        if any(point.conditions.engine == "gpumd" for point in self.plan.points):
+            find_binary(site.gpumd)
+        if self.training and self.training.needs_gpumd():
+            find_binary(site.nep, program="nep")
+
+    def _schedule_training(self, training: "TrainingPlan") -> None:
+        self.jobs |= {name: training.steps[name] for name in training.unfinished()}
+        if self.dry_run:
+            say("After training, and if none of it has been run before:")
+            self._announce(self._make_md_jobs(unfinished_runs(self.out, self.plan.points)))
+        else:
+            training.freeze()
+            if self.jobs:
+                self._retire_results()
+        say(training.summary())
+
+    def _retire_results(self) -> None:
+        """Set aside the last potential's table and report, while a new one is trained."""
+        (self.out / PLAN_FILE).unlink(missing_ok=True)
+        for path in (self.out / "kappa.csv", self.out / "report.html"):
+            with suppress(FileNotFoundError):
+                path.replace(path.with_stem(f"{path.stem}.previous"))
+
+    def _schedule_md(self) -> None:
+        work = unfinished_runs(self.out, self.plan.points)
+        for job in self.survivors.keep_or_stop(work) if self.survivors else ():
+            self.jobs[job.name] = job
+            self.retries.watch(job)
+        if not self.dry_run:
+            self.plan.freeze(self.out)
+        self._launch_md(work)
+        if not self.dry_run:
+            self.rounds.start(self.plan.points, self._md_jobs())
+            if self._md_jobs() and (self.out / "kappa.csv").exists():
+                # Until the runs end, the table must not pass an earlier study's κ off as theirs.
+                self._write_outputs()
+        self._md_is_scheduled = True
+        self._announce(self._md_jobs())
+
+    def _make_md_jobs(self, work: Work) -> list[MdJob]:
+        checkpoint_s = self.study.checkpoint_minutes * 60
+        return make_md_jobs(self.out, work, self.machine, self.study.device, checkpoint_s)
+
+    def _launch_md(self, work: Work) -> list[MdJob]:
+        """Make jobs for this work, for Snakemake to run."""
+        jobs = self._make_md_jobs(work)
+        for job in [job for job in jobs if job.name not in self.jobs]:
+            self.jobs[job.name] = job
+            if not self.dry_run:
+                job.prepare(self.out)
+                self.retries.watch(job)
+        return jobs
+
+    def _md_jobs(self) -> list[MdJob]:
+        return [job for job in list(self.jobs.values()) if isinstance(job, MdJob)]
+
+    def _announce(self, jobs: list[MdJob]) -> None:
+        points = self.plan.points
+        details = (
+            [*cost.list_jobs(jobs), *cost.forecast(points, self.machine)] if self.dry_run else []
+        )
+        say("\n".join([*details, cost.describe_work(points, jobs, self.machine)]))
+
+    def job(self, name: str) -> Job:
+        if self.training and name in self.training.steps:  # Finished steps are asked about too.
+            return self.training.steps[name]
+        return self.jobs[name]
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        return self.training.inputs(job_name(wildcards)) if self.training else []
+
+    def markers(self) -> list[str]:
+        if not self._md_is_scheduled:
+            # This raises, for Snakemake to ask again, until the potential has passed its gate.
+            trained = self.out / self.trained_potential()
+            self.plan = make_plan(self.study, self.document, trained)
+            self._schedule_md()
+        return [str(job.marker) for job in self._md_jobs()] + self.rounds.final_markers()
+
+    def gate_marker(self) -> list[str]:
+        return [str(self.job(self.training.gate).marker)] if self.training else []
+
+    def potential(self, checkpoint: Any) -> Path:
+        """The trained potential. It raises, for Snakemake to ask again, until the gate passes."""
+        assert self.training
+        checkpoint.get(step=self.training.gate)
+        return self.training.potential
+
+    def _show_progress(self) -> None:
+        """Print the progress of SLURM jobs, which cannot reach the terminal themselves."""
+        while True:
+            time.sleep(_PROGRESS_EVERY_S)
+            if folders := [each for job in self._md_jobs() for each in job.folders(self.out)]:
+                say(status.overall_progress(folders))
+
+    def _write_outputs(self) -> str:
+        from mdflow.workflow.results.table import write_outputs
+
+        return write_outputs(self.out)
+
+    def check_for_failures(self) -> None:
+        """Exit with status 1 if a run failed. Its job may have succeeded for its other points."""
+        jobs = [] if self.dry_run else self.jobs.values()
+        if any(folder.has_failed() for job in jobs for folder in job.folders(self.out)):
+            self.report_failure()
+            sys.exit(1)
+
+    def report_failure(self) -> None:
+        """Print each failure, and write the table, whose rule Snakemake skips after a failure."""
+        lines = status.describe_failures(status.training_folders(self.out)) if self.training else []
+        for log in (self.out / name for name in self.failed_logs):
+            lines += [f"Failed: {last_line(log) or 'a job was killed'}", f"    Log: {log}"]
+        if self._md_is_scheduled:
+            try:
+                say(self._write_outputs())
+            except OSError as error:
+                lines.append(f"The table could not be written: {error.strerror}.")
+            points = needed_points(self.out, self.plan.points)
+            lines += status.describe_failures(status.run_folders(self.out, points))
+        lines.append("The study is incomplete. The same command tries the rest again.")
+        print(*lines, sep="\n", file=sys.stderr)
