@@ -58,6 +58,6 @@ def named_apart(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
     if captured:
-        names = repr([getattr(value, "__qualname__", value) for value in captured])
+        names = repr([(v.__module__, v.__qualname__) if callable(v) else v for v in captured])
         function.__qualname__ += "_" + hashlib.sha256(names.encode()).hexdigest()[:16]
     return function

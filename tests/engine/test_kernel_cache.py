@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from mdflow.engine.nep.streams import pairs as streams
+from mdflow.engine.nep.tiles import radial as tiles
+from mdflow.engine.nep.tiles.passes import on_tile
+
 TESTS = Path(__file__).parents[1]
 COUNT_COMPILATIONS = """
 import json, numba.core.event
@@ -92,3 +96,9 @@ def test_an_edit_in_any_folder_of_the_package_is_never_run_stale(tmp_path):
         module.write_text(f"AMOUNT = {amount}")
         ran = start("from mdflow.engine.new import deep" + program, **places)
         assert outcome(ran) == (amount, True)
+
+
+def test_kernels_made_from_namesakes_in_two_modules_are_kept_apart():
+    assert tiles.measure_pairs.__name__ == streams.measure_pairs.__name__
+    made = [on_tile(module.measure_pairs).__qualname__ for module in (tiles, streams)]
+    assert made[0] != made[1]
