@@ -17,8 +17,8 @@ from mdflow.jit import device, lanes, traced
 from mdflow.jit.values import FLOAT32, INT32, INT64, Value, convert
 
 LEVELS = 32
-LINES_AHEAD = 12
-"""How far ahead of its reader a list is fetched from memory."""
+_FIRST_LINES = 12
+"""How much of each list is fetched from memory before it is read."""
 _LEVELS_PER_A = 16
 _ROUNDING_A = 2e-3
 """More than float32 can misjudge a distance."""
@@ -126,7 +126,7 @@ def _open_group(at: Any, tile: Any, room: Any, kind: Any, level: Any) -> None:
     for line in (-1, 0, 1):
         lanes.prefetch(end, lines_a_tile + line)
     first = at.lists.neighbours.at(at.lists.starts[tile, kind])
-    for line in range(LINES_AHEAD):
+    for line in range(_FIRST_LINES):
         lanes.prefetch(first, line)
 
 
