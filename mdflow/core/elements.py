@@ -1,5 +1,8 @@
 """The periodic table, indexed by atomic number."""
 
+import math
+from collections.abc import Mapping
+
 import numpy as np
 
 _SYMBOLS = """
@@ -35,3 +38,12 @@ MASSES_AMU = np.array([0, *_MASSES_AMU.split()], dtype=float)
 
 ZBL_RADII_A = np.array([0, *_COVALENT_RADII_PM.split()], dtype=float) * 4 / 300
 """The radii that define typewise ZBL in GPUMD: 4/3 of a single-bond covalent radius."""
+
+
+def format_counts(counts: Mapping[str, int]) -> str:
+    """The smallest whole-number formula, in alphabetical order with oxygen last."""
+    divisor = math.gcd(*counts.values())
+    return "".join(
+        f"{element}{counts[element] // divisor if counts[element] > divisor else ''}"
+        for element in sorted(counts, key=lambda element: (element == "O", element))
+    )

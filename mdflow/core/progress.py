@@ -11,7 +11,7 @@ Bar = Callable[[float, str], None]
 
 
 def print_on_any_terminal() -> None:
-    """Escape κ and Å, and do not crash, where the locale has no such letters."""
+    """Make `print` escape letters like κ and Å where the locale lacks them, and not crash."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -45,7 +45,7 @@ def build_file(request: BuildRequest, out: Path, file_format: str | None) -> Ite
     """Write the cell, yielding the lines that describe it."""
     file_format = writable_format(out, file_format)
     formula, lattice = _formula_and_lattice(request, out)
-    model, repeats = _model(request), request.repeats
+    model, repeats = _annealing_model(request), request.repeats
     low, high = LATTICE_CONSTANTS_A
     if request.lattice_constant_A is not None and not low <= request.lattice_constant_A <= high:
         raise InputError(f"the lattice constant is not from {low:g} to {high:g}", "Give it in Å")
@@ -73,7 +73,7 @@ def build_file(request: BuildRequest, out: Path, file_format: str | None) -> Ite
         )
     write_structure(out, system, file_format)
     yield f"Wrote {out}: {len(system):,} atoms of {held.formula} on {lattice.name}"
-    yield from _composition(held, lattice)
+    yield from _describe_composition(held, lattice)
     if energies:
         sweeps = sorted({round((len(energies) - 1) * quarter / 4) for quarter in range(5)})
         changes = (f"{(energies[n] - energies[0]) * 1000 / len(system):.2f}" for n in sweeps)
@@ -81,7 +81,7 @@ def build_file(request: BuildRequest, out: Path, file_format: str | None) -> Ite
             f"Unrelaxed energy after {', '.join(map(str, sweeps))} sweeps: "
             f"{', '.join(changes)} meV/atom"
         )
-    yield from _order(system, lattice, repeats)
+    yield from _describe_order(system, lattice, repeats)
     yield from (f"Warning: {warning}" for warning in held.warnings)
 
 
@@ -97,7 +97,7 @@ def _formula_and_lattice(request: BuildRequest, out: Path) -> tuple[str | None, 
     return None if is_file else request.formula, lattice
 
 
-def _model(request: BuildRequest) -> NepModel | None:
+def _annealing_model(request: BuildRequest) -> NepModel | None:
     settings = (request.potential, request.temperature_K, request.sweeps)
     if request.arrangement != "monte-carlo":
         if any(setting is not None for setting in settings):
@@ -120,7 +120,7 @@ def _oxidation_state(text: str) -> tuple[str, int]:
     return match[1], int(match[2])
 
 
-def _composition(held: Occupancy, lattice: Lattice) -> Iterator[str]:
+def _describe_composition(held: Occupancy, lattice: Lattice) -> Iterator[str]:
     yield f"Composition: {describe_counts(held.counts)}"
     yield from (f"  {name} sites: {describe_counts(own)}" for name, own in held.sites.items())
     yield f"Lattice constant: {held.lattice_constant_A:g} Å, not relaxed"
@@ -132,7 +132,7 @@ def _composition(held: Occupancy, lattice: Lattice) -> Iterator[str]:
     )
 
 
-def _order(system: System, lattice: Lattice, repeats: Sequence[int]) -> Iterator[str]:
+def _describe_order(system: System, lattice: Lattice, repeats: Sequence[int]) -> Iterator[str]:
     pairs = warren_cowley(system, lattice, repeats)
     if not pairs:
         yield "Short-range order: none, as no sublattice is mixed"

@@ -1,10 +1,9 @@
 """Chemical formulas as people write them, with exact amounts."""
 
-import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -136,12 +135,3 @@ def format_amount(amount: Fraction) -> str:
     if 10**6 % amount.denominator:
         return str(amount)
     return f"{float(amount):f}".rstrip("0").rstrip(".")
-
-
-def format_counts(counts: Mapping[str, int]) -> str:
-    """The smallest whole-number formula, in alphabetical order with oxygen last."""
-    divisor = math.gcd(*counts.values())
-    return "".join(
-        f"{element}{counts[element] // divisor if counts[element] > divisor else ''}"
-        for element in sorted(counts, key=lambda element: (element == "O", element))
-    )

@@ -49,7 +49,7 @@ class Lattice:
     """In the order of a formula: cations, the larger first, and then anions."""
     is_shipped: bool = False
     keep_within: float = 0.0
-    """An oxide's estimated lattice constant gives way to the lattice's own when this close."""
+    """An oxide starts at `lattice_constant_A` if its radii put it within this fraction of it."""
 
     @property
     def sites(self) -> np.ndarray:

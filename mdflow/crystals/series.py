@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -72,12 +73,11 @@ def _check_length(members: int, what: str) -> None:
 
 
 def _plainest(shares: Shares, lattice: Lattice) -> str:
+    """The formula of these shares, with brackets only if it would be misread without."""
     plain = write_formula(shares, lattice)
-    try:
+    with suppress(InputError):
         if site_shares(plain, lattice) == shares:
             return plain
-    except InputError:
-        pass
     return write_formula(shares, lattice, brackets=True)
 
 
@@ -109,7 +109,7 @@ def _mixed(shares: Shares) -> list[int]:
     return [index for index, own in enumerate(shares) if len(own.keys() - {VACANCY}) > 1]
 
 
-def _home(shares: Shares, element: Any) -> int:
+def _sublattice_of(shares: Shares, element: Any) -> int:
     homes = [index for index, own in enumerate(shares) if str(element) in own]
     if not homes:
         raise InputError(
@@ -139,14 +139,14 @@ def _with_share(own: Composition, element: str, share: Fraction) -> Composition:
 
 
 def _varied(shares: Shares, element: Any, values: list[Fraction]) -> _Members:
-    index = _home(shares, element)
+    index = _sublattice_of(shares, element)
     for value in values:
         yield f"{element}{float(value):g}", index, _with_share(shares[index], element, value)
 
 
 def _traded(shares: Shares, pair: Any, values: list[Fraction]) -> _Members:
     names = _listed(pair)
-    homes = {_home(shares, name) for name in names}
+    homes = {_sublattice_of(shares, name) for name in names}
     if len(names) != 2 or len(homes) != 1 or names[0] == names[1]:
         raise InputError("trade needs two elements of one sublattice", _EXAMPLES)
     (first, second), index = names, homes.pop()
@@ -167,7 +167,7 @@ def _traded(shares: Shares, pair: Any, values: list[Fraction]) -> _Members:
 def _left_out(shares: Shares, which: Any) -> _Members:
     each = [name for index in _mixed(shares) for name in shares[index] if name != VACANCY]
     for element in _listed(each if str(which).lower() in ("each", "all") else which):
-        index = _home(shares, element)
+        index = _sublattice_of(shares, element)
         yield f"no-{element}", index, _with_share(shares[index], element, Fraction(0))
 
 

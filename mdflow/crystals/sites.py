@@ -29,6 +29,7 @@ _MAX_READINGS = 2000
 Shares = list[Composition]
 """For each sublattice, the share of its sites that each element, and `VACANCY`, has."""
 _Reading = Sequence[Sequence[Term]]
+"""One way to read a formula: the terms that go on each sublattice."""
 
 
 def site_shares(formula: str | None, lattice: Lattice) -> Shares:
@@ -55,7 +56,7 @@ def site_shares(formula: str | None, lattice: Lattice) -> Shares:
             f"Write them in, as in {next(iter(options))} for an even spread"
             + ("" if lattice.is_shipped else f"; the file has {own}"),
         )
-    if not _follows_sizes(reading, shares, lattice):
+    if not _is_in_size_order(reading, shares, lattice):
         raise _ambiguous(
             f"the order of {formula} puts smaller cations where {lattice.name} has its larger "
             f"ones ({_describe_sites(shares, lattice)})",
@@ -126,7 +127,7 @@ def _by_sign(terms: Sequence[Term]) -> tuple[list[Term], list[Term]]:
 
 
 def _best_readings(terms: list[Term], lattice: Lattice) -> list[tuple[_Reading, Shares]]:
-    """The assignments to sublattices with whole formula units, then the fewest vacancies."""
+    """The readings that fit best: whole formula units first, and then the fewest vacancies."""
     shared = list(map(_as_shared, terms))
     attempts = [[_by_sign(terms), _by_sign(shared)] if shared != terms else [_by_sign(terms)]]
     if "O" in terms[-1].amounts:
@@ -177,7 +178,7 @@ def _cuts(terms: list[Term], sites: list[int]) -> list[_Reading]:
 
 
 def _fit(reading: _Reading, lattice: Lattice) -> tuple[Fraction, Shares] | None:
-    """The formula units and the shares, if the fullest sublattice leaves the others full enough."""
+    """The number of formula units and the shares; None if a sublattice would be too empty."""
     amounts = [total_of(run) for run in reading]
     fillings = [_filling(run, count) for run, count in zip(reading, lattice.ratio, strict=True)]
     units = max(fillings)
@@ -226,7 +227,7 @@ def _is_bracketed(terms: Iterable[Term]) -> bool:
     return all(isinstance(term.content, tuple) for term in terms)
 
 
-def _follows_sizes(reading: _Reading, shares: Shares, lattice: Lattice) -> bool:
+def _is_in_size_order(reading: _Reading, shares: Shares, lattice: Lattice) -> bool:
     """Whether the order is deliberate, forced by the amounts, or the usual one of falling size."""
     cations = [index for index, each in enumerate(lattice.sublattices) if not each.is_anion]
     for first, second in itertools.pairwise(cations):

@@ -53,7 +53,7 @@ def build_supercell(
         own = sorted(sites[sublattice.name].items())
         numbers = [0 if name == VACANCY else ATOMIC_NUMBERS[name] for name, _ in own]
         atoms = np.repeat(numbers, [count for _, count in own])
-        shuffled.append(atoms[_rank(stream.random_raw(len(atoms)))])
+        shuffled.append(atoms[_radix_argsort(stream.random_raw(len(atoms)))])
     occupants = np.concatenate(shuffled)
     if arrangement == "sqs":
         from mdflow.crystals.arrangements.sqs import make_quasirandom
@@ -62,7 +62,7 @@ def build_supercell(
     return system_of(occupants, lattice, repeats, lattice_constant_A or lattice.lattice_constant_A)
 
 
-def _rank(keys: np.ndarray) -> np.ndarray:
+def _radix_argsort(keys: np.ndarray) -> np.ndarray:
     """`np.argsort` of random 64-bit keys, in O(N).
 
     Two radix passes order them by their top 32 bits, which leaves a merge sort next to nothing.

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mdflow.crystals.formula import format_counts
+from mdflow.core.elements import format_counts
 
 COVERAGE_FILE = "coverage.npz"
 """Beside a nep.txt, it describes the training data."""

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mdflow.core.elements import format_counts
 from mdflow.core.errors import InputError
 from mdflow.core.formats.extxyz import format_frame, read_frame
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.system import System
 from mdflow.crystals.arrangements.warren_cowley import warren_cowley_of_file
 from mdflow.crystals.formats.structure_file import read_structure
-from mdflow.crystals.formula import VACANCY, format_counts
+from mdflow.crystals.formula import VACANCY
 from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import occupy
 from mdflow.crystals.supercell import build_supercell, check_size

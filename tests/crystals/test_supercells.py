@@ -19,7 +19,7 @@ from mdflow.core.system import System
 from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import occupy
 from mdflow.crystals.sites import write_formula
-from mdflow.crystals.supercell import _rank, build_supercell
+from mdflow.crystals.supercell import _radix_argsort, build_supercell
 
 J14_COUNTS = {"Mg": 100, "Co": 100, "Ni": 100, "Cu": 100, "Zn": 100, "O": 500}
 SPECIES = {
@@ -98,7 +98,7 @@ def test_the_cell_that_stored_runs_started_from_never_changes():
 def test_the_linear_time_shuffle_is_a_sort_even_when_top_bits_tie():
     keys = np.random.PCG64(0).random_raw(5000)
     for own in (keys, keys >> np.uint64(28)):
-        assert (_rank(own) == np.argsort(own, kind="stable")).all()
+        assert (_radix_argsort(own) == np.argsort(own, kind="stable")).all()
 
 
 @st.composite

@@ -52,7 +52,7 @@ class Frame:
     """The name of every column in the file."""
     path: Path
     line: int
-    """The one before the comment line, which is where the atom count is as a rule."""
+    """The number of the line above the comment line, which as a rule holds the atom count."""
 
     def numbers(self, key: str, *sizes: int) -> np.ndarray | None:
         """The numbers under a comment-line key, one of `sizes` many; None without the key."""
@@ -349,6 +349,6 @@ def _quote(value: Any) -> str:
     return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
 
 
-def write_system(path: Path, system: System, info: Mapping[str, Any] | None = None) -> None:
+def write_system(path: Path, system: System) -> None:
     """Write a file of one frame, atomically."""
-    write_text(path, format_frame(system, info=info))
+    write_text(path, format_frame(system))

@@ -18,7 +18,7 @@ MAX_NEIGHBOUR_COUNT = 819
 """Newer GPUMD refuses a higher one."""
 _SHELL_A = 0.5
 """A crystal's neighbours come in shells, so a sphere may hold more than its share."""
-_TINY = 1.2e-38
+_SMALLEST_FLOAT32 = 1.2e-38
 _PARAMETERS = ("w0", "b0", "w1", "bias", "c_radial", "c_angular", "q_scaler")
 _SATURATED = 20.0
 """An input at which tanh is 1, even in float64."""
@@ -48,7 +48,7 @@ def portable(model: NepModel, system: System | None = None) -> NepModel:
     if system is not None and system.volume:
         density = max(density, len(system) / system.volume)
     radial, angular = (
-        max(count, min(math.ceil(density * _sphere(cutoffs.max())), MAX_NEIGHBOUR_COUNT))
+        max(count, min(math.ceil(density * _sphere_A3(cutoffs.max())), MAX_NEIGHBOUR_COUNT))
         for count, cutoffs in zip(
             counts, (model.radial_cutoffs, model.angular_cutoffs), strict=True
         )
@@ -56,14 +56,14 @@ def portable(model: NepModel, system: System | None = None) -> NepModel:
     model = as_nep4(model)
     # GPUMD's parser stops at a number too small for float32.
     flushed: dict[str, Any] = {
-        name: values * (abs(values) > _TINY)
+        name: values * (abs(values) > _SMALLEST_FLOAT32)
         for name, values in vars(model).items()
         if name in _PARAMETERS
     }
     return replace(model, neighbour_counts=(radial, angular), **flushed)
 
 
-def _sphere(cutoff: float) -> float:
+def _sphere_A3(cutoff: float) -> float:
     return 4 / 3 * math.pi * (cutoff + _SHELL_A) ** 3
 
 

@@ -21,7 +21,7 @@ MAX_NEURONS = 1000
 MAX_PARAMETERS = 10_000_000
 
 _REMEDY = "Use the nep.txt as the trainer wrote it"
-Number = TypeVar("Number", int, float)
+_Value = TypeVar("_Value", int, float)
 
 
 class _Lines:
@@ -32,7 +32,7 @@ class _Lines:
         self.text = read_text(path, MAX_BYTES)
         self.remaining = numbered_words(self.text)
         self.line = 1
-        self.unended_line = 0 if self.text.endswith("\n") else self.text.count("\n") + 1
+        self.unterminated_line = 0 if self.text.endswith("\n") else self.text.count("\n") + 1
 
     def truncated(self, detail: str) -> InputError:
         return self.error(f"the file is truncated: {detail}", "Copy it again")
@@ -45,19 +45,19 @@ class _Lines:
             self.line, words = next(self.remaining)
         except StopIteration:
             raise self.truncated(f"it ends before its '{wanted}' line") from None
-        if self.line == self.unended_line and wanted.lower().startswith(words[0].lower()[:3]):
+        if self.line == self.unterminated_line and wanted.lower().startswith(words[0].lower()[:3]):
             raise self.truncated(f"it ends in its '{wanted}' line")
         return words
 
-    def parse(self, parser: Callable[[str], Number], word: str) -> Number:
+    def parse(self, parser: Callable[[str], _Value], word: str) -> _Value:
         try:
             return parser(word)
         except ValueError as error:
             raise self.error(str(error)) from None
 
     def header(
-        self, keyword: str, parser: Callable[[str], Number], counts: set[int]
-    ) -> list[Number]:
+        self, keyword: str, parser: Callable[[str], _Value], counts: set[int]
+    ) -> list[_Value]:
         found, *words = self.words(keyword)
         if found.lower() != keyword.lower():
             raise self.error(f"expected '{keyword}' but found {found[:40]!r}")
@@ -83,7 +83,7 @@ class _Lines:
                 raise self.error(f"expected one number but found {len(words)} words")
             if len(values) == total:
                 raise self.error(f"the header describes {total} parameters, but more follow")
-            if self.line == self.unended_line and _is_cut_short(words[0], previous):
+            if self.line == self.unterminated_line and _is_cut_short(words[0], previous):
                 raise self.truncated(f"it ends inside parameter {len(values) + 1} of {total}")
             values.append(self.parse(parse_number, words[0]))
             if abs(values[-1]) > 1e30:

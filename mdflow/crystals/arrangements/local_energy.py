@@ -65,6 +65,8 @@ class _SiteInputs(NamedTuple):
 
 
 class _Work(NamedTuple):
+    """Scratch arrays for a trial swap, which has a row for each site whose energy it changes."""
+
     rows: np.ndarray
     """Each site's row of the trial, or −1."""
     sites: np.ndarray
@@ -181,7 +183,7 @@ def _tabulate(model: NepModel, numbers: np.ndarray, lengths_A: np.ndarray) -> _T
 
 
 @device
-def _across(bonds: _Bonds, site: int, bond: int) -> int:
+def _neighbour(bonds: _Bonds, site: int, bond: int) -> int:
     sizes = bonds.sites.shape
     x = bonds.places[site, 0] + bonds.targets[bond, 0]
     y = bonds.places[site, 1] + bonds.targets[bond, 1]
@@ -260,7 +262,7 @@ def _swap_kernel(l_max: int, couplings: tuple[tuple[int, ...], ...]) -> Any:
         for n in range(functions):
             _clear(work.moments[n])
         for bond in range(bonds.starts[unit], bonds.close_ends[unit]):
-            g = tables.angular[bonds.lengths[bond], kind, kinds[_across(bonds, site, bond)]]
+            g = tables.angular[bonds.lengths[bond], kind, kinds[_neighbour(bonds, site, bond)]]
             for n in range(functions):
                 _add(work.moments[n], bonds.harmonics[bond], g[n])
         _clear(inputs)
@@ -295,7 +297,7 @@ def _swap_kernel(l_max: int, couplings: tuple[tuple[int, ...], ...]) -> Any:
                 work.is_close[work.rows[site]] = True
                 _clear(own)
                 for bond in range(bonds.starts[unit], bonds.starts[unit + 1]):
-                    other, pairs = _across(bonds, site, bond), tables.radial[bonds.lengths[bond]]
+                    other, pairs = _neighbour(bonds, site, bond), tables.radial[bonds.lengths[bond]]
                     _add(own, pairs[new, kinds[other]], 1.0)
                     if other != a and other != b and new != old:
                         count = _touch(other, count, kept, trial, work)

@@ -16,7 +16,6 @@ from mdflow.crystals.lattice import Lattice, site_ranges
 from mdflow.crystals.site_pairs import bonded_sites
 
 MAX_SITES = 1_000_000
-SHELLS = 2
 _TEMPERATURES, _SWAPS_EACH = 50, 4000
 
 
@@ -33,7 +32,7 @@ def make_quasirandom(
 ) -> np.ndarray:
     """The atomic number on each site, rearranged."""
     check_size(len(occupants))
-    shells = mixed_shells(occupants, lattice, repeats, SHELLS)
+    shells = mixed_shells(occupants, lattice, repeats)
     if not shells:
         return occupants
     numbers, kinds = np.unique(occupants, return_inverse=True)

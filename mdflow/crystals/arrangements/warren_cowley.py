@@ -17,6 +17,8 @@ from mdflow.crystals.lattice import ANIONS, Lattice, shipped_lattices, site_rang
 from mdflow.crystals.site_pairs import bonded_sites, bonds_within, lattice_constant_of, occupants_of
 from mdflow.pair_search import PairList
 
+SHELLS = 2
+"""The nearest shells of neighbours, in which order is measured and an SQS removes it."""
 # Distances that differ by less belong to one shell, which a distorted lattice splits.
 _SHELL_GAP = 0.03
 
@@ -41,9 +43,7 @@ class Shell:
     """From the first sublattice to the second. Within one, a pair thus comes twice."""
 
 
-def mixed_shells(
-    occupants: np.ndarray, lattice: Lattice, repeats: Sequence[int], count: int
-) -> list[Shell]:
+def mixed_shells(occupants: np.ndarray, lattice: Lattice, repeats: Sequence[int]) -> list[Shell]:
     """The nearest shells within each mixed sublattice, and between each two of them."""
     ranges = site_ranges(lattice, repeats)
     mixed = [index for index, own in enumerate(ranges) if np.ptp(occupants[own])]
@@ -54,17 +54,17 @@ def mixed_shells(
         while True:
             own = bonds.where((homes[bonds.first] == pair[0]) & (homes[bonds.second] == pair[1]))
             edges = _shell_edges(own.distances)
-            if len(edges) > count:
+            if len(edges) > SHELLS:
                 break
             reach *= 1.3
             bonds = bonds_within(lattice, reach)
         numbers = np.searchsorted(edges, own.distances, side="right")
-        shells += [Shell(pair, n, own.where(numbers == n)) for n in range(1, count + 1)]
+        shells += [Shell(pair, n, own.where(numbers == n)) for n in range(1, SHELLS + 1)]
     return shells
 
 
 def _shell_edges(lengths: np.ndarray) -> list[float]:
-    """The shortest distance of each shell. A shell is at most three gaps wide."""
+    """The shortest distance of each shell. None is wider than three `_SHELL_GAP`s."""
     edges: list[float] = []
     previous = 0.0
     for length in np.unique(lengths):
@@ -80,14 +80,12 @@ def pair_counts(kinds: np.ndarray, ends: np.ndarray, size: int) -> np.ndarray:
     return np.bincount(pairs.ravel(), minlength=size * size).reshape(size, size)
 
 
-def warren_cowley(
-    system: System, lattice: Lattice, repeats: Sequence[int], shells: int = 2
-) -> list[PairOrder]:
-    """For each pair of species, vacancies included, on the sublattices that are mixed."""
+def warren_cowley(system: System, lattice: Lattice, repeats: Sequence[int]) -> list[PairOrder]:
+    """α for each pair of species, vacancies included, on the sublattices that are mixed."""
     occupants = occupants_of(system, lattice, repeats)
     constant, ranges = lattice_constant_of(system, lattice, repeats), site_ranges(lattice, repeats)
     names, found = (VACANCY, *SYMBOLS[1:]), []
-    for shell in mixed_shells(occupants, lattice, repeats, shells):
+    for shell in mixed_shells(occupants, lattice, repeats):
         counts = pair_counts(occupants, bonded_sites(shell.bonds, lattice, repeats), len(names))
         firsts, seconds = (
             np.bincount(own := occupants[ranges[index]]) / len(own) for index in shell.sublattices
@@ -101,8 +99,8 @@ def warren_cowley(
     return found
 
 
-def warren_cowley_of_file(system: System, shells: int = 2) -> list[PairOrder]:
-    """For atoms that fill whole cubic cells of a shipped lattice, from any origin; or else none."""
+def warren_cowley_of_file(system: System) -> list[PairOrder]:
+    """α of atoms that fill whole cubic cells of a shipped lattice, from any origin; else empty."""
     lengths = np.linalg.norm(system.cell, axis=1)
     anions = [ATOMIC_NUMBERS[name] for name in ANIONS]
     cations = system.positions[~np.isin(system.numbers, anions)]
@@ -120,5 +118,5 @@ def warren_cowley_of_file(system: System, shells: int = 2) -> list[PairOrder]:
             except ValueError:
                 continue
             if is_anion[anion_sites].all() and not is_anion[: anion_sites.start].any():
-                return warren_cowley(moved, lattice, repeats.tolist(), shells)
+                return warren_cowley(moved, lattice, repeats.tolist())
     return []

@@ -31,12 +31,12 @@ _SHORTEST_SEGMENT_S = 20.0
 _MAX_SEGMENT_STEPS = 10_000_000
 _SPECTRUM_BLOCKS = 16
 _SPANS_IN_A_BLOCK = 10
-_SOUND_ENERGY_EV = 25.0
+_BLOW_UP_ENERGY_EV = 25.0
 
 
 class GpumdSimulation(Staged):
-    """As `engine.Simulation`. The starting velocities are the native engine's for the same seed;
-    GPUMD seeds its Langevin noise from the clock."""
+    """One replica on GPUMD, with the interface of `engine.Simulation`. It starts from the native
+    engine's velocities for the same seed, but GPUMD seeds its Langevin noise from the clock."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class GpumdSimulation(Staged):
         self._series: list[segment_outputs.Series] = []
         """One for each stage that has begun."""
         self._step = 0
-        self._latest: Path | None = None
+        self._latest_folder: Path | None = None
         self.version: str | None = None
         """As GPUMD gave it in the latest segment."""
 
@@ -103,9 +103,9 @@ class GpumdSimulation(Staged):
         self._segment_steps = sum(lengths) * self._segment_s / (time.monotonic() - began)
         self.version = version_in(folder)
         # A long run has hundreds of segments, each with two copies of the structure.
-        if self._latest:
-            shutil.rmtree(self._latest, ignore_errors=True)
-        self._latest = folder
+        if self._latest_folder:
+            shutil.rmtree(self._latest_folder, ignore_errors=True)
+        self._latest_folder = folder
 
     def _begin_next_stage(self) -> None:
         stage, system = self._protocol.stages[len(self._series)], self._system
@@ -120,11 +120,11 @@ class GpumdSimulation(Staged):
                 [int(self._seed), len(self._series), 1],
             )
         self._system = replace(system, velocities=velocities)
-        self._series.append(segment_outputs.no_series(stage, system))
-        self._step, self._latest = 0, None
+        self._series.append(segment_outputs.empty_series(stage, system))
+        self._step, self._latest_folder = 0, None
 
     def _for_gpumd(self, steps: int) -> Stage:
-        """The stage, with the targets that give its temperatures over the next steps."""
+        """The stage, with the thermostat that makes GPUMD hold its temperatures for `steps`."""
         stage, thermostat = self._stage, self._stage.thermostat
         if not thermostat:
             return stage
@@ -157,7 +157,7 @@ class GpumdSimulation(Staged):
             raise self._blow_up(f"{error.path} holds a value that is not finite") from None
         except InputError as error:
             raise MdflowError(f"GPUMD's output is damaged. {error}") from None
-        if _top_kinetic_eV(after) > _SOUND_ENERGY_EV + 10 * _top_kinetic_eV(before):
+        if _max_kinetic_eV(after) > _BLOW_UP_ENERGY_EV + 10 * _max_kinetic_eV(before):
             raise self._blow_up(f"an atom in {folder} moves too fast")
         return series, after
 
@@ -199,14 +199,14 @@ class GpumdSimulation(Staged):
         self._series = [
             {
                 name: snapshot[f"{name}_{index}"][0]
-                for name in segment_outputs.no_series(stage, self._system)
+                for name in segment_outputs.empty_series(stage, self._system)
             }
             for index, stage in enumerate(self._protocol.stages[: int(snapshot["stages_begun"][0])])
         ]
         self._step = int(snapshot["step"][0])
 
 
-def _top_kinetic_eV(system: System) -> float:
+def _max_kinetic_eV(system: System) -> float:
     assert system.velocities is not None
     with np.errstate(over="ignore"):
         return (system.masses * (system.velocities**2).sum(axis=1)).max() * EV_PER_AMU_A2_FS2 / 2

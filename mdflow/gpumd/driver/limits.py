@@ -56,8 +56,8 @@ def check_model(model: NepModel, binary: Binary) -> None:
 
 def check_protocol(protocol: Protocol) -> None:
     for stage in protocol.stages:
-        if lacking := _lacking(stage):
-            raise InputError(f"engine: gpumd cannot {lacking}", _USE_NATIVE)
+        if feature := _unsupported_feature(stage):
+            raise InputError(f"engine: gpumd cannot {feature}", _USE_NATIVE)
         if (spectrum := stage.spectrum) and (
             spectrum.sample_every > MAX_SPECTRUM_INTERVAL or spectrum.lags > MAX_SPECTRUM_LAGS
         ):
@@ -68,7 +68,7 @@ def check_protocol(protocol: Protocol) -> None:
             )
 
 
-def _lacking(stage: Stage) -> str | None:
+def _unsupported_feature(stage: Stage) -> str | None:
     is_driven = bool(stage.driving_force_per_A)
     needs = {
         "strain a cell": stage.strain or stage.stretch_per_fs,

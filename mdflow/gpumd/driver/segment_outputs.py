@@ -30,8 +30,8 @@ Series = dict[str, np.ndarray]
 """A stage's samples, each along its first axis. The names are part of the checkpoint format."""
 
 
-def no_series(stage: Stage, system: System) -> Series:
-    empty = columns.no_samples()
+def empty_series(stage: Stage, system: System) -> Series:
+    empty = columns.thermo_samples(np.empty((0, 18)))
     series = {name: getattr(empty, name) for name in (*THERMO_SERIES, "heat_current")}
     if stage.profile:
         series["group_temperature_K"] = np.empty((0, group_count(system, stage.profile.grouping)))
@@ -51,7 +51,7 @@ def extended(series: Series, folder: Path, stage: Stage, system: System) -> Seri
     elements, outputs = len(set(system.numbers)), {}
     for name in (THERMO, KAPPA, COMPUTE, SHC, MVAC):
         if any(asked := [run.rows(name, elements if name == MVAC else 1) for run in runs]):
-            outputs[name] = output = Output(read_table(_written(folder / name)), asked)
+            outputs[name] = output = Output(read_table(_existing(folder / name)), asked)
             if len(output.table) != output.total or output.table.is_cut:
                 raise MdflowError(
                     f"GPUMD's output in {folder} is incomplete: {output.tally()}. "
@@ -66,11 +66,11 @@ def extended(series: Series, folder: Path, stage: Stage, system: System) -> Seri
             series[name] = np.concatenate([series[name], values])
         for name in ("spectrum", "vibrations"):
             if len(series.get(name, ())) > MAX_SPECTRUM_BLOCKS:
-                _merge_lightest_pair(series, name)
+                _merge_shortest_blocks(series, name)
     return series
 
 
-def _written(path: Path) -> Path:
+def _existing(path: Path) -> Path:
     if not path.is_file():
         raise MdflowError(f"GPUMD ended without writing {path}. See log.txt beside it.")
     return path
@@ -103,7 +103,7 @@ def _run_series(attempt: Attempt, index: int, stage: Stage, system: System) -> S
     return series
 
 
-def _merge_lightest_pair(series: Series, name: str) -> None:
+def _merge_shortest_blocks(series: Series, name: str) -> None:
     blocks, weights = series[name], series[f"{name}_weights"]
     at = int((weights[:-1] + weights[1:]).argmin())
     merged = np.average(blocks[at : at + 2], axis=0, weights=weights[at : at + 2])
@@ -136,7 +136,7 @@ def stage_result(series: Series, system: System, mobile: np.ndarray, freedom: in
 def final_system(folder: Path, before: System, mobile: np.ndarray, moves_cell: bool) -> System:
     """From restart.xyz, whose six digits are used only for what has moved. Each atom is put at
     the image nearest to where it began."""
-    path = _written(folder / RESTART)
+    path = _existing(folder / RESTART)
     try:
         after = read_frame(path).system
     except InputError:

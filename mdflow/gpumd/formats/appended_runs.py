@@ -18,9 +18,10 @@ class StaleOutput(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Output:
+    """An output file, with the number of rows that each run of run.in adds to it."""
+
     table: OutputTable
     asked: list[int]
-    """The rows that each run of run.in adds."""
 
     @property
     def name(self) -> str:

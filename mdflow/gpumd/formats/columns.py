@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mdflow.core.protocol import Vector
-from mdflow.core.result import ProfileResult, SpectrumResult, StageResult
+from mdflow.core.result import SpectrumResult, StageResult
 from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2, W_MK_PER_EV_FS_A_K
 from mdflow.gpumd.formats.requests import Hac, SpectrumRequest
 
@@ -19,10 +19,6 @@ def thermo_samples(rows: np.ndarray) -> StageResult:
     cells = rows[:, 9:, None] * np.eye(3) if rows.shape[1] == 12 else rows[:, 9:].reshape(-1, 3, 3)
     temperature, kinetic, potential = rows[:, :3].T
     return StageResult(temperature, kinetic, potential, rows[:, 3:9], cells, np.empty((0, 3, 3)))
-
-
-def no_samples() -> StageResult:
-    return thermo_samples(np.empty((0, 18)))
 
 
 def kappa_per_current(
@@ -74,7 +70,7 @@ def lag_times_ps(spectrum: SpectrumRequest, time_step_fs: float) -> np.ndarray:
     return np.arange(1 - lags, lags) * spectrum.correlation.sample_every * time_step_fs / 1000
 
 
-def omegas(spectrum: SpectrumRequest) -> np.ndarray:
+def angular_frequencies(spectrum: SpectrumRequest) -> np.ndarray:
     """The angular frequencies at which a spectrum is written, in rad/ps."""
     return np.linspace(0, spectrum.max_omega, spectrum.frequencies + 1)[1:]
 
@@ -105,8 +101,3 @@ def spectrum_samples(
         correlation = correlation / hann_window(lags)
     origins = max(1, steps // shc.correlation.sample_every - lags + 1)
     return SpectrumResult(correlation[None] / 1000, np.array([float(origins)]), np.array([np.nan]))
-
-
-def profile_samples(rows: np.ndarray, groups: int) -> ProfileResult:
-    """The group temperatures in compute.out, and the baths' energies in its last two columns."""
-    return ProfileResult(rows[:, :groups], -rows[:, -2:])

@@ -116,7 +116,8 @@ def _read_barostat(command: Command, name: str) -> Barostat:
                 "model.xyz is not periodic in every direction",
                 "Give three pressures and three moduli; open directions are left alone",
             )
-        if count != 6 and not _is_rectangular(system.cell):
+        # A little shear is only the rounding of whatever wrote the cell.
+        if count != 6 and np.abs(system.cell[~np.eye(3, dtype=bool)]).max() > 1e-9:
             raise command.error(
                 "the cell of model.xyz is triclinic", "Give six pressures and moduli"
             )
@@ -124,13 +125,8 @@ def _read_barostat(command: Command, name: str) -> Barostat:
     return Barostat(BAROSTATS[name], tuple(pressures), tuple(moduli), coupling)
 
 
-def _is_rectangular(cell: np.ndarray) -> bool:
-    # A little shear is only the rounding of whatever wrote the cell.
-    return bool(np.abs(cell[~np.eye(3, dtype=bool)]).max() <= 1e-9)
-
-
 def _read_mttk(command: Command) -> Ensemble:
-    """Only the targets are kept; the couplings are GPUMD's defaults."""
+    """A Martyna–Tuckerman–Tobias–Klein ensemble's targets, with GPUMD's default couplings."""
     words = [word.lower() for word in command.words]
     if "temp" not in words:
         return Ensemble(unknown=words[0])

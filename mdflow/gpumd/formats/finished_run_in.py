@@ -1,13 +1,12 @@
 """Read the `run.in` of a finished run, to learn what GPUMD did."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from mdflow.gpumd.formats.commands import USAGE, Command
 from mdflow.gpumd.formats.ensembles import read_any_ensemble
 from mdflow.gpumd.formats.run_in import DUMPS, RunIn, RunInParser, potential_named
 
-_ONLY_OBSERVE = ("dump_", "compute_", "correct_velocity", "active", "minimize", "kspace")
+_HARMLESS = ("dump_", "compute_", "velocity", "correct_velocity", "active", "minimize", "kspace")
 _DRIVE_THE_ATOMS = ("compute_hnemdec", "compute_hnema")
 
 
@@ -23,19 +22,14 @@ class _FinishedRunParser(RunInParser):
             )
         elif keyword == "dftd3":
             self.additions.append(" ".join([keyword, *command.words]).lower()[:40])
-        elif keyword == "change_box":
-            self.pending = replace(self.pending, moves_cell=True)
+        elif keyword == "change_box" or (keyword == "minimize" and command.words[3:4] == ["1"]):
+            self.pending.moves_cell = True
         elif keyword in USAGE and keyword not in (*DUMPS, "velocity"):
-            self.since_run.clear()  # Older versions let a line repeat, and obey the last.
+            self.pending_lines.clear()  # Older versions let a line repeat, and obey the last.
             super().take(command)
-        elif keyword in _DRIVE_THE_ATOMS or not keyword.startswith((*_ONLY_OBSERVE, "velocity")):
-            self.disturb(keyword[:40], moves_cell=keyword == "deform")
-        elif keyword == "minimize" and command.words[3:4] == ["1"]:
-            self.pending = replace(self.pending, moves_cell=True)
-
-    def disturb(self, cause: str, moves_cell: bool) -> None:
-        moves_cell = moves_cell or self.pending.moves_cell
-        self.pending = replace(self.pending, disturbed_by=cause, moves_cell=moves_cell)
+        elif keyword in _DRIVE_THE_ATOMS or not keyword.startswith(_HARMLESS):
+            self.pending.disturbed_by = keyword[:40]
+            self.pending.moves_cell |= keyword == "deform"
 
     def potential(self, command: Command) -> None:
         if self.potential_path:
@@ -47,16 +41,17 @@ class _FinishedRunParser(RunInParser):
         command.expect(1, 2)
         self.time_step_fs = command.number(0, "time step in fs", 0, 1000)
         if command.words[1:]:
-            self.disturb("a varying time step", moves_cell=False)
+            self.pending.disturbed_by = "a varying time step"
 
     def ensemble(self, command: Command) -> None:
         self.set_ensemble(read_any_ensemble(command))
 
     def complete(self, command: Command) -> None:
-        if self.in_force and self.in_force.unknown:
-            self.disturb(f"the ensemble {self.in_force.unknown}", moves_cell=True)
+        if self.current_ensemble and self.current_ensemble.unknown:
+            self.pending.disturbed_by = f"the ensemble {self.current_ensemble.unknown}"
+            self.pending.moves_cell = True
         if self.time_step_fs < 1e-9:
-            self.disturb("a time step of 0", moves_cell=False)
+            self.pending.disturbed_by = "a time step of 0"
 
 
 def read_finished_run_in(path: Path) -> RunIn:

@@ -133,7 +133,7 @@ class Attempt:
             return None
         rows = self.outputs[SHC].table.rows(span, 3)
         times = columns.lag_times_ps(run.shc, run.stage.time_step_fs)
-        expected = np.concatenate([times, columns.omegas(run.shc)])
+        expected = np.concatenate([times, columns.angular_frequencies(run.shc)])
         stated = self.header(SHC, index, "compute_shc")[2:3]
         if not _match(rows[:, 0], expected) or stated not in ([], [run.shc.correlation.axis]):
             raise InputError("its times, frequencies or axis are not those of run.in")
@@ -147,20 +147,20 @@ class Attempt:
         return rows
 
     def profile(self, index: int, system: System) -> ProfileResult:
+        """The group temperatures in compute.out, and the baths' energies that end each row."""
         compute = self.runs[index].compute
-        assert compute
+        assert compute and system.groups is not None
         groups = group_count(system, compute.grouping)
         width = sum(QUANTITY_WIDTHS[quantity] for quantity in compute.quantities)
         # Before GPUMD 4.0 the virial has three components.
         widths = {width, width - 6 * ("virial" in compute.quantities)}
         rows = self.rows(COMPUTE, index, *(groups * n + 2 for n in widths), finite=False)
-        assert system.groups is not None
         # A group with no atoms has no temperature.
         used = [*np.unique(system.groups[:, compute.grouping]), -2, -1]
         if not (is_good := (np.abs(rows[:, used]) < 1e30).all(axis=1)).all():
             self.outputs[COMPUTE].table.rows(self.span(COMPUTE, index)[int(is_good.argmin()) :])
         rows[:, np.setdiff1d(np.arange(groups), used)] = np.nan
-        return columns.profile_samples(rows, groups)
+        return ProfileResult(rows[:, :groups], -rows[:, -2:])
 
 
 def is_same_count(one: float, other: float) -> bool:

@@ -18,7 +18,7 @@ QUANTITY_WIDTHS = {
     "jk": 3,
     "momentum": 3,
 }
-"""Of compute.out, in its order. Each component has a column for each group."""
+"""The components of each quantity, in the order of compute.out. Each has a column a group."""
 
 DUMP_COLUMNS = {
     "mass": "mass",
@@ -33,6 +33,8 @@ DUMP_COLUMNS = {
 
 @dataclass(frozen=True)
 class Hac:
+    """A `compute_hac` line: the heat current's autocorrelation, for Green–Kubo."""
+
     sample_every: int
     lags: int
     lags_per_row: int

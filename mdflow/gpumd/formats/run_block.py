@@ -9,12 +9,13 @@ from mdflow.gpumd.formats.requests import QUANTITY_WIDTHS, Compute, Dump, Hac, S
 THERMO, KAPPA, HAC, SHC, COMPUTE = "thermo.out", "kappa.out", "hac.out", "shc.out", "compute.out"
 MVAC, DOS, RESTART = "mvac.out", "dos.out", "restart.xyz"
 TABLES = (THERMO, KAPPA, HAC, SHC, COMPUTE, MVAC, DOS)
+_NO_STEPS = Stage(0, 0.0)
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunBlock:
-    line: int
-    stage: Stage
+    line: int = 0
+    stage: Stage = _NO_STEPS
     restart_every: int = 0
     """Steps between writes of restart.xyz; 0 for none."""
     kappa_temperature_K: float | None = None
@@ -25,7 +26,7 @@ class RunBlock:
     compute: Compute | None = None
     dumps: tuple[Dump, ...] = ()
     moves_cell: bool = False
-    """By other means than `stage.barostat`."""
+    """Whether something other than `stage.barostat` changed the cell."""
     disturbed_by: str = ""
     """What acted on the atoms that `stage` does not describe."""
 

@@ -58,7 +58,7 @@ def check_run(run: RunBlock, lines: dict[str, Command], system: System) -> _Note
             yield lines["run"], f"the run ends before anything is written to {dump.name}"
 
 
-def is_noisy_hnemd(stage: Stage) -> bool:
+def is_langevin_hnemd(stage: Stage) -> bool:
     thermostat = stage.thermostat
     return bool(stage.driving_force_per_A and thermostat and thermostat.method == "langevin")
 
@@ -66,9 +66,9 @@ def is_noisy_hnemd(stage: Stage) -> bool:
 def _check_hnemd(run: RunBlock, command: Command) -> _Notes:
     thermostat = run.stage.thermostat
     remedy = "Use a global thermostat, like: ensemble nvt_nhc 300 300 100"
-    if thermostat and is_noisy_hnemd(run.stage) and thermostat.coupling_fs >= WEAK_FRICTION_FS:
+    if thermostat and is_langevin_hnemd(run.stage) and thermostat.coupling_fs >= WEAK_FRICTION_FS:
         yield command, "Langevin friction lowers κ, which is of use only to measure that effect"
-    elif run.stage.baths or is_noisy_hnemd(run.stage):
+    elif run.stage.baths or is_langevin_hnemd(run.stage):
         raise command.error(
             f"HNEMD under {'heat_lan' if run.stage.baths else 'nvt_lan'} gives a wrong κ, "
             "as Langevin friction damps the heat current",

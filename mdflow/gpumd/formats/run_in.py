@@ -6,13 +6,13 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from mdflow.core.errors import InputError
-from mdflow.core.protocol import Profile, Protocol, Stage
+from mdflow.core.protocol import Profile, Protocol
 from mdflow.core.system import System
 from mdflow.gpumd.formats import requests
 from mdflow.gpumd.formats.commands import USAGE, Command, read_commands
 from mdflow.gpumd.formats.ensembles import Ensemble, read_ensemble
 from mdflow.gpumd.formats.run_block import RunBlock
-from mdflow.gpumd.formats.run_checks import check_run, is_noisy_hnemd
+from mdflow.gpumd.formats.run_checks import check_run, is_langevin_hnemd
 
 MAX_ROWS = 20_000_000
 """Of all outputs together: the engine holds them in memory."""
@@ -43,10 +43,6 @@ class RunIn:
         return list(dict.fromkeys(dump.name for run in self.runs for dump in run.dumps))
 
 
-def _no_run() -> RunBlock:
-    return RunBlock(0, Stage(0, 0.0))
-
-
 @dataclass
 class RunInParser:
     """Reads a run.in line by line. The method named after each keyword handles it."""
@@ -54,11 +50,11 @@ class RunInParser:
     velocities_override: bool = False
     potential_path: Path | None = None
     time_step_fs: float = 1.0
-    in_force: Ensemble | None = None
+    current_ensemble: Ensemble | None = None
     last_temperature_K: float | None = None
-    pending: RunBlock = field(default_factory=_no_run)
-    """Collects what lasts for one run."""
-    since_run: dict[str, Command] = field(default_factory=dict)
+    pending: RunBlock = field(default_factory=RunBlock)
+    """The settings so far of the next run, which last for that run only."""
+    pending_lines: dict[str, Command] = field(default_factory=dict)
     rows: int = 0
     runs: list[RunBlock] = field(default_factory=list)
     seeds: list[int] = field(default_factory=list)
@@ -71,7 +67,7 @@ class RunInParser:
             self.take(command)
         if not self.runs or not self.potential_path:
             raise InputError("there are no steps to run", "End the file like: run 1000", path=path)
-        for command in self.since_run.values():
+        for command in self.pending_lines.values():
             self.note(command, "no run follows, so this has no effect")
         return RunIn(
             self.potential_path,
@@ -93,20 +89,18 @@ class RunInParser:
                 else f"Remove the line, or run GPUMD itself. The keywords are {', '.join(USAGE)}",
             )
         once = keyword.startswith(("dump_", "compute")) and keyword != "dump_xyz"
-        if once and keyword in self.since_run:
+        if once and (earlier := self.pending_lines.get(keyword)):
             raise command.error(
-                f"{keyword} is already set for this run, on line {self.since_run[keyword].line}",
-                "Keep one",
+                f"{keyword} is already set for this run, on line {earlier.line}", "Keep one"
             )
-        self.since_run[keyword] = command
+        self.pending_lines[keyword] = command
         getattr(self, "dump" if keyword in DUMPS else keyword)(command)
 
     def note(self, command: Command, text: str) -> None:
         self.notes.append(f"{command.path.name}, line {command.line}: {text}")
 
     def set_stage(self, **settings: object) -> None:
-        stage = replace(self.pending.stage, **settings)  # type: ignore[arg-type]
-        self.pending = replace(self.pending, stage=stage)
+        self.pending.stage = replace(self.pending.stage, **settings)  # type: ignore[arg-type]
 
     def potential(self, command: Command) -> None:
         # A last x, y or z only tells GPUMD how to share the cell between GPUs.
@@ -145,7 +139,7 @@ class RunInParser:
         self.set_ensemble(read_ensemble(command))
 
     def set_ensemble(self, ensemble: Ensemble) -> None:
-        self.in_force = ensemble
+        self.current_ensemble = ensemble
         if thermostat := ensemble.thermostat:
             self.last_temperature_K = thermostat.final_temperature_K or thermostat.temperature_K
 
@@ -168,11 +162,10 @@ class RunInParser:
 
     def dump_restart(self, command: Command) -> None:
         command.expect(1)
-        self.pending = replace(self.pending, restart_every=command.integer(0, "interval", 1))
+        self.pending.restart_every = command.integer(0, "interval", 1)
 
     def dump(self, command: Command) -> None:
-        dumps = (*self.pending.dumps, requests.read_dump(command))
-        self.pending = replace(self.pending, dumps=dumps)
+        self.pending.dumps += (requests.read_dump(command),)
 
     def compute_hnemd(self, command: Command) -> None:
         command.expect(4)
@@ -183,20 +176,20 @@ class RunInParser:
         self.set_stage(driving_force_per_A=(x, y, z), heat_every=every, transverse_heat=True)
 
     def compute_hac(self, command: Command) -> None:
-        self.pending = replace(self.pending, hac=requests.read_hac(command))
+        self.pending.hac = requests.read_hac(command)
 
     def compute_shc(self, command: Command) -> None:
-        self.pending = replace(self.pending, shc=(shc := requests.read_shc(command)))
+        self.pending.shc = shc = requests.read_shc(command)
         self.set_stage(spectrum=shc.correlation)
 
     def compute_dos(self, command: Command) -> None:
-        self.pending = replace(self.pending, dos=(dos := requests.read_dos(command)))
+        self.pending.dos = dos = requests.read_dos(command)
         group = dos.correlation.group
         summed = group if group and group[1] >= 0 else None
         self.set_stage(vibrations=replace(dos.correlation, group=summed))
 
     def compute(self, command: Command) -> None:
-        self.pending = replace(self.pending, compute=(asked := requests.read_compute(command)))
+        self.pending.compute = asked = requests.read_compute(command)
         if "temperature" in asked.quantities:
             self.set_stage(profile=Profile(asked.grouping, asked.sample_every, asked.samples))
 
@@ -205,19 +198,16 @@ class RunInParser:
         steps = command.integer(0, "number of steps", 0)
         if not self.potential_path:
             raise command.error("no potential is set before this run", "Add: potential nep.txt")
-        if not self.in_force:
+        if not self.current_ensemble:
             raise command.error("no ensemble is set before this run", "Add one, like: ensemble nve")
         self.set_stage(steps=steps, time_step_fs=self.time_step_fs)
-        if (hac := self.pending.hac) and not self.pending.stage.driving_force_per_A:
-            self.set_stage(heat_every=hac.sample_every, heat_is_instantaneous=True)
-        self.pending = replace(
-            self.pending,
-            line=command.line,
-            stage=self.in_force.applied_to(self.pending.stage),
-            kappa_temperature_K=self.last_temperature_K,
-        )
+        run = self.pending
+        if run.hac and not run.stage.driving_force_per_A:
+            self.set_stage(heat_every=run.hac.sample_every, heat_is_instantaneous=True)
+        run.line, run.kappa_temperature_K = command.line, self.last_temperature_K
+        run.stage = self.current_ensemble.applied_to(run.stage)
         self.complete(command)
-        run, self.pending, self.since_run = self.pending, _no_run(), {}
+        self.pending, self.pending_lines = RunBlock(), {}
         if steps:
             self.runs.append(run)
         else:
@@ -226,9 +216,9 @@ class RunInParser:
     def complete(self, command: Command) -> None:
         """Check the pending run as a whole, and supply velocities if none were given."""
         assert command.system is not None
-        for about, text in check_run(self.pending, self.since_run, command.system):
+        for about, text in check_run(self.pending, self.pending_lines, command.system):
             self.note(about, text)
-        if is_noisy_hnemd(self.pending.stage):
+        if is_langevin_hnemd(self.pending.stage):
             self.set_stage(adds_noise=True)
         self.rows += self.pending.rows_held(command.system)
         if self.rows > MAX_ROWS:

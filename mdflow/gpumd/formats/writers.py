@@ -56,14 +56,14 @@ def thermo_header(stage: Stage, atoms: int) -> str:
     )
 
 
-def thermo_rows(result: StageResult, first: int) -> str:
+def thermo_text(result: StageResult, first: int) -> str:
     """The samples from `first` on, in K, eV, GPa and Å."""
     columns = (result.temperature_K, result.kinetic_eV, result.potential_eV, result.pressure_GPa)
     cells = result.cell_A[first:].reshape(-1, 9)
     return _format(np.column_stack([*(column[first:] for column in columns), cells]), " %19.10e")
 
 
-def kappa_rows(
+def kappa_text(
     heat_current: np.ndarray,
     temperature_K: float,
     volume_A3: float | np.ndarray,
@@ -74,11 +74,11 @@ def kappa_rows(
     return _format(columns.five_currents(heat_current) * scale, " %24.15f")
 
 
-def compute_rows(columns: Sequence[np.ndarray]) -> str:
+def compute_text(columns: Sequence[np.ndarray]) -> str:
     return _format(np.column_stack(columns), " %14.6e")
 
 
-def hac_rows(
+def hac_text(
     heat_current: np.ndarray, hac: Hac, time_step_fs: float, temperature_K: float, volume_A3: float
 ) -> str:
     """The time in ps, five parts of ⟨J(0)J(t)⟩ in eV³/amu, and their running κ in W/m/K.
@@ -103,7 +103,7 @@ def shc_text(
 ) -> str:
     """K(t) in eV·Å/ps under a Hann window, and then twice its transform in eV·Å."""
     asked = shc.correlation
-    times, omega = columns.lag_times_ps(shc, time_step_fs), columns.omegas(shc)
+    times, omega = columns.lag_times_ps(shc, time_step_fs), columns.angular_frequencies(shc)
     mean = np.average(result.correlation, axis=0, weights=result.weights)
     windowed = 1000 * mean * columns.hann_window(asked.lags)
     transform = columns.cosine_transform(windowed, times, omega)
@@ -134,7 +134,7 @@ def dos_texts(
         atoms, sums = atoms[order], sums[order]
     else:
         atoms, sums = atoms.sum(keepdims=True), sums.sum(axis=0, keepdims=True)
-    times, omega = columns.lag_times_ps(dos, time_step_fs), columns.omegas(dos)
+    times, omega = columns.lag_times_ps(dos, time_step_fs), columns.angular_frequencies(dos)
     shapes = (sums / np.where(sums[:, :1] > 0, sums[:, :1], 1)).T
     windowed = np.r_[shapes[:0:-1], shapes] * columns.hann_window(lags)
     densities = columns.cosine_transform(windowed, times, omega) * atoms

@@ -2,38 +2,33 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from mdflow.core.elements import format_counts
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.core.system import System
-from mdflow.gpumd.importer.discovery import FolderSearch, FoundRun, storable
+from mdflow.gpumd.importer.discovery import FolderSearch, FoundRun, valid_unicode
 from mdflow.gpumd.importer.unit_cells import cubic_cells, find_repeats
 
 _SHOWN_WARNINGS = 6
 _SHARED_ROWS = 4
 
 
-def _spell_counts(counts: dict[str, int]) -> str:
-    return "".join(f"{symbol}{count}" for symbol, count in counts.items())
-
-
 def collect_evidence(
-    folders: Sequence[Path],
-    structure: Path | None = None,
-    formula_of: Callable[[dict[str, int]], str] = _spell_counts,
+    folders: Sequence[Path], structure: Path | None = None
 ) -> tuple[list[Evidence], list[str]]:
     """A state point for each set of replicas, and notes on what belongs to no point.
 
     `structure` serves the folders that have no model.xyz.
     """
-    walk = FolderSearch(folders, structure)
+    search = FolderSearch(folders, structure)
     alike: dict[tuple, list[list[FoundRun]]] = defaultdict(list)
-    for found in _without_duplicates(list(walk)):
-        points = alike[_key(found)]
+    for found in _without_duplicates(list(search)):
+        points = alike[_state_point_key(found)]
         if point := next((point for point in points if _share_cell(point[0], found)), None):
             point.append(found)
         else:
@@ -41,12 +36,8 @@ def collect_evidence(
     points = [point for group in alike.values() for point in group]
     potentials = {(p[0].potential.name, p[0].potential.sha256) for p in points}
     namesakes = Counter(name for name, _ in potentials)
-    evidence = [
-        each
-        for point in points
-        for each in _evidence(point, formula_of, namesakes[point[0].potential.name] > 1)
-    ]
-    notes = walk.notes + [note for each in evidence for note in each.warnings[_SHOWN_WARNINGS:]]
+    evidence = [each for p in points for each in _evidence(p, namesakes[p[0].potential.name] > 1)]
+    notes = search.notes + [note for each in evidence for note in each.warnings[_SHOWN_WARNINGS:]]
     return list(map(_with_few_warnings, evidence)), list(dict.fromkeys(notes))
 
 
@@ -54,14 +45,14 @@ def _without_duplicates(every: list[FoundRun]) -> list[FoundRun]:
     """The runs, with each copy of a longer run marked as left out."""
     judged = list(every)
     owners: dict[str | bytes, int] = {}
-    for number in sorted(range(len(every)), key=lambda n: _rank(every[n])):
+    for number in sorted(range(len(every)), key=lambda n: _longest_first(every[n])):
         if not (reading := (found := every[number]).reading):
             continue
         shared = Counter(owners[row] for row in reading.sampled_rows if row in owners)
         often = (owner for owner, rows in shared.items() if rows >= _SHARED_ROWS)
-        first = owners.get(reading.opening, min(often, default=None))
+        first = owners.get(reading.first_rows, min(often, default=None))
         if first is None:
-            owners |= dict.fromkeys([reading.opening, *reading.sampled_rows], number)
+            owners |= dict.fromkeys([reading.first_rows, *reading.sampled_rows], number)
             continue
         reason = f"it duplicates {every[first].name}: it is a copy, or had the same velocities."
         judged[number] = replace(found, reading=None, left_out=reason)
@@ -76,7 +67,7 @@ def _without_duplicates(every: list[FoundRun]) -> list[FoundRun]:
     return sorted(judged, key=lambda found: not found.reading)
 
 
-def _rank(found: FoundRun) -> tuple[int, int]:
+def _longest_first(found: FoundRun) -> tuple[int, int]:
     """A sort key: the longest run first, and then the one with the fewest warnings."""
     reading = found.reading
     return (-reading.measurement.stage.steps, len(reading.warnings)) if reading else (0, 0)
@@ -86,7 +77,7 @@ def _counts(system: System | None) -> dict[str, int]:
     return dict(sorted(Counter(system.symbols).items())) if system else {}
 
 
-def _key(found: FoundRun) -> tuple:
+def _state_point_key(found: FoundRun) -> tuple:
     potential, system = found.potential, found.structure
     if system is None:
         # Nothing says that two such runs are of one material, unless they lie side by side.
@@ -97,12 +88,11 @@ def _key(found: FoundRun) -> tuple:
 
 
 def _share_cell(one: FoundRun, other: FoundRun) -> bool:
-    first, second = (
-        found.reading.measurement.start if one.reading and other.reading and found.reading
-        else found.structure
-        for found in (one, other)
-    )  # fmt: skip
-    if first is None or second is None:
+    if one.reading and other.reading:
+        first, second = one.reading.measurement.start, other.reading.measurement.start
+    elif one.structure and other.structure:
+        first, second = one.structure, other.structure
+    else:
         return True
     # A barostat leaves each replica at a cell of its own. Otherwise 0.1% is already 0.5 GPa.
     tolerance = [0.001 if target is None else 0.02 for target in one.setting.relaxed_GPa]
@@ -110,14 +100,13 @@ def _share_cell(one: FoundRun, other: FoundRun) -> bool:
     return len(first) == len(second) and bool((misfit < tolerance).all())
 
 
-def _evidence(
-    point: list[FoundRun], formula_of: Callable[[dict[str, int]], str], has_namesake: bool
-) -> list[Evidence]:
+def _evidence(point: list[FoundRun], has_namesake: bool) -> list[Evidence]:
+    """One for each direction. `has_namesake` if another potential has the same file name."""
     first, setting, potential = point[0], point[0].setting, point[0].potential
     system, counts = first.structure, _counts(first.structure)
     runs = _numbered_by_arrangement(point)
     repeats = find_repeats(system) if system else (1, 1, 1)
-    folder = storable(os.path.commonpath([found.folder.resolve() for found in point]))
+    folder = valid_unicode(os.path.commonpath([found.folder.resolve() for found in point]))
     name = potential.name + f" {potential.sha256[:8]}".rstrip() * has_namesake
     provenance = {
         "source": folder,
@@ -125,8 +114,8 @@ def _evidence(
         "equilibration_ps": min(found.earlier_ps for found in point),
     }
     evidence = Evidence(
-        material=formula_of(counts) if counts else Path(folder).name,
-        formula=formula_of(counts) if counts else "",
+        material=format_counts(counts) or Path(folder).name,
+        formula=format_counts(counts),
         potential=" + ".join([name, *potential.additions]),
         supercell="x".join(map(str, repeats)) if max(repeats) > 1 else "",
         temperature_K=setting.temperature_K,

@@ -72,16 +72,16 @@ class FolderSearch:
             if not root.exists():
                 raise InputError("there is no such folder", "Give folders of GPUMD runs", path=root)
             if not root.is_dir():  # A shell's * takes files too.
-                self.notes.append(f"Skipped {storable(root)}: it is a file, and not a folder.")
+                self.notes.append(f"Skipped {valid_unicode(root)}: it is a file, and not a folder.")
         if self.structure:
             self._structure(self.structure)
         base = Path(os.path.commonpath([root.resolve().parent for root in self.roots]))
         for root, folder in self._folders():
-            name = storable((root.resolve() / folder.relative_to(root)).relative_to(base))
+            name = valid_unicode((root.resolve() / folder.relative_to(root)).relative_to(base))
             try:
                 yield from self._read(root, folder, name)
             except InputError as error:
-                self.notes.append(f"Skipped {name}: {_sentence(error, folder)}")
+                self.notes.append(f"Skipped {name}: {_as_sentence(error, folder)}")
             except OSError as error:
                 self.notes.append(f"Skipped {name}: it cannot be read ({error.strerror}).")
 
@@ -127,13 +127,13 @@ class FolderSearch:
         if most * len(script.runs) > MAX_RUNS:
             raise InputError(f"it holds more than the limit of {MAX_RUNS:,} runs", "Split it")
         attempts = [Attempt(script.runs, outputs, age) for age in range(most)]
-        audits = [_inconsistencies(attempt, system) for attempt in attempts]
+        problems = [_inconsistencies(attempt, system) for attempt in attempts]
         for index, method in methods.items():
             label = f"{name} (line {script.runs[index].line})" if len(methods) > 1 else name
             try:
                 setting = setting_of(script.runs, index, method, system)
             except InputError as error:
-                self.notes.append(f"Skipped {label}: {_sentence(error, folder)}")
+                self.notes.append(f"Skipped {label}: {_as_sentence(error, folder)}")
                 continue
             earlier_ps = sum(run.duration_fs for run in script.runs[:index]) / 1000
             found = FoundRun(folder, label, setting, system, potential, earlier_ps)
@@ -142,7 +142,7 @@ class FolderSearch:
             for age in reversed(range(count)):
                 which = f"{label}, attempt {count - age}" if count > 1 else label
                 yield _with_reading(
-                    replace(found, name=which), attempts[age], index, audits[age], name
+                    replace(found, name=which), attempts[age], index, problems[age], name
                 )
 
     def _shared_structure(self, root: Path, folder: Path) -> Path | None:
@@ -150,7 +150,7 @@ class FolderSearch:
         for parent in folder.parents[: len(folder.parts) - len(root.parts)]:
             files = files_in(parent)
             if "model.xyz" in files:
-                shared = storable(files["model.xyz"])
+                shared = valid_unicode(files["model.xyz"])
                 self.notes.append(f"{shared} serves the runs below it that have none.")
                 return files["model.xyz"]
         return None
@@ -171,7 +171,7 @@ def _with_reading(
         if attempt.age:
             check_like_the_latest(attempt, index)
     except InputError as error:
-        return replace(found, left_out=_sentence(error, found.folder))
+        return replace(found, left_out=_as_sentence(error, found.folder))
     main, problems = attempt.outputs[MAIN_OUTPUT[found.setting.method]], list(problems)
     if main.attempts > 1:
         problems.append(
@@ -191,11 +191,11 @@ def _inconsistencies(attempt: Attempt, system: System | None) -> list[str] | Inp
         return error
 
 
-def _sentence(error: InputError, folder: Path) -> str:
-    return storable(str(error).removeprefix(f"{folder}{os.sep}").rstrip(".") + ".")
+def _as_sentence(error: InputError, folder: Path) -> str:
+    return valid_unicode(str(error).removeprefix(f"{folder}{os.sep}").rstrip(".") + ".")
 
 
-def storable(text: str | Path) -> str:
+def valid_unicode(text: str | Path) -> str:
     """The text as valid Unicode, which a file name from another code page may not be."""
     return os.fsencode(text).decode(errors="replace")
 
@@ -215,10 +215,9 @@ def _read_structure(path: Path) -> System:
 
 def _read_potential(path: Path) -> PotentialFile:
     """The name, hash and cutoff of a potential file of any kind."""
-    try:
+    text = None
+    with suppress(InputError, OSError):
         text = read_text(path, nep_file.MAX_BYTES) if path.is_file() else None
-    except (InputError, OSError):
-        text = None
     if text is None:
         return PotentialFile(path.name)
     cutoff = None

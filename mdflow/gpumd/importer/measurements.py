@@ -23,12 +23,12 @@ _SAMPLED_ROWS = 128
 @dataclass(frozen=True, eq=False)
 class ImportedRun:
     measurement: Measurement
-    opening: str
-    """The first rows, which a copy shares, and so does a run from the same velocities."""
+    first_rows: str
+    """The first rows as text. A copy has the same, and so has a run from the same velocities."""
     sampled_rows: frozenset[bytes]
-    """Chosen by their last digits, so that a copy which was cut or added to shares some."""
+    """Rows picked by value and not by place, so that a cut or lengthened copy shares some."""
     warnings: list[str] = field(default_factory=list)
-    """Clauses whose subject is the folder."""
+    """Each goes on from the folder's name, like "has no model.xyz"."""
 
 
 def read_run(
@@ -38,14 +38,9 @@ def read_run(
     _check_main_output(attempt, index, main)
     start, warnings = _start(attempt, index, system)
     stage, samples = run.stage, attempt.thermo(index)
-    measurement = Measurement(
-        name,
-        replace(stage, spectrum=None, vibrations=None),
-        samples,
-        start,
-        driven_before_ps=_driven_before_ps(attempt.runs, index),
-        equilibration=None if len(samples.temperature_K) else _equilibration(attempt, index),
-    )
+    equilibration, correlation, lag_fs = None, None, 0.0
+    if not len(samples.temperature_K):
+        equilibration = _equilibration(attempt, index, setting.temperature_K)
     warnings += _ensemble_warnings(stage, setting)
     if force := stage.driving_force_per_A:
         scale = columns.kappa_per_current(setting.temperature_K, start.volume, force)
@@ -60,17 +55,23 @@ def read_run(
         lag_fs = hac.sample_every * hac.lags_per_row * stage.time_step_fs
         per_integral = columns.kappa_per_integral(setting.temperature_K, start.volume)
         correlation = columns.autocorrelation(attempt.hac(index), hac, lag_fs, per_integral)
-        measurement = replace(measurement, autocorrelation=correlation, lag_fs=lag_fs)
     steps = _steps_logged(run, samples, setting.method)
-    measurement = replace(
-        measurement, samples=samples, stage=replace(measurement.stage, steps=steps)
+    measurement = Measurement(
+        name,
+        replace(stage, steps=steps, spectrum=None, vibrations=None),
+        samples,
+        start,
+        driven_before_ps=_driven_before_ps(attempt.runs, index),
+        equilibration=equilibration,
+        autocorrelation=correlation,
+        lag_fs=lag_fs,
     )
     if run.shc and setting.method in ("hnemd", "nemd"):
         measurement = _with_spectrum(measurement, attempt, index, setting, warnings)
     rows = attempt.rows(main, index, finite=False)
-    opening = " ".join(f"{value:.4e}" for value in rows[:2].ravel())
+    first_rows = " ".join(f"{value:.4e}" for value in rows[:2].ravel())
     sampled = frozenset(heapq.nsmallest(_SAMPLED_ROWS, (row.tobytes() for row in rows)))
-    return ImportedRun(_driven_forwards(measurement), opening, sampled, warnings)
+    return ImportedRun(_driven_forwards(measurement), first_rows, sampled, warnings)
 
 
 def _check_main_output(attempt: Attempt, index: int, name: str) -> None:
@@ -103,13 +104,11 @@ def _start(attempt: Attempt, index: int, system: System | None) -> tuple[System,
     return with_cell(system, cell), warnings
 
 
-def _equilibration(attempt: Attempt, index: int) -> StageResult | None:
-    """The latest samples at the run's own temperature."""
-    run = attempt.runs[index]
-    temperature = run.stage.baths.temperature_K if run.stage.baths else run.kappa_temperature_K
+def _equilibration(attempt: Attempt, index: int, temperature_K: float) -> StageResult | None:
+    """The samples of the latest earlier run that logged any at this temperature."""
     for earlier in range(index - 1, -1, -1):
         stage = attempt.runs[earlier].stage
-        if stage.thermostat and held_temperature(stage) != temperature:
+        if stage.thermostat and held_temperature(stage) != temperature_K:
             break
         if len((samples := attempt.thermo(earlier)).temperature_K):
             return samples

@@ -101,7 +101,7 @@ def run_folder(
     # Numba takes a while to import, and a mistake should be told at once.
     from mdflow.engine import Devices, Simulation
 
-    with _only_run_in(folder), _stop_requests() as stop:
+    with _locked(folder), _stop_requests() as stop:
         backend = Devices(device, threads, say).backend_for(model, system.numbers)
         say(backend.description)
         for note in script.notes:
@@ -129,7 +129,7 @@ def _choose_seed(script: RunIn, option: int | None, say: Say) -> int:
 
 
 @dataclass
-class _Stop:
+class _StopRequest:
     can_wait: bool = False
     """Whether there is a state to save."""
     signal_number: int = 0
@@ -140,7 +140,7 @@ def _run(
     observer: Observer,
     script: RunIn,
     folder: Path,
-    stop: _Stop,
+    stop: _StopRequest,
     progress: Progress,
 ) -> None:
     last_frame = folder / LAST_FRAME
@@ -172,7 +172,7 @@ def _run(
 
 
 @contextmanager
-def _only_run_in(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     """Keep a second `mdflow md` from writing rows among those of this one."""
     if not os.access(folder, os.W_OK):
         raise InputError("cannot write in this folder", "Copy it to one of your own", path=folder)
@@ -194,9 +194,9 @@ def _only_run_in(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _stop_requests() -> Iterator[_Stop]:
+def _stop_requests() -> Iterator[_StopRequest]:
     """Turn Ctrl-C and SIGTERM into a request to stop between steps."""
-    stop = _Stop()
+    stop = _StopRequest()
 
     def request(number: int, _frame: object) -> None:
         # SLURM may send SIGTERM twice, but a second Ctrl-C means now.

@@ -41,8 +41,8 @@ class OutputWriter:
         self.start_fs = sum(each.duration_fs for each in runs[:index])
         self.thermo_written = self.kappa_written = self.compute_written = 0
         # Under a barostat, each row of kappa.out needs the volume at its own step.
-        is_breathing = run.stage.barostat and run.stage.driving_force_per_A
-        self.volume_every = run.stage.heat_every if is_breathing else 0
+        needs_volumes = run.stage.barostat and run.stage.driving_force_per_A
+        self.volume_every = run.stage.heat_every if needs_volumes else 0
         self.volumes: list[float] = []
         has_sums = run.compute and run.compute.quantities != ("temperature",)
         self.sums_every = run.compute.sample_every if run.compute and has_sums else 0
@@ -89,7 +89,7 @@ class OutputWriter:
         if self.index >= len(result.stages):
             return
         samples = result.stages[self.index]
-        if rows := writers.thermo_rows(samples, self.thermo_written):
+        if rows := writers.thermo_text(samples, self.thermo_written):
             header = writers.thermo_header(self.run.stage, len(result.final))
             writers.append(self.folder / THERMO, rows if self.thermo_written else header + rows)
             self.thermo_written = len(samples.temperature_K)
@@ -106,7 +106,7 @@ class OutputWriter:
         if self.volume_every:
             currents, volume = currents[: len(self.volumes)], np.array(self.volumes)
         writers.append(
-            self.folder / KAPPA, writers.kappa_rows(currents, temperature, volume, force)
+            self.folder / KAPPA, writers.kappa_text(currents, temperature, volume, force)
         )
         self.kappa_written, self.volumes = self.kappa_written + len(currents), []
 
@@ -119,14 +119,14 @@ class OutputWriter:
             temperatures = np.nan_to_num(profile.temperature_K[new])
             columns = [temperatures, *columns, 0.0 - profile.bath_energy_eV[new]]
         if columns and len(columns[0]):
-            writers.append(self.folder / COMPUTE, writers.compute_rows(columns))
+            writers.append(self.folder / COMPUTE, writers.compute_text(columns))
             self.compute_written, self.means = self.compute_written + len(columns[0]), []
 
     def _write_correlations(self, samples: StageResult, system: System) -> None:
         run, time_step = self.run, self.run.stage.time_step_fs
         if run.hac and run.kappa_temperature_K and len(samples.heat_current) >= run.hac.lags:
             state = (run.kappa_temperature_K, system.volume)
-            rows = writers.hac_rows(samples.heat_current, run.hac, time_step, *state)
+            rows = writers.hac_text(samples.heat_current, run.hac, time_step, *state)
             writers.append(self.folder / HAC, rows)
         if run.shc and samples.spectrum and len(samples.spectrum.weights):
             text = writers.shc_text(samples.spectrum, run.shc, time_step, system)

@@ -17,13 +17,12 @@ def import_runs(folders: Sequence[Path], out: Path, structure: Path | None = Non
 
     An earlier import in `out` is replaced.
     """
-    from mdflow.crystals.formula import format_counts
     from mdflow.gpumd.importer.collect import collect_evidence
 
     if (out / IMPORT_FILE).exists():  # The second time, a shell's * takes the results too.
         folders = [folder for folder in folders if folder.resolve() != out.resolve()] or folders
     _check_out(out, folders)
-    points, notes = collect_evidence(folders, structure, format_counts)
+    points, notes = collect_evidence(folders, structure)
     if not points:
         raise InputError(
             "\n  ".join(["found no run to import.", *_first(notes)]).rstrip("."),

@@ -145,7 +145,7 @@ def test_ase_reads_written_labels(read, tmp_path):
 def test_frames_round_trip_exactly(tmp_path_factory, numbers, values, periodic, note):
     path = tmp_path_factory.getbasetemp() / "round-trip.xyz"
     system = System(numbers, values[0], values[1] + 0.0, periodic, values[2])
-    write_system(path, system, {"note": note})
+    path.write_text(format_frame(system, info={"note": note}), "utf-8")
     frame = read_frame(path)
     np.testing.assert_equal(asdict(frame.system), asdict(system))
     assert frame.info == {"note": " ".join(note.split())}

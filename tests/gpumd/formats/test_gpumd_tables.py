@@ -43,7 +43,7 @@ def test_a_resaved_file_gives_the_same_rows(read, resave):
     st.booleans(),
 )
 def test_written_rows_read_back(read, values, has_last_newline):
-    text = writers.compute_rows([values])
+    text = writers.compute_text([values])
     table = read(text if has_last_newline else text.rstrip())
     np.testing.assert_allclose(every_row(table), values, rtol=1e-6, atol=1e-300)
 
