@@ -9,9 +9,10 @@ from mdflow.core.system import System
 from mdflow.crystals.lattice import Lattice, site_ranges
 from mdflow.crystals.site_pairs import occupants_of
 from mdflow.pair_search import PairList, find_pairs
+from mdflow.properties.estimates import block_means
 from mdflow.properties.property_point import Arrays
 
-_SPANS = 10
+_BLOCKS = 10
 _PICTURE_A, _THINNEST_A, _THICKEST_A = 26.0, 1.5, 4.0
 
 
@@ -41,12 +42,12 @@ def spacing(system: System) -> float:
 
 
 def pairs_within(system: System, reach_A: float, centres: np.ndarray) -> PairList:
-    """From each of the atoms `centres` to every other atom or image."""
+    """The pairs from each of the atoms `centres` to every other atom or image."""
     return find_pairs(fractional(system), system.cell, reach_A, centres)
 
 
 def at_most(atoms: np.ndarray, count: int) -> np.ndarray:
-    """A fixed random choice of them, where there are more than a mean needs."""
+    """At most `count` of the atoms, chosen at random but the same on every call."""
     if len(atoms) <= count:
         return atoms
     return np.sort(np.random.default_rng(0).choice(atoms, count, replace=False))
@@ -61,8 +62,7 @@ def offsets_A(built: System, places: np.ndarray, cell: np.ndarray) -> np.ndarray
 
 def have_stayed(built: System, offsets: np.ndarray) -> np.ndarray:
     """(N,): whether each atom's running mean stayed within half a bond of its site."""
-    spans = np.array_split(offsets, min(_SPANS, len(offsets)))
-    furthest = np.max([np.linalg.norm(span.mean(axis=0), axis=1) for span in spans], axis=0)
+    furthest = np.linalg.norm(block_means(offsets, _BLOCKS), axis=2).max(axis=0)
     return furthest < spacing(built) / 2
 
 

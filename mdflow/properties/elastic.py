@@ -14,7 +14,13 @@ from mdflow.core.result import RunResult
 from mdflow.core.system import System
 from mdflow.fields import Number
 from mdflow.properties.crystal import overview
-from mdflow.properties.estimates import by_arrangement, has_drifted, pool_samples, pooled
+from mdflow.properties.estimates import (
+    block_means,
+    by_arrangement,
+    has_drifted,
+    pool_samples,
+    pooled,
+)
 from mdflow.properties.experiment import Experiment, FinishedRun, Property, SamplingKeys
 from mdflow.properties.property_point import Arrays, PropertyPoint
 from mdflow.properties.sampled_stages import VOIGT, sampled_stage, settling_stage, strain_tensor
@@ -37,8 +43,7 @@ def stiffness_series(result: RunResult, strain: float) -> np.ndarray:
     """(blocks, 6, 6) in GPa: C_ij = (σ_i(+ε_j) − σ_i(−ε_j))/2ε, over each part of the sampling."""
     pressures = np.array([s.pressure_GPa for s in result.stages if len(s.pressure_GPa)])
     series = ((pressures[1::2] - pressures[::2]) / (2 * strain)).transpose(1, 2, 0)
-    blocks = np.array_split(series, min(_BLOCKS, len(series)))
-    return np.array([block.mean(axis=0) for block in blocks])
+    return block_means(series, _BLOCKS)
 
 
 def symmetric(stiffness: np.ndarray) -> np.ndarray:
@@ -101,12 +106,10 @@ def elasticity(point: PropertyPoint) -> Elasticity:
     mean, units = mean_stiffness_GPa(point), np.eye(36).reshape(36, 6, 6)
 
     def linear(value: float, gradient: np.ndarray) -> Estimate:
-        return pooled(
-            point,
-            lambda arrays: (
-                value + (symmetric(arrays["stiffness_GPa"]) - mean).reshape(-1, 36) @ gradient
-            ),
-        )
+        def series_of(arrays: Arrays) -> np.ndarray:
+            return value + (symmetric(arrays["stiffness_GPa"]) - mean).reshape(-1, 36) @ gradient
+
+        return pooled(point, series_of)
 
     constants = {
         (i + 1, j + 1): linear(mean[i, j], units[6 * i + j].ravel())
@@ -151,10 +154,10 @@ def _section(topic: Topic) -> Section:
     panels = []
     for k, name in enumerate(_MODULI):
         values = {point: each.moduli[k] for point, each in found.items()}
-        panels += topic.panels(f"{name} modulus", "GPa", values.__getitem__)
+        panels += topic.panels(f"{name} modulus", "GPa", values)
     for k, name in enumerate(_CUBIC):
         values = {point: each.cubic_GPa[k] for point, each in found.items()}
-        panels += topic.panels(name, "GPa", values.__getitem__)
+        panels += topic.panels(name, "GPa", values)
     columns = [
         *(with_errors(name, f"cubic_{name}", "GPa") for name in _CUBIC),
         with_errors("Bulk", "bulk_modulus", "GPa"),
@@ -192,9 +195,6 @@ class StaticElastic(Experiment):
     """The linear response at the minimum of the enthalpy."""
 
     name, properties, at_temperature = "static-elastic", (ELASTIC,), False
-
-    def protocol(self, conditions: Conditions, start: System | None = None) -> Protocol:
-        return Protocol(())
 
     def reduce(self, run: FinishedRun) -> Arrays:
         from mdflow.properties.minimiser import Relaxer

@@ -11,9 +11,9 @@ from mdflow.stats.estimate import UNKNOWN, Estimate
 from mdflow.stats.pooling import pool
 
 
-def sampled_ps(point: PropertyPoint) -> float:
-    """The time that one of its series spans."""
-    return point.options.get("sampling_ps", 0.0) / point.sampled_stages
+def block_means(series: np.ndarray, blocks: int) -> np.ndarray:
+    """The means of at most this many consecutive parts of a series, along its first axis."""
+    return np.array([b.mean(axis=0) for b in np.array_split(series, min(blocks, len(series)))])
 
 
 def by_arrangement(runs: Sequence[PropertyRun]) -> dict[int, list[Arrays]]:
@@ -56,14 +56,14 @@ def pooled(
     series_of: Callable[[Arrays], np.ndarray],
     runs: Sequence[PropertyRun] | None = None,
 ) -> Estimate:
-    """Of what `series_of` takes from each run's arrays, over the point's runs or these."""
+    """The mean of the series that `series_of` takes from each of `runs`, or of the point's."""
     groups = by_arrangement(point.runs if runs is None else runs).values()
     series = [[np.atleast_1d(series_of(arrays)) for arrays in replicas] for replicas in groups]
-    return pool_series(series, sampled_ps(point))
+    return pool_series(series, point.series_ps)
 
 
 def column(point: PropertyPoint, name: str, index: int) -> Estimate:
-    """Of one entry along the last axis of a stored array."""
+    """The mean of one entry along the last axis of a stored array."""
     return pooled(point, lambda arrays: arrays[name][..., index])
 
 

@@ -91,9 +91,9 @@ class Experiment(ABC):
         """All that decides its numbers, besides the cell, the potential and the state point."""
         return {}
 
-    @abstractmethod
     def protocol(self, conditions: Conditions, start: System | None = None) -> Protocol:
-        """Its MD. Planning gives no `start`, so that must change no count of steps."""
+        """Its MD, if any. Planning gives no `start`, so that must change no count of steps."""
+        return Protocol(())
 
     @abstractmethod
     def reduce(self, run: FinishedRun) -> Arrays:

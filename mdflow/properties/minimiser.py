@@ -76,10 +76,6 @@ def _minimise(objective: Objective, x: np.ndarray, rounding: float) -> np.ndarra
     return x
 
 
-def _voigt(tensor: np.ndarray) -> np.ndarray:
-    return np.array([tensor[pair] for pair in VOIGT])
-
-
 class Relaxer:
     """Relaxes one set of atoms, from any positions and cell."""
 
@@ -130,7 +126,8 @@ class Relaxer:
             positions, cell = system.positions @ stretch + sign * moves, system.cell @ stretch
             now = replace(system, positions=positions, cell=cell)
             _, forces, virial = self._evaluate(now)
-            ends.append((forces - forces.mean(axis=0), _voigt(virial) / now.volume))
+            pressures = np.array([virial[pair] for pair in VOIGT]) / now.volume
+            ends.append((forces - forces.mean(axis=0), pressures))
         return (ends[0][0] - ends[1][0]).ravel() / 2, (ends[0][1] - ends[1][1]) / 2
 
     def stiffness(self, system: System) -> tuple[np.ndarray, bool]:
@@ -143,9 +140,8 @@ class Relaxer:
 
         def hessian_times(moves: np.ndarray) -> np.ndarray:
             scale = _PROBE_A / max(abs(moves).max(), 1e-30)
-            return (
-                -self._response(system, np.zeros((3, 3)), scale * moves.reshape(-1, 3))[0] / scale
-            )
+            forces, _ = self._response(system, np.zeros((3, 3)), scale * moves.reshape(-1, 3))
+            return -forces / scale
 
         responses = [self._response(system, strain_tensor(k, _PROBE_STRAIN), 0.0) for k in range(6)]
         pushes, pressures = (

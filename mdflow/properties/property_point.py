@@ -49,10 +49,11 @@ class PropertyPoint:
     sampled_stages: int = 1
     """As `Experiment.sampled_stages`."""
 
+    @property
+    def elements(self) -> list[str]:
+        return [SYMBOLS[number] for number in self.runs[0].arrays["numbers"]]
 
-def elements_of(point: PropertyPoint) -> list[str]:
-    return [SYMBOLS[number] for number in point.runs[0].arrays["numbers"]]
-
-
-def atoms_of(point: PropertyPoint) -> int:
-    return int(point.runs[0].arrays["counts"].sum())
+    @property
+    def series_ps(self) -> float:
+        """The time that one of its series spans."""
+        return self.options.get("sampling_ps", 0.0) / self.sampled_stages

@@ -12,7 +12,7 @@ from mdflow.store.points import THERMOSTAT_STEPS, Conditions
 
 THERMO_STEPS = 5
 SETTLING_SHARE = 0.2
-"""Each sampled stage follows an unsampled one that is this much as long."""
+"""Each sampled stage follows an unsampled one that is this share of its length."""
 VOIGT = ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1))
 
 _BAROSTAT_STEPS = 200
@@ -21,13 +21,6 @@ MODULI_GPA = (200.0, 200.0, 200.0, 100.0, 100.0, 100.0)
 _MOST_SAMPLES, _LEAST_SAMPLES = 4000, 10
 _FRAMES = 100
 _STORED_POSITIONS = 10_000_000
-
-
-def _steps(picoseconds: float, time_step_fs: float) -> tuple[int, int]:
-    """The steps of a sampled stage, and those between its samples."""
-    steps = picoseconds * 1000 / time_step_fs
-    every = THERMO_STEPS * max(1, math.ceil(steps / (THERMO_STEPS * _MOST_SAMPLES)))
-    return every * max(_LEAST_SAMPLES, round(steps / every)), every
 
 
 def samples_per_frame(samples: int, atoms: int) -> int:
@@ -44,7 +37,9 @@ def frame_steps(stage: Stage, start: System | None) -> int:
 def sampled_stage(picoseconds: float, conditions: Conditions) -> Stage:
     """NVT, with thermodynamic samples."""
     temperature_K, time_step_fs = conditions.temperature_K, conditions.time_step_fs
-    steps, every = _steps(picoseconds, time_step_fs)
+    wanted = picoseconds * 1000 / time_step_fs
+    every = THERMO_STEPS * max(1, math.ceil(wanted / (THERMO_STEPS * _MOST_SAMPLES)))
+    steps = every * max(_LEAST_SAMPLES, round(wanted / every))
     # Langevin noise reaches every mode, even of a cold and nearly harmonic crystal.
     thermostat = Thermostat("langevin", temperature_K, THERMOSTAT_STEPS * time_step_fs)
     return Stage(steps, time_step_fs, thermostat, thermo_every=every)

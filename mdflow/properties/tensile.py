@@ -69,11 +69,8 @@ def stress_strain(
     strain = np.arange(1, samples + 1) * conditions.option("max_strain") / planned
     stress = (pressure_GPa or 0.0) - stage.pressure_GPa[:, _axis(conditions)]
     size = max(1, planned // _BINS)
-    strain, stress = (
-        series[: samples // size * size].reshape(-1, size).mean(axis=1)
-        for series in (strain, stress)
-    )
-    return strain, stress
+    whole = samples // size * size
+    return strain[:whole].reshape(-1, size).mean(1), stress[:whole].reshape(-1, size).mean(1)
 
 
 def find_strength(strain: np.ndarray, stress_GPa: np.ndarray) -> Strength:
@@ -140,24 +137,18 @@ def _checks(point: PropertyPoint) -> Iterator[str]:
 def _section(topic: Topic) -> Section:
     found = {point: tension(point) for point in topic.points}
     curves = {point: _mean_curve(point) for point in topic.points}
-    rows: list[PointRow] = [
-        (
-            point,
-            [
-                *(point.options["direction"], point.options["strain_rate_per_s"]),
-                *(each.strength_GPa, each.strain, each.modulus_GPa),
-            ],
-        )
-        for point, each in found.items()
-    ]
+    rows: list[PointRow] = []
+    for point, each in found.items():
+        loading = point.options["direction"], point.options["strain_rate_per_s"]
+        rows.append((point, [*loading, each.strength_GPa, each.strain, each.modulus_GPa]))
     every_run: list[PointRow] = [
         (point, [run.arrangement, number, float(strain), float(stress)])
         for point in topic.points
         for number, run in enumerate(point.runs, 1)
         for strain, stress in zip(run.arrays["strain"], run.arrays["stress_GPa"], strict=True)
     ]
-    panels = topic.panels("Strength", "GPa", lambda point: found[point].strength_GPa)
-    panels += topic.panels("Strain at the strength", "Strain", lambda point: found[point].strain)
+    panels = topic.panels("Strength", "GPa", {p: found[p].strength_GPa for p in found})
+    panels += topic.panels("Strain at the strength", "Strain", {p: found[p].strain for p in found})
     for label, points in spread_out(list(topic.by_case().items()), MOST_CASES):
         series = [
             line_of(f"{point.temperature_K:g} K", curves[point])
@@ -214,14 +205,9 @@ class TensileTest(Experiment):
         }
 
     def protocol(self, conditions: Conditions, start: System | None = None) -> Protocol:
-        axis, max_strain, step_fs = (
-            _axis(conditions),
-            conditions.option("max_strain"),
-            conditions.time_step_fs,
-        )
-        stage = sampled_stage(
-            max_strain / conditions.option("strain_rate_per_s") * 1e12, conditions
-        )
+        axis, step_fs = _axis(conditions), conditions.time_step_fs
+        max_strain, rate = conditions.option("max_strain"), conditions.option("strain_rate_per_s")
+        stage = sampled_stage(max_strain / rate * 1e12, conditions)
         if conditions.pressure_GPa is not None:
             moduli = tuple(math.inf if k == axis else MODULI_GPA[k] for k in range(3))
             # Quicker than usual, so that the sides keep up with the stretch.

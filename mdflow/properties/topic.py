@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -24,21 +24,22 @@ from mdflow.render.wording import listed, span
 from mdflow.stats.estimate import Estimate
 
 MOST_CASES = 4
-"""Of charts that take a panel or two for each. The CSV files hold every case."""
+"""The most cases in a chart that gives each a panel or two. The CSV files hold every case."""
 _MOST_CATEGORIES, _MOST_PANELS = 40, 3
 ELEMENT = Column("Element", "element")
 T = TypeVar("T")
 
-Specimen = tuple[str, str, str, float | None]
+Case = tuple[str, str, str, float | None]
 """Material, potential, supercell and pressure: all of a state point but its temperature."""
+Values = dict[PropertyPoint, Estimate]
 PointRow = tuple[PropertyPoint, Sequence[Cell]]
 
 
-def case_of(point: PropertyPoint) -> Specimen:
+def case_of(point: PropertyPoint) -> Case:
     return point.material, point.potential, point.supercell, point.pressure_GPa
 
 
-def case_labels(points: Iterable[PropertyPoint]) -> dict[Specimen, str]:
+def case_labels(points: Iterable[PropertyPoint]) -> dict[Case, str]:
     """The material's name, with whatever else tells its cases apart."""
     cases = list(dict.fromkeys(map(case_of, points)))
     labels = {}
@@ -52,10 +53,8 @@ def case_labels(points: Iterable[PropertyPoint]) -> dict[Specimen, str]:
 
 def element_colours(points: Iterable[PropertyPoint]) -> dict[str, int]:
     """An element keeps its colour from material to material."""
-    numbers = {
-        number for point in points if point.runs for number in point.runs[0].arrays["numbers"]
-    }
-    return {SYMBOLS[number]: index for index, number in enumerate(sorted(numbers))}
+    elements = {symbol for point in points if point.runs for symbol in point.elements}
+    return {symbol: index for index, symbol in enumerate(sorted(elements, key=SYMBOLS.index))}
 
 
 def with_errors(heading: str, stem: str, unit: str = "") -> Column:
@@ -69,7 +68,7 @@ class Topic:
     """The points that measure one property, by case and then temperature."""
 
     planned: list[PropertyPoint]
-    labels: dict[Specimen, str]
+    labels: dict[Case, str]
     warnings: dict[PropertyPoint, list[str]]
     colours: dict[str, int]
 
@@ -142,29 +141,13 @@ class Topic:
         return [Caution(sentences)] if sentences else []
 
     def series(
-        self,
-        label: str,
-        x: Sequence[float],
-        values: dict[PropertyPoint, Estimate],
-        style: Style = "joined",
+        self, label: str, x: Sequence[float], values: Values, style: Style = "joined"
     ) -> Series:
         hollow = [bool(self.warnings[point]) for point in values]
         return markers_of(label, x, values.values(), style, hollow=hollow)
 
-    def against_temperature(
-        self,
-        label: str,
-        points: Sequence[PropertyPoint],
-        value: Callable[[PropertyPoint], Estimate],
-    ) -> Series:
-        kelvin = [point.temperature_K for point in points]
-        return self.series(label, kelvin, {point: value(point) for point in points})
-
-    def panels(
-        self, title: str, axis: str, value: Callable[[PropertyPoint], Estimate]
-    ) -> list[Panel]:
+    def panels(self, title: str, axis: str, known: Values) -> list[Panel]:
         """One value against temperature for a few cases, and against the case for many."""
-        known = {point: value(point) for point in self.points}
         cases = {
             label: kept
             for label, points in self.by_case().items()
@@ -174,7 +157,10 @@ class Topic:
         if sum(map(len, cases.values())) < 2:
             return []
         if len(cases) <= min(len(temperatures), MOST_SERIES) and len(temperatures) > 1:
-            series = [self.against_temperature(*case, known.__getitem__) for case in cases.items()]
+            series = [
+                self.series(label, [p.temperature_K for p in points], {p: known[p] for p in points})
+                for label, points in cases.items()
+            ]
             return [Panel(title, "Temperature (K)", axis, series)]
         names, series = list(cases)[:_MOST_CATEGORIES], []
         for kelvin in spread_out(temperatures, MOST_SERIES):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Style = Literal["points", "joined", "line", "dashed", "faint", "bars", "atoms"]
 MOST_SERIES = 8
-"""That can be told apart in one panel."""
+"""The most series that can be told apart in one panel."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,8 +180,6 @@ class Section:
     anchor: str = ""
     methods: str = ""
     """Sentences for the methods at the end of the page."""
-    references: Sequence[str] = ()
-    """Works that `methods` cites as [1], [2], …; they are renumbered in the page."""
 
 
 Block = str | Caution | SmallPrint | Facts | Table | Chart | Drawing | Section

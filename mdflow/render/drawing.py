@@ -79,7 +79,7 @@ def render(chart: Chart) -> Drawn:
 
 
 def _with_palette(image: Image.Image) -> Image.Image:
-    """A third of the size, and quicker to compress."""
+    """The image in 256 colours, which is a third of the size and quicker to compress."""
     indexed = image.quantize(256, Image.Quantize.FASTOCTREE)
     palette = np.reshape(indexed.getpalette() or [], (-1, 3))
     # Averaging with its near neighbours leaves the paper slightly grey.
@@ -90,7 +90,7 @@ def _with_palette(image: Image.Image) -> Image.Image:
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Whatever the user's matplotlibrc says. A missing glyph is no cause for alarm."""
+    """The charts' style, whatever the user's matplotlibrc says, and no warnings of glyphs."""
     installed = set(fontManager.get_font_names())
     fonts = ["DejaVu Sans", *(font for font in _FALLBACK_FONTS if font in installed)]
     defaults = {k: v for k, v in dict.items(matplotlib.rcParamsDefault) if k != "backend"}
@@ -105,23 +105,23 @@ def draw(chart: Chart) -> tuple[Figure, list[Box]]:
     """Two panels to a row, which is the width of a journal's page."""
     alone = len(chart.panels) == 1
     figure = Figure(dpi=300 if alone else 200)
-    cells = [
-        _Cell(figure, panel, "" if alone else f"({chr(ord('a') + index % 26)}) ")
+    panels = [
+        _PlacedPanel(figure, panel, "" if alone else f"({chr(ord('a') + index % 26)}) ")
         for index, panel in enumerate(chart.panels)
     ]
-    rows = [cells[first : first + 2] for first in range(0, len(cells), 2)]
-    heights = [max(cell.height for cell in row) for row in rows]
+    rows = [panels[first : first + 2] for first in range(0, len(panels), 2)]
+    heights = [max(panel.height for panel in row) for row in rows]
     width, height = _WIDTH * len(rows[0]), sum(heights)
     figure.set_size_inches(width, height)
     boxes = []
-    for index, cell in enumerate(cells):
+    for index, panel in enumerate(panels):
         left, top = _WIDTH * (index % 2), sum(heights[: index // 2])
-        cell.place(left, height - top)
-        boxes.append((left / width, top / height, _WIDTH / width, cell.height / height))
+        panel.place(left, height - top)
+        boxes.append((left / width, top / height, _WIDTH / width, panel.height / height))
     return figure, boxes
 
 
-class _Cell:
+class _PlacedPanel:
     """A panel with its title and legend, which is measured before it is placed."""
 
     def __init__(self, figure: Figure, panel: Panel, letter: str) -> None:
@@ -264,7 +264,7 @@ def _tick_labels(ticks: Sequence[float], log: bool) -> list[str]:
 
 
 def _uncrowded(labels: Sequence[str], places: np.ndarray) -> list[str]:
-    """Without those that would touch the one before, or leave the panel."""
+    """The tick labels, with those blank that would touch the one before or leave the panel."""
     kept, edge = [], -math.inf
     for label, place in zip(labels, places, strict=True):
         half = text_inches(label, _SMALL_PT) / 2

@@ -24,7 +24,7 @@ def text_inches(text: str, size_pt: float) -> float:
 
 
 def wrap(text: str, width: float, size_pt: float, lines: int = 3) -> str:
-    """Broken at spaces where possible. What still does not fit loses its middle."""
+    """Lines `width` inches wide, broken at spaces if possible. Too long a text loses its middle."""
     rest = printable(text).strip()
     done: list[str] = []
 

@@ -16,7 +16,7 @@ from mdflow.render.wording import number, plus_minus
 from mdflow.stats.estimate import Estimate
 
 SHOWN_ROWS = 60
-"""Of a table that also has a CSV."""
+"""The most rows that the page shows of a table that also has a CSV."""
 _PROSE_CHARACTERS = 48
 _NUMERALS = set("0123456789.−–± to")
 
@@ -59,12 +59,12 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(
-        kind=lambda block: type(block).__name__, shown=_shown, address=_address, png=_png
+        kind=lambda block: type(block).__name__, shown=_shown, address=_data_url, png=_png
     )
     return environment.get_template("page.html")
 
 
-def _address(png: bytes) -> str:
+def _data_url(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 

@@ -25,7 +25,7 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def with_error(value: float | None, error: float | None) -> str:
-    """Both to the error's second digit."""
+    """A value ± its error, both rounded to the error's second digit."""
     if value is None or error is None or not math.isfinite(value + error) or error <= 0:
         return number(value)
     last = _second_digit(error)
@@ -53,7 +53,7 @@ def interval(value: Estimate | None) -> str:
 
 
 def _second_digit(error: float) -> int:
-    """Its power of ten, once the error is rounded."""
+    """The power of ten of the error's second digit, once it is rounded."""
     return int(f"{error:.1e}".split("e")[1]) - 1
 
 

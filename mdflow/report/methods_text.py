@@ -59,7 +59,7 @@ def methods_section(
     named = {(each.potential, each.engine) for each in setups}
     if any((each.potential, each.engine) not in named for each in property_setups):
         paragraphs.append([f"Properties were computed with {_computed_by(property_setups, cite)}."])
-    paragraphs += [[cite.renumbered(s)] for s in walk(others) if isinstance(s, Section)]
+    paragraphs += [[s.methods] for s in walk(others) if isinstance(s, Section)]
     blocks: list[Block] = [text for sentences in paragraphs if (text := " ".join(sentences))]
     if references := cite.listed():
         blocks.append(SmallPrint(references))

@@ -1,6 +1,10 @@
-"""MD on a potential that is not yet trusted: to find frames worth labelling, or to test it."""
+"""MD on a potential that is not yet trusted: to find frames worth labelling, or to test it.
 
-from collections.abc import Callable
+A crystal that melts takes a potential far from its data, where it may find a hole in the energy.
+Labels from the way there, and from the hole, either confirm that state or close the way.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +19,10 @@ from mdflow.engine import Backend, Simulation
 from mdflow.training.data.starting_frames import rounded
 
 VOLUME_RANGE = (0.7, 1.4)
-"""Of the starting volume. Beyond it the crystal has collapsed or flown apart."""
+"""In starting volumes. Outside this range the crystal has collapsed or flown apart."""
 OFF_SITE_A = 1.5
 MELTED_SHARE = 0.25
-"""Of atoms off their sites. One molten sublattice of two gives a half."""
+"""A melt has over this share of atoms off their sites. One molten sublattice of two is half."""
 
 
 @dataclass(frozen=True)
@@ -87,3 +91,36 @@ def off_site_share(start: System, end: System) -> float:
     moves -= moves.round()
     lengths = np.linalg.norm((moves - np.median(moves, axis=0)) @ end.cell, axis=1)
     return float((lengths > OFF_SITE_A).mean())
+
+
+def departure(start: System, run: Trajectory, share: float = 0.0) -> int | None:
+    """The last snapshot before over `share` of the atoms are off their sites, or before a failure.
+
+    None if the run ends well, with the crystal whole.
+    """
+    is_off = [off_site_share(start, snapshot) > share for snapshot in run.snapshots]
+    if not run.failure and not is_off[-1]:
+        return None
+    return max(0, [*is_off, True].index(True) - 1)
+
+
+def to_confirm(start: System, run: Trajectory, count: int) -> list[System]:
+    """Frames of a run that melted or swelled: along its way, and at its largest volume.
+
+    There are none if it stayed a crystal, or if it failed.
+    """
+    if run.failure:
+        return []
+    volumes = np.array([snapshot.volume for snapshot in run.snapshots])
+    first = departure(start, run, MELTED_SHARE)
+    if first is None and volumes.max() < VOLUME_RANGE[1] * start.volume:
+        return []
+    largest = run.snapshots[volumes.argmax()]
+    way = evenly(run.snapshots[first:], count - 1)
+    return [*(snapshot for snapshot in way if snapshot is not largest), largest]
+
+
+def evenly(frames: Sequence[System], count: int) -> list[System]:
+    """At most `count` evenly spaced frames, always with the last."""
+    places = np.linspace(len(frames) - 1, 0, min(count, len(frames)))
+    return [frames[index] for index in places[::-1].round().astype(int)]

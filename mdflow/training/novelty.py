@@ -13,6 +13,7 @@ import numpy as np
 
 from mdflow.core.errors import InputError
 from mdflow.core.textfile import atomic_path
+from mdflow.training.fit.prediction import Prediction
 
 FORMAT = 1
 KNOWN_SHARE = 0.999
@@ -21,17 +22,9 @@ _RIDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Descriptors:
-    """The kind and the NEP descriptor of each atom of one frame."""
-
-    kinds: np.ndarray
-    """(atoms,)."""
-    descriptors: np.ndarray
-    """(atoms, descriptors)."""
-
-
-@dataclass(frozen=True, eq=False)
 class Coverage:
+    """The region of descriptor space that a potential's training data fill."""
+
     centres: np.ndarray
     """(kinds, descriptors)."""
     whitening: np.ndarray
@@ -40,7 +33,7 @@ class Coverage:
     """(kinds, kinds): whether some training frame holds both."""
 
     @classmethod
-    def of(cls, frames: Sequence[Descriptors], kinds: int) -> "Coverage":
+    def of(cls, frames: Sequence[Prediction], kinds: int) -> "Coverage":
         kind_of = np.concatenate([frame.kinds for frame in frames])
         descriptors = np.concatenate([frame.descriptors for frame in frames]).astype(float)
         size = descriptors.shape[1]
@@ -56,18 +49,18 @@ class Coverage:
         present = np.array([np.bincount(frame.kinds, minlength=kinds) > 0 for frame in frames])
         return cls(centres, whitening, present.T @ present)
 
-    def place(self, frame: Descriptors) -> np.ndarray:
+    def whiten(self, frame: Prediction) -> np.ndarray:
         """(atoms, descriptors): vectors whose lengths are the atoms' novelties."""
-        places = np.empty(frame.descriptors.shape)
+        whitened = np.empty(frame.descriptors.shape)
         for kind in np.unique(frame.kinds):
             own = frame.kinds == kind
-            places[own] = (frame.descriptors[own] - self.centres[kind]) @ self.whitening[kind]
-        return places
+            whitened[own] = (frame.descriptors[own] - self.centres[kind]) @ self.whitening[kind]
+        return whitened
 
-    def novelty(self, frame: Descriptors) -> np.ndarray:
+    def novelty(self, frame: Prediction) -> np.ndarray:
         """Each atom's novelty, which is infinite for an element that the data lack."""
         known = self.together.diagonal()[frame.kinds]
-        return np.where(known, np.linalg.norm(self.place(frame), axis=1), np.inf)
+        return np.where(known, np.linalg.norm(self.whiten(frame), axis=1), np.inf)
 
     def write(self, path: Path) -> None:
         with atomic_path(path) as temporary:
@@ -88,20 +81,20 @@ class Coverage:
             ) from None
 
 
-def most_novel(coverage: Coverage, frames: Sequence[Descriptors], count: int) -> list[int]:
+def most_novel(coverage: Coverage, frames: Sequence[Prediction], count: int) -> list[int]:
     """Indices of `count` frames, each with the atom farthest from the data and the picks so far."""
     if not frames:
         return []
-    places = np.concatenate([coverage.place(frame) for frame in frames])
+    whitened = np.concatenate([coverage.whiten(frame) for frame in frames])
     kinds = np.concatenate([frame.kinds for frame in frames])
     owners = np.repeat(np.arange(len(frames)), [len(frame.kinds) for frame in frames])
     distances = np.concatenate([coverage.novelty(frame) for frame in frames]) ** 2
-    lengths = (places**2).sum(axis=1)
+    lengths = (whitened**2).sum(axis=1)
     picks = []
     for _ in range(min(count, len(frames))):
         picks.append(int(owners[distances.argmax()]))
         picked = owners == picks[-1]
-        gaps = lengths[:, None] + lengths[picked] - 2 * places @ places[picked].T
+        gaps = lengths[:, None] + lengths[picked] - 2 * whitened @ whitened[picked].T
         gaps[kinds[:, None] != kinds[picked]] = np.inf
         distances = np.where(picked, -np.inf, np.minimum(distances, gaps.min(axis=1)))
     return picks

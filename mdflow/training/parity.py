@@ -7,34 +7,29 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mdflow.training.validation import Comparison, Paired
+from mdflow.render.marks import COLOURS
+from mdflow.training.validation import QUANTITIES, Comparison, Paired
 
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
 _MOST_POINTS = 20_000
-_QUANTITIES = (
-    ("energies", "energy", "eV/atom"),
-    ("forces", "force", "eV/Å"),
-    ("virials", "virial", "eV/atom"),
-)
 
 
 def draw_parity(comparisons: Mapping[str, Comparison]) -> Figure:
     shown = [
         quantity
-        for quantity in _QUANTITIES
+        for quantity in QUANTITIES
         if any(getattr(each, quantity[0]).labels.size for each in comparisons.values())
     ]
     figure = Figure(figsize=(3.7 * len(shown), 5.6), layout="constrained")
     columns = figure.subplots(2, len(shown), height_ratios=(2.2, 1)).T
-    for (parity, spread), (field, name, unit) in zip(columns, shown, strict=True):
+    for (parity, histogram), (field, name, unit) in zip(columns, shown, strict=True):
         sets = {label: getattr(each, field) for label, each in comparisons.items()}
-        _draw_quantity(parity, spread, sets, unit)
+        _draw_quantity(parity, histogram, sets, unit)
         parity.set(xlabel=f"Reference {name} ({unit})", ylabel=f"NEP {name} ({unit})")
-        spread.set(xlabel=f"NEP − reference (m{unit})", ylabel="Share")
+        histogram.set(xlabel=f"NEP − reference (m{unit})", ylabel="Share")
     return figure
 
 
-def _draw_quantity(parity: Axes, spread: Axes, sets: dict[str, Paired], unit: str) -> None:
+def _draw_quantity(parity: Axes, histogram: Axes, sets: dict[str, Paired], unit: str) -> None:
     widest = 1000 * max(abs(paired.errors).max(initial=1e-9) for paired in sets.values())
     most = max(paired.labels.size for paired in sets.values())
     bins = np.linspace(-widest, widest, 2 * int(np.clip(np.sqrt(most) / 2, 5, 30)) + 2)
@@ -43,7 +38,7 @@ def _draw_quantity(parity: Axes, spread: Axes, sets: dict[str, Paired], unit: st
         if not (count := paired.labels.size):
             continue
         # The smaller set lies on top, where it can be seen.
-        style: dict[str, Any] = {"color": _COLOURS[index % len(_COLOURS)], "zorder": 2 + 1 / count}
+        style: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)], "zorder": 2 + 1 / count}
         errors = paired.errors.ravel()
         kept = _thinned(errors)
         points = (side.ravel()[kept] for side in paired)
@@ -51,7 +46,7 @@ def _draw_quantity(parity: Axes, spread: Axes, sets: dict[str, Paired], unit: st
         handles += parity.plot(*points, "o", ms=size, mew=0, alpha=0.6, rasterized=True, **style)
         texts.append(f"{label}: {paired.rmse_meV():.3g} m{unit}")
         shares = np.histogram(1000 * errors, bins)[0] / count
-        spread.stairs(shares, bins, **style)
+        histogram.stairs(shares, bins, **style)
     limits = (*parity.get_xlim(), *parity.get_ylim())
     ends = (min(limits), max(limits))
     parity.plot(ends, ends, color="0.3", linewidth=0.7, zorder=1)
@@ -60,9 +55,9 @@ def _draw_quantity(parity: Axes, spread: Axes, sets: dict[str, Paired], unit: st
     legend = parity.legend(handles, texts, title="RMSE", loc="upper left", fontsize="small")
     for text in legend.get_texts():
         text.set_parse_math(False)
-    spread.set_yscale("log")
-    spread.set_ylim(0.5 / most, 1)
-    spread.minorticks_off()
+    histogram.set_yscale("log")
+    histogram.set_ylim(0.5 / most, 1)
+    histogram.minorticks_off()
 
 
 def _thinned(errors: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The equation of state, elastic constants and phonons of one small cell, from any labels.
 
 The labeller relaxes the cell and labels `probes` of it once. A potential then labels the same
-frames, and `properties` treats both sets alike, so that only the labels differ.
+frames, and `static_properties` treats both sets alike, so that only the labels differ.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +16,8 @@ from ase.optimize import LBFGS
 
 from mdflow.core.system import System
 from mdflow.core.units import GPA_PER_EV_A3
-from mdflow.training.data.labelling import Label, LabelFailure
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labelling import LabelFailure
 from mdflow.training.data.starting_frames import UnitCell, rounded, supercell
 
 STRETCHES = np.linspace(-0.02, 0.03, 6)
@@ -64,35 +65,34 @@ def check_cell(crystal: UnitCell, atoms: tuple[int, int], seed: Sequence[int]) -
 class _LabelCalculator(Calculator):
     implemented_properties = ["energy", "free_energy", "forces", "stress"]  # noqa: RUF012
 
-    def __init__(self, label: Callable[[System], Label]) -> None:
+    def __init__(self, label: Callable[[System], LabelledFrame]) -> None:
         super().__init__()
         self.label_of = label
 
     def calculate(self, atoms: Any = None, *arguments: Any) -> None:
         super().calculate(atoms, *arguments)
-        system = rounded(System.from_atoms(atoms))
-        label = self.label_of(system)
-        self.results = {"energy": label.energy, "free_energy": label.energy}
-        self.results |= {"forces": label.forces, "stress": _stress(system, label)}
+        frame = self.label_of(rounded(System.from_atoms(atoms)))
+        self.results = {"energy": frame.energy, "free_energy": frame.energy}
+        self.results |= {"forces": frame.forces, "stress": _stress(frame)}
 
 
-def _stress(system: System, label: Label) -> np.ndarray:
-    if label.virial is None:
+def _stress(frame: LabelledFrame) -> np.ndarray:
+    if frame.virial is None:
         raise NoStress("it gives no stress")
-    return -label.virial[_VOIGT] / system.volume
+    return -frame.virial[_VOIGT] / frame.system.volume
 
 
-def relax(system: System, label: Callable[[System], Label]) -> System:
+def relax(system: System, label: Callable[[System], LabelledFrame]) -> System:
     """Relax the positions and the volume, keeping the cell's shape."""
     atoms = Atoms(system.numbers, system.positions, cell=system.cell, pbc=True)
     atoms.calc = _LabelCalculator(label)
-    freedom: Any = FrechetCellFilter(atoms, hydrostatic_strain=True)
-    LBFGS(freedom, logfile=None).run(RELAXED_EV_A, MAX_RELAXATION_STEPS)
+    with_volume: Any = FrechetCellFilter(atoms, hydrostatic_strain=True)
+    LBFGS(with_volume, logfile=None).run(RELAXED_EV_A, MAX_RELAXATION_STEPS)
     return rounded(System.from_atoms(atoms))
 
 
 def probes(system: System, phonons: bool) -> list[System]:
-    """The stretched, strained and displaced copies that `properties` needs labels for."""
+    """The stretched, strained and displaced copies that `static_properties` needs labels for."""
     strains = [stretch * np.eye(3) for stretch in STRETCHES]
     for row, column in zip(*_VOIGT, strict=True):
         strain = np.zeros((3, 3))
@@ -119,30 +119,27 @@ def _phonopy(system: System) -> Any:
     return phonopy
 
 
-def properties(
-    system: System, frames: Sequence[System], labels: Sequence[Label]
-) -> StaticProperties:
-    """The properties of `system`, from its `probes` (given as `frames`) and their labels."""
+def static_properties(system: System, frames: Sequence[LabelledFrame]) -> StaticProperties:
+    """The properties of `system`, from its labelled `probes`."""
     strained, displaced = len(STRETCHES), len(STRETCHES) + 12
-    volumes = np.array([frame.volume for frame in frames[:strained]]) / len(system)
-    energies = np.array([label.energy for label in labels[:strained]]) / len(system)
-    stresses = np.array([_stress(frames[i], labels[i]) for i in range(strained, displaced)])
+    volumes = np.array([frame.system.volume for frame in frames[:strained]]) / len(system)
+    energies = np.array([frame.energy for frame in frames[:strained]]) / len(system)
+    stresses = np.array([_stress(frame) for frame in frames[strained:displaced]])
     elastic = (stresses[0::2] - stresses[1::2]) / (2 * STRAIN) * GPA_PER_EV_A3
     frequencies = None
     if len(frames) > displaced:
         phonopy = _phonopy(system)
-        phonopy.forces = [label.forces for label in labels[displaced:]]
+        phonopy.forces = [frame.forces for frame in frames[displaced:]]
         phonopy.produce_force_constants()
         phonopy.symmetrize_force_constants()
         phonopy.run_qpoints([[0, 0, 0]])
         modes = phonopy.qpoints.frequencies[0]
         frequencies = np.sort(modes[np.argsort(abs(modes))[3:]])
-    return StaticProperties(
-        volumes, energies, *_minimum(volumes, energies), (elastic + elastic.T) / 2, frequencies
-    )
+    minimum = _birch_murnaghan(volumes, energies)
+    return StaticProperties(volumes, energies, *minimum, (elastic + elastic.T) / 2, frequencies)
 
 
-def _minimum(volumes: np.ndarray, energies: np.ndarray) -> tuple[float, float]:
+def _birch_murnaghan(volumes: np.ndarray, energies: np.ndarray) -> tuple[float, float]:
     """V0 and B = V E''(V) of the Birch–Murnaghan form, which is a cubic in x = V^(−2/3)."""
     energy = np.polynomial.Polynomial.fit(volumes ** (-2 / 3), energies, 3)
     roots = energy.deriv().roots().astype(complex)

@@ -16,7 +16,7 @@ from mdflow.training.fit.nep_in import read_settings
 from mdflow.training.fit.trainer import CHECKPOINT, train
 from mdflow.training.validation import Comparison, compare
 
-_FORMS = (".xyz", ".xyz.gz", ".xyz.xz", ".xyz.bz2")
+_SUFFIXES = (".xyz", ".xyz.gz", ".xyz.xz", ".xyz.bz2")
 
 
 def train_folder(
@@ -57,7 +57,7 @@ def train_folder(
 
 
 def _data_file(folder: Path, stem: str) -> Path | None:
-    found = [path for form in _FORMS if (path := folder / f"{stem}{form}").exists()]
+    found = [path for suffix in _SUFFIXES if (path := folder / f"{stem}{suffix}").exists()]
     if len(found) > 1:
         raise InputError(f"{found[1].name} is there too", "Keep one", path=found[0])
     return found[0] if found else None

@@ -12,6 +12,13 @@ from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.fit.prediction import predictions
 from mdflow.training.kernels.arrays import VIRIAL_AXES
 
+QUANTITIES = (
+    ("energies", "energy", "eV/atom"),
+    ("forces", "force", "eV/Å"),
+    ("virials", "virial", "eV/atom"),
+)
+"""Each one's field in `Comparison`, its name and its unit."""
+
 
 class Paired(NamedTuple):
     """Labels and the predictions of them: arrays of one shape, in eV/atom or eV/Å."""
@@ -36,11 +43,11 @@ class Comparison:
     kinds: np.ndarray
     """(atoms,)."""
     energies: Paired
-    """(frames,), by atom."""
+    """(frames,), in eV/atom."""
     forces: Paired
     """(atoms, 3)."""
     virials: Paired
-    """(frames that have one, 6), by atom."""
+    """(frames that have one, 6), in eV/atom."""
 
     def errors(self) -> dict[str, float | None]:
         return {

@@ -13,7 +13,7 @@ from mdflow.core.textfile import atomic_path, write_text
 from mdflow.render.content import Caution, Column, Drawing, Section, Table
 from mdflow.render.page import page_html
 from mdflow.training.parity import draw_parity
-from mdflow.training.validation import Comparison, Paired
+from mdflow.training.validation import QUANTITIES, Comparison, Paired
 
 PAGE = "validation.html"
 _WORST_FRAMES = 5
@@ -80,12 +80,8 @@ _STATISTICS = ("RMSE", "Mean absolute error", "Largest error", "Spread of the re
 
 def _errors(comparisons: Mapping[str, Comparison], parity: Figure) -> Section:
     rows = [
-        [quantity, label, paired.labels.size, *_statistics(paired)]
-        for quantity, field in (
-            ("Energy (meV/atom)", "energies"),
-            ("Force (meV/Å)", "forces"),
-            ("Virial (meV/atom)", "virials"),
-        )
+        [f"{name.capitalize()} (m{unit})", label, paired.labels.size, *_statistics(paired)]
+        for field, name, unit in QUANTITIES
         for label, each in comparisons.items()
         if (paired := getattr(each, field)).labels.size
     ]
@@ -143,15 +139,13 @@ def _architecture(model: NepModel) -> Section:
     def radii(cutoffs: np.ndarray) -> str:
         return ", ".join(f"{radius:g}" for radius in (cutoffs if np.ptp(cutoffs) else cutoffs[:1]))
 
+    radial, angular = radii(model.radial_cutoffs), radii(model.angular_cutoffs)
     n_max, basis_size = np.subtract([model.c_radial.shape[:2], model.c_angular.shape[:2]], 1).T
     invariants = ["".join(map(str, degrees)) for degrees in model.invariants]
     zbl = model.zbl and (f"to {model.zbl.outer:g} Å" if model.zbl.outer else "flexible")
     rows = [
         ("Elements", ", ".join(model.elements)),
-        (
-            "Radial; angular cutoff (Å)",
-            "; ".join(map(radii, (model.radial_cutoffs, model.angular_cutoffs))),
-        ),
+        ("Radial; angular cutoff (Å)", f"{radial}; {angular}"),
         ("Radial; angular n_max", "; ".join(map(str, n_max))),
         ("Radial; angular basis_size", "; ".join(map(str, basis_size))),
         ("l_max; further invariants", f"{model.l_max}; {', '.join(invariants) or 'none'}"),

@@ -10,9 +10,7 @@ from mdflow.report.outputs import write_outputs
 def written(tmp_path_factory):
     """A results folder with every kind of figure, and the terminal's summary of it."""
     out = tmp_path_factory.mktemp("report")
-    extra = Section(
-        "Stiffness", ["<i>Stiff</i>."], methods="Strained [2, 1] [100].", references=["A.", "B."]
-    )
+    extra = Section("Stiffness", ["<i>Stiff</i>."], methods="Strained along [100].")
     summary = write_outputs(
         out,
         every_kind(),

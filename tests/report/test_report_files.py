@@ -107,7 +107,7 @@ def test_the_methods_tell_what_was_run_and_cite_in_order(written):
     cited = [int(n) for group in re.findall(r"\[([\d, ]+)\]", text) for n in group.split(",")]
     numbers = [int(number) for number in re.findall(r"\[(\d+)\]", references)]
     assert list(dict.fromkeys(cited)) == numbers == list(range(1, len(numbers) + 1))
-    assert f"[{numbers[-2]}] B.<br>[{numbers[-1]}] A." in references and "[100]" in methods
+    assert "Strained along [100]." in methods
 
 
 def test_the_methods_state_only_the_rules_that_were_applied():

@@ -16,7 +16,8 @@ from mdflow.engine import evaluate, select_backend
 from mdflow.study.plan import make_plan
 from mdflow.study.scaffold import create_study_folder
 from mdflow.study.study_file import read_study
-from mdflow.training.data.labelling import Label, Labelling
+from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labelling import Labelling
 from mdflow.workflow.jobs.md_job import run_md_job
 from mdflow.workflow.results.table import write_outputs
 from mdflow.workflow.scheduler.controller import Controller
@@ -116,7 +117,7 @@ def test_disorder_grows_from_mgo_to_five_cations(tmp_path):
 def test_a_new_composition_is_trained_and_then_measured(tmp_path, monkeypatch):
     def label(_, system):
         out = evaluate(toy_model(), system, select_backend("cpu", 1))
-        return Label(float(out.energies.sum()), out.forces, out.virials.sum(axis=0))
+        return LabelledFrame(system, float(out.energies.sum()), out.forces, out.virials.sum(axis=0))
 
     # The toy potential is the labeller, and lends its shape so that no other kernels are compiled.
     write_nep(tmp_path / "toy.txt", toy_model())

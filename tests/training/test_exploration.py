@@ -5,8 +5,7 @@ import pytest
 from models import rock_salt, toy_model
 
 from mdflow.engine import select_backend
-from mdflow.training.exploration import MdConditions, Trajectory, off_site_share, run_md
-from mdflow.training.hot_runs import to_confirm
+from mdflow.training.exploration import MdConditions, Trajectory, off_site_share, run_md, to_confirm
 from mdflow.training.sweep import describe, md_speeds
 
 

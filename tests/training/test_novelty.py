@@ -1,16 +1,22 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import mahalanobis
 
 from mdflow.core.errors import InputError
-from mdflow.training.novelty import Coverage, Descriptors, most_novel
+from mdflow.training.novelty import Coverage, most_novel
 
 MIXING = np.array([[1.0, 1.0, 0.0], [0.0, 0.05, 0.0], [0.0, 0.0, 30.0]])
 
 
+def described(kinds, descriptors):
+    return SimpleNamespace(kinds=kinds, descriptors=descriptors)
+
+
 def cloud(seed, atoms=20, kind=0):
     normal = np.random.default_rng(seed).normal(size=(atoms, 3))
-    return Descriptors(np.full(atoms, kind), normal @ MIXING + 5 * kind)
+    return described(np.full(atoms, kind), normal @ MIXING + 5 * kind)
 
 
 def with_outlier(seed, direction):
@@ -27,14 +33,14 @@ def coverage():
 def test_novelty_is_proportional_to_the_mahalanobis_distance(coverage):
     inverse = np.linalg.inv(MIXING.T @ MIXING)
     distances = [mahalanobis(row, np.zeros(3), inverse) for row in 5 * cloud(2).descriptors]
-    found = coverage.novelty(Descriptors(cloud(2).kinds, 5 * cloud(2).descriptors))
+    found = coverage.novelty(described(cloud(2).kinds, 5 * cloud(2).descriptors))
     # 99.9% of χ² with three degrees of freedom lies below 16.27.
     assert found == pytest.approx(np.array(distances) / 16.27**0.5, rel=0.03)
 
 
 def test_each_element_is_judged_by_its_own_data(coverage):
     assert (coverage.novelty(cloud(3, 100_000, kind=1)) > 1).mean() == pytest.approx(1e-3, rel=0.5)
-    stranger = Descriptors(np.zeros(20, dtype=int), 2 * cloud(3, kind=1).descriptors)
+    stranger = described(np.zeros(20, dtype=int), 2 * cloud(3, kind=1).descriptors)
     assert (coverage.novelty(stranger) > 1).all()
     assert np.isinf(coverage.novelty(cloud(3, kind=2))).all()
     assert not coverage.together[0, 1]

@@ -5,9 +5,15 @@ from ase.build import bulk
 from ase.calculators.emt import EMT
 from ase.eos import EquationOfState
 
-from mdflow.training.data.labelling import Label
+from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.data.starting_frames import UnitCell
-from mdflow.training.physical_checks import check_cell, differences, probes, properties, relax
+from mdflow.training.physical_checks import (
+    check_cell,
+    differences,
+    probes,
+    relax,
+    static_properties,
+)
 
 
 def atoms_of(system):
@@ -17,7 +23,8 @@ def atoms_of(system):
 def emt(system, stiffer=1.0):
     atoms = atoms_of(system)
     virial = -atoms.get_stress(voigt=False) * system.volume
-    return Label(*(stiffer * x for x in (atoms.get_potential_energy(), atoms.get_forces(), virial)))
+    labels = (atoms.get_potential_energy(), atoms.get_forces(), virial)
+    return LabelledFrame(system, *(stiffer * x for x in labels))
 
 
 @pytest.fixture(scope="module", params=[{"Cu": 1}, {"Cu": 1, "Ni": 1}], ids=["pure", "alloy"])
@@ -25,7 +32,7 @@ def measured(request):
     crystal = UnitCell.from_sites(bulk("Cu", a=3.7).cell, [[0, 0, 0]], [request.param])
     cell = relax(check_cell(crystal, (8, 8), [1]), emt)
     frames = probes(cell, phonons=True)
-    return cell, frames, properties(cell, frames, [emt(frame) for frame in frames])
+    return cell, frames, static_properties(cell, [emt(frame) for frame in frames])
 
 
 def test_the_equation_of_state_is_ases_and_its_minimum_is_the_relaxed_cell(measured):
@@ -61,7 +68,7 @@ def test_phonons_match_a_plain_hessian(measured):
 
 def test_a_stiffer_potential_differs_by_as_much(measured):
     cell, frames, found = measured
-    stiffer = properties(cell, frames, [emt(frame, 1.21) for frame in frames])
+    stiffer = static_properties(cell, [emt(frame, 1.21) for frame in frames])
     expected = {"lattice_percent": 0, "bulk_modulus_percent": 21, "elastic_percent": 21}
     expected["phonon_THz"] = 0.1 * np.sqrt((found.phonons_THz**2).mean())
     assert differences(stiffer, found) == pytest.approx(expected, abs=1e-4)

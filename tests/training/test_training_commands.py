@@ -67,7 +67,7 @@ def test_training_again_keeps_the_earlier_model_and_can_tune_it(mdflow, folder):
 def test_a_killed_command_resumes_to_the_same_file(mdflow, folder):
     (folder / "nep.in").write_text(KEYS + "epoch 150\n")
     script = (
-        "from mdflow.training import trainer; trainer.REPORT_EVERY_S = 0.02; "
+        "from mdflow.training.fit import trainer; trainer.REPORT_EVERY_S = 0.02; "
         "from mdflow.cli import main; main()"
     )
     command = [sys.executable, "-c", script, "train", folder, "--threads", "1"]

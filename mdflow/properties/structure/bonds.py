@@ -11,9 +11,9 @@ from mdflow.core.system import System
 from mdflow.crystals.lattice import ANIONS
 from mdflow.pair_search import PairList
 from mdflow.properties.crystal import at_most, fractional, pairs_within, spacing
-from mdflow.properties.estimates import by_arrangement, column, pool_samples
+from mdflow.properties.estimates import block_means, by_arrangement, column, pool_samples
 from mdflow.properties.experiment import Property
-from mdflow.properties.property_point import Arrays, PropertyPoint, elements_of
+from mdflow.properties.property_point import Arrays, PropertyPoint
 from mdflow.properties.topic import ELEMENT, MOST_CASES, PointRow, Topic, spread_out, with_errors
 from mdflow.render.content import MOST_SERIES, Chart, Column, Panel, Section, line_of
 from mdflow.stats.estimate import Curve, Estimate
@@ -24,7 +24,7 @@ RDF_BLOCKS = 5
 _ALWAYS_ANIONS = ("O", "F", "Cl")
 _MOST_CENTRES = 20_000
 _RDF_CENTRES = 100_000
-"""Over all frames."""
+"""The most atoms, over all frames, whose neighbours are counted for g(r)."""
 # Bonds are at most this much longer than an atom's shortest. Metals have closer shells.
 _IONIC_SLACK, _METALLIC_SLACK = 1.3, 1.12
 
@@ -125,8 +125,7 @@ def radial_distributions(numbers: np.ndarray, places: np.ndarray, cells: np.ndar
         hits = np.bincount(bins, minlength=elements**2 * len(radii)).reshape(elements, elements, -1)
         both = (hits + hits.transpose(1, 0, 2)) / (possible + possible.T)[..., None]
         found.append((both * system.volume / shells)[np.triu_indices(elements)])
-    blocks = np.array_split(np.array(found), min(RDF_BLOCKS, frames))
-    return np.array([block.mean(axis=0) for block in blocks], dtype=np.float32)
+    return block_means(np.array(found), RDF_BLOCKS).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ def bonds_of(point: PropertyPoint) -> dict[str, Bonds]:
             column(point, "instant_split_A", index),
             column(point, "lasting_split_A", index),
         )
-        for index, element in enumerate(elements_of(point))
+        for index, element in enumerate(point.elements)
         if math.isfinite(coordination := column(point, "coordination", index).mean)
     }
 
@@ -159,7 +158,7 @@ def pooled_distributions(point: PropertyPoint) -> dict[tuple[str, str], Curve]:
         [block for arrays in replicas for block in arrays["rdf"]]
         for replicas in by_arrangement(point.runs).values()
     ]
-    pairs = combinations_with_replacement(elements_of(point), 2)
+    pairs = combinations_with_replacement(point.elements, 2)
     radii = point.runs[0].arrays["rdf_radii_A"]
     return {
         pair: Curve(radii, mean, error)
@@ -176,7 +175,7 @@ def _distribution_panels(
     """Each cation's first shell, and then all shells. With no anions, like atoms stand in."""
     lengths = [each.length_A.mean for each in bonds.values()]
     title = f"{topic.label(point)}, {point.temperature_K:g} K"
-    anions = [name for name in elements_of(point) if name not in bonds]
+    anions = [name for name in point.elements if name not in bonds]
     low, panels = min(lengths) - 0.35, []
     for heading, high in (("Bonds", max(lengths) + 0.6), ("Radial distribution", np.inf)):
         series = []

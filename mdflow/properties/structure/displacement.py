@@ -8,7 +8,7 @@ from mdflow.core.system import System
 from mdflow.properties.crystal import fractional
 from mdflow.properties.estimates import column, pooled
 from mdflow.properties.experiment import Property
-from mdflow.properties.property_point import PropertyPoint, elements_of
+from mdflow.properties.property_point import PropertyPoint
 from mdflow.properties.topic import ELEMENT, PointRow, Topic, with_errors
 from mdflow.render.content import Chart, Section
 from mdflow.stats.estimate import Estimate
@@ -73,27 +73,23 @@ def mean_squares(
     return thermal @ shares, static @ shares
 
 
-def _root_mean_squares(point: PropertyPoint, name: str, weights: np.ndarray) -> dict[str, Estimate]:
-    """By element and together, of those that have a weight."""
-    used = weights > 0
-    values = {
-        element: column(point, name, index).root()
-        for index, element in enumerate(elements_of(point))
-        if used[index]
-    }
-    shares = weights[used] / weights[used].sum()
-    together = pooled(point, lambda arrays: arrays[name][:, used] @ shares)
+def _root_mean_squares(point: PropertyPoint, name: str) -> dict[str, Estimate]:
+    """By element, and of all atoms together."""
+    values = {symbol: column(point, name, k).root() for k, symbol in enumerate(point.elements)}
+    counts = point.runs[0].arrays["counts"]
+    used = counts > 0
+    together = pooled(point, lambda arrays: arrays[name][:, used] @ (counts[used] / counts.sum()))
     return values | {ALL: together.root()}
 
 
 def displacements_A(point: PropertyPoint) -> dict[str, Estimate]:
     """Root mean square, of each atom from its own mean position."""
-    return _root_mean_squares(point, "thermal_square_A2", point.runs[0].arrays["counts"])
+    return _root_mean_squares(point, "thermal_square_A2")
 
 
 def distortions_A(point: PropertyPoint) -> dict[str, Estimate]:
     """Root mean square, of each atom's mean position from the average structure."""
-    return _root_mean_squares(point, "static_square_A2", point.runs[0].arrays["counts"])
+    return _root_mean_squares(point, "static_square_A2")
 
 
 def _section(topic: Topic) -> Section:

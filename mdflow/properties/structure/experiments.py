@@ -9,6 +9,7 @@ from mdflow.core.protocol import Protocol
 from mdflow.core.result import RunResult
 from mdflow.core.system import System
 from mdflow.properties.crystal import Crystal, fractional, have_stayed, offsets_A, overview
+from mdflow.properties.estimates import block_means
 from mdflow.properties.experiment import Experiment, FinishedRun, Property, SamplingKeys
 from mdflow.properties.property_point import Arrays
 from mdflow.properties.sampled_stages import (
@@ -59,11 +60,7 @@ def _thermodynamics(cells: np.ndarray, potential_eV: np.ndarray, kinetic_eV: np.
         "potential_eV": potential_eV,
         "kinetic_eV": kinetic_eV,
     }
-    blocks = min(_MOST_SAMPLES, len(cells))
-    return {
-        name: np.array([block.mean(axis=0) for block in np.array_split(values, blocks)])
-        for name, values in series.items()
-    }
+    return {name: block_means(values, _MOST_SAMPLES) for name, values in series.items()}
 
 
 def of_trajectory(crystal: Crystal, result: RunResult) -> Arrays:
@@ -81,9 +78,6 @@ def of_trajectory(crystal: Crystal, result: RunResult) -> Arrays:
 class StaticStructure(Experiment):
     name, at_temperature = "static", False
     properties = (LATTICE, DISPLACEMENT, BONDS, ORDER, MIXING_ENTHALPY)
-
-    def protocol(self, conditions: Conditions, start: System | None = None) -> Protocol:
-        return Protocol(())
 
     def reduce(self, run: FinishedRun) -> Arrays:
         from mdflow.properties.minimiser import Relaxer

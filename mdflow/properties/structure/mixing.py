@@ -16,15 +16,14 @@ from mdflow.stats.estimate import UNKNOWN, Estimate
 
 
 def end_member_fractions(point: PropertyPoint) -> np.ndarray:
-    """The nearest to the formula's that hold exactly the atoms of the cell.
+    """Each end member's share: as near the formula's as gives exactly the atoms of the cell.
 
     A cell may round the composition, and an atom's energy is eV where ΔH is meV.
     """
 
     def shares(arrays: Arrays) -> np.ndarray:
-        return (
-            np.bincount(arrays["numbers"], arrays["counts"], len(SYMBOLS)) / arrays["counts"].sum()
-        )
+        counts = arrays["counts"]
+        return np.bincount(arrays["numbers"], counts, len(SYMBOLS)) / counts.sum()
 
     nominal = np.array([end.fraction for end in point.end_members])
     if not point.end_members or not all(end.runs for end in point.end_members):
@@ -78,7 +77,7 @@ def _section(topic: Topic) -> Section:
         with_errors("ΔH (meV/atom)", "mixing_enthalpy", "meV_atom"),
         Column("Against", "end_members"),
     ]
-    panels = topic.panels("Mixing enthalpy", "ΔH (meV/atom)", values.__getitem__)
+    panels = topic.panels("Mixing enthalpy", "ΔH (meV/atom)", values)
     blocks: list[Block] = [
         "The end members are on the same lattice, with its full symmetry at 0 K. One that is more "
         "stable in another structure, as CuO and ZnO are, adds that difference to the enthalpy of "

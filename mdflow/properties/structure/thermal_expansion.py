@@ -7,16 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.properties.estimates import (
-    by_arrangement,
-    column,
-    has_drifted,
-    pool_series,
-    pooled,
-    sampled_ps,
-)
+from mdflow.properties.estimates import by_arrangement, column, has_drifted, pool_series, pooled
 from mdflow.properties.experiment import Property
-from mdflow.properties.property_point import PropertyPoint, atoms_of
+from mdflow.properties.property_point import PropertyPoint
 from mdflow.properties.topic import PointRow, Topic, with_errors
 from mdflow.render.content import Chart, Column, Section
 from mdflow.stats.estimate import UNKNOWN, Estimate
@@ -27,16 +20,15 @@ _SWELLING = 5e-4
 
 def lattice_constant_A(point: PropertyPoint) -> Estimate:
     """The cube root of a unit cell's volume. A lattice that is not cubic has no one constant."""
-    if not (cells := point.unit_cells) or (
-        point.lattice and not point.runs[0].arrays["is_cubic"][0]
-    ):
+    cells, is_cubic = point.unit_cells, point.runs[0].arrays["is_cubic"][0]
+    if not cells or (point.lattice and not is_cubic):
         return UNKNOWN
     return pooled(point, lambda arrays: np.cbrt(arrays["volume_A3"] / cells))
 
 
 def volume_A3(point: PropertyPoint) -> Estimate:
-    """Of an atom."""
-    return pooled(point, lambda arrays: arrays["volume_A3"] / atoms_of(point))
+    """The volume for each atom."""
+    return pooled(point, lambda arrays: arrays["volume_A3"] / arrays["counts"].sum())
 
 
 def expansion_per_K(points: Sequence[PropertyPoint]) -> Estimate:
@@ -60,7 +52,7 @@ def expansion_per_K(points: Sequence[PropertyPoint]) -> Estimate:
                 for replica in range(replicas)
             ]
         )
-    return pool_series(slopes, sampled_ps(points[-1]))
+    return pool_series(slopes, points[-1].series_ps)
 
 
 def _checks(point: PropertyPoint) -> Iterator[str]:
@@ -102,12 +94,12 @@ def _section(topic: Topic) -> Section:
                 steps[upper] = slope
     topic = replace(topic, warnings=warnings)
     panels = (
-        topic.panels("Lattice constant", "a (Å)", constants.__getitem__)
+        topic.panels("Lattice constant", "a (Å)", constants)
         if np.isfinite([each.mean for each in constants.values()]).all()
-        else topic.panels("Volume", "Volume (Å³/atom)", volumes.__getitem__)
+        else topic.panels("Volume", "Volume (Å³/atom)", volumes)
     )
     panels += replace(topic, planned=list(steps)).panels(
-        "Expansion from the next lower temperature", "α (10⁻⁶/K)", steps.__getitem__
+        "Expansion from the next lower temperature", "α (10⁻⁶/K)", steps
     )
     size_columns = [
         with_errors("a (Å)", "lattice_constant", "A"),

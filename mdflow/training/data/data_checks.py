@@ -17,7 +17,7 @@ OUTLIER_SPREADS = 8.0
 LEAST_OUTLIER = {"energy": 0.1, "force": 5.0, "virial": 1.0}
 """In eV/atom or eV/Å: a frame this near the median is no outlier, however tight the rest are."""
 NET_FORCE_EV_A = 0.01
-"""By atom. Forces that sum to more than this were not converged, or were constrained."""
+"""For each atom. Forces that sum to more than this were not converged, or were constrained."""
 
 _LISTED, _NEAREST, _TRIED = 5, 4, 8
 _LIKE_EV_A = 0.01
@@ -59,7 +59,7 @@ def _listing(items: list[str]) -> str:
 
 
 def _fingerprint(frame: LabelledFrame) -> np.ndarray:
-    """Numbers that barely change between equal frames: the cell, and each element's first waves.
+    """Numbers that barely change between equal frames: the cell, and structure factors.
 
     They do not change with the order of atoms, their wrapping, or a shift of them all.
     """

@@ -1,12 +1,13 @@
 """A frame of training data: its atoms, its labels, and the file that it came from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from mdflow.core.elements import SYMBOLS
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.system import System
@@ -49,6 +50,7 @@ class LabelledFrame(Structure):
 
 
 def as_matrix(tensor: np.ndarray) -> np.ndarray:
+    """(3, 3), from nine numbers or from six in Voigt order."""
     tensor = np.asarray(tensor, float)
     return tensor[_VOIGT] if tensor.shape == (6,) else tensor.reshape(3, 3)
 
@@ -64,13 +66,18 @@ def located_at(frame: Structure) -> Iterator[None]:
         raise InputError(problem, error.remedy, path=frame.path, line=frame.line) from None
 
 
+def elements_in(frames: Iterable[Structure]) -> list[str]:
+    """In order of atomic number."""
+    return [SYMBOLS[z] for z in np.unique(np.concatenate([f.system.numbers for f in frames]))]
+
+
 def kinds_in(frame: Structure, model: NepModel) -> np.ndarray:
     with located_at(frame):
         return model.kinds_of(frame.system.numbers)
 
 
 def fit_offsets(shares: np.ndarray, energies: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The constant energy of each kind that best explains these energies by atom.
+    """The constant energy of each kind that best explains these energies in eV/atom.
 
     Where the compositions leave a difference between kinds undecided, it is zero.
     """

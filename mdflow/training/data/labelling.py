@@ -16,6 +16,7 @@ import numpy as np
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.system import System
 from mdflow.core.textfile import write_text
+from mdflow.training.data.frames import LabelledFrame
 
 FORMAT = 1
 _WORKER = Path(__file__).with_name("label_worker.py")
@@ -23,16 +24,6 @@ _WORKER = Path(__file__).with_name("label_worker.py")
 
 class LabelFailure(MdflowError):
     """The labeller gave no usable answer for one frame."""
-
-
-@dataclass(frozen=True, eq=False)
-class Label:
-    energy: float
-    """In eV."""
-    forces: np.ndarray
-    """(N, 3) in eV/Å."""
-    virial: np.ndarray | None
-    """(3, 3) in eV: −stress × volume."""
 
 
 @dataclass(frozen=True)
@@ -80,43 +71,37 @@ def geometry_key(system: System) -> str:
     return hashlib.sha256(whole.tobytes()).hexdigest()[:24]
 
 
-class LabelStore:
-    """One small file a frame, so that any number of jobs can add to it and a kill loses one."""
+def _read_label(path: Path, system: System) -> LabelledFrame | None:
+    """The frame with its stored label, or None if that is missing or damaged."""
+    try:
+        stored = json.loads(path.read_bytes())
+        forces = np.reshape(stored["forces"], (len(system), 3))
+        virial = None if stored["virial"] is None else np.reshape(stored["virial"], (3, 3))
+        return LabelledFrame(system, stored["energy"], forces, virial)
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
 
-    def __init__(self, folder: Path, labeller: Labeller) -> None:
-        self.folder = folder / labeller.key
 
-    def get(self, system: System) -> Label | None:
-        """The stored label, or None if it is missing or damaged."""
-        try:
-            stored = json.loads(self._path(system).read_bytes())
-            virial = None if stored["virial"] is None else np.reshape(stored["virial"], (3, 3))
-            return Label(stored["energy"], np.reshape(stored["forces"], (len(system), 3)), virial)
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return None
-
-    def put(self, system: System, label: Label) -> None:
-        stored = {
-            "format": FORMAT,
-            "energy": label.energy,
-            "forces": label.forces.tolist(),
-            "virial": None if label.virial is None else label.virial.tolist(),
-        }
-        self.folder.mkdir(parents=True, exist_ok=True)
-        write_text(self._path(system), json.dumps(stored))
-
-    def _path(self, system: System) -> Path:
-        return self.folder / f"{geometry_key(system)}.json"
+def _write_label(path: Path, frame: LabelledFrame) -> None:
+    stored = {
+        "format": FORMAT,
+        "energy": frame.energy,
+        "forces": frame.forces.tolist(),
+        "virial": None if frame.virial is None else frame.virial.tolist(),
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, json.dumps(stored))
 
 
 class Labelling:
     """Gives labels from the store, and starts the labeller only for those that it lacks.
 
+    The store has one small file a frame, so that many jobs can add to it and a kill loses one.
     The labeller has a process of its own, working in `scratch`, so that a crash costs one frame.
     """
 
     def __init__(self, labeller: Labeller, store: Path, scratch: Path) -> None:
-        self.labeller, self.store, self.scratch = labeller, LabelStore(store, labeller), scratch
+        self.labeller, self.store, self.scratch = labeller, store / labeller.key, scratch
         self.computed = 0
         self._worker: subprocess.Popen[str] | None = None
 
@@ -128,16 +113,17 @@ class Labelling:
             self._worker.kill()
         self._stop()
 
-    def __call__(self, system: System) -> Label:
+    def __call__(self, system: System) -> LabelledFrame:
         """Raises LabelFailure for this frame, or InputError if the labeller cannot start."""
-        label = self.store.get(system)
-        if label is None:
-            label = self._compute(system)
-            self.store.put(system, label)
+        path = self.store / f"{geometry_key(system)}.json"
+        frame = _read_label(path, system)
+        if frame is None:
+            frame = self._compute(system)
+            _write_label(path, frame)
             self.computed += 1
-        return label
+        return frame
 
-    def _compute(self, system: System) -> Label:
+    def _compute(self, system: System) -> LabelledFrame:
         if self._worker is None:
             self._start()
         reply = self._ask(
@@ -151,8 +137,7 @@ class Labelling:
             raise LabelFailure(f"it gave forces of shape {forces.shape} for {len(system)} atoms")
         if not np.isfinite([reply["energy"], *forces.flat, *np.ravel(stress or [])]).all():
             raise LabelFailure("it gave numbers that are not finite")
-        virial = None if stress is None else -system.volume * np.array(stress)
-        return Label(reply["energy"], forces, virial)
+        return LabelledFrame.from_stress(system, reply["energy"], forces, stress)
 
     def _start(self) -> None:
         labeller = self.labeller

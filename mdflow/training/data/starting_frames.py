@@ -18,9 +18,9 @@ STRETCH = 0.015
 DISTORTION = 0.015
 """Standard deviation of each further strain component."""
 CLOSEST_SHARE = 0.72
-"""Of the shortest bond: no pair is pushed closer."""
+"""No pair is pushed closer than this share of the shortest bond."""
 DECIMALS = 6
-"""Of lengths in Å, so that a frame is the same after any text file."""
+"""Lengths in Å are rounded to these, so that a frame is the same after any text file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +130,17 @@ def blend(chosen: UnitCell, crystals: Sequence[UnitCell], rng: np.random.Generat
         np.tensordot(weights, [crystal.cell for crystal in alike], 1),
         chosen.sites,
         np.tensordot(weights, [crystal.occupancy for crystal in alike], 1),
+    )
+
+
+def rich_in(crystal: UnitCell, crystals: Sequence[UnitCell], rng: np.random.Generator) -> UnitCell:
+    """A random blend of which `crystal` is over a half."""
+    share = rng.uniform(0.5, 1)
+    rest = blend(crystal, crystals, rng)
+    return UnitCell(
+        share * crystal.cell + (1 - share) * rest.cell,
+        crystal.sites,
+        share * crystal.occupancy + (1 - share) * rest.occupancy,
     )
 
 

@@ -51,10 +51,10 @@ class BatchSizes(NamedTuple):
     angular_neighbours: int
 
     @classmethod
-    def of(cls, tiles: PackedBatch) -> "BatchSizes":
-        starts = (tiles.radial_starts, tiles.angular_starts)
+    def of(cls, batch: PackedBatch) -> "BatchSizes":
+        starts = (batch.radial_starts, batch.angular_starts)
         rows, most = [each[-1] for each in starts], [np.diff(each).max() for each in starts]
-        return cls(len(tiles.slots), len(tiles.tile_kind), *map(int, rows + most))
+        return cls(len(batch.slots), len(batch.tile_kind), *map(int, rows + most))
 
 
 def split_evenly(sizes: np.ndarray, atoms_each: int) -> list[np.ndarray]:
@@ -112,20 +112,21 @@ def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> PackedBatc
     return PackedBatch(
         np.repeat(np.arange(len(tile_counts), dtype=np.int32), tile_counts),
         atoms,
-        *_rows(pairs, model.radial_cutoffs, kinds, slots, atoms.shape),
-        *_rows(pairs, model.angular_cutoffs, kinds, slots, atoms.shape),
+        *_pair_rows(pairs, model.radial_cutoffs, kinds, slots, atoms.shape),
+        *_pair_rows(pairs, model.angular_cutoffs, kinds, slots, atoms.shape),
         slots,
         _repulsion(pairs, repulsions, kinds),
     )
 
 
-def _rows(
+def _pair_rows(
     pairs: PairList,
     cutoffs: np.ndarray,
     kinds: np.ndarray,
     slots: np.ndarray,
     shape: tuple[int, ...],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The starts, measures and links of `kernels.arrays.Pairs`, for pairs within the cutoffs."""
     tiles, lanes = shape
     reach = (cutoffs[kinds[pairs.first]] + cutoffs[kinds[pairs.second]]) / 2
     is_inside = pairs.distances < reach
@@ -142,18 +143,18 @@ def _rows(
     row = starts[centre // lanes] + rank - (counts.cumsum() - counts)[centre]
     place = row * lanes + centre % lanes
 
-    def spread(values: np.ndarray, empty: float | np.ndarray) -> np.ndarray:
+    def scatter(values: np.ndarray, empty: float | np.ndarray) -> np.ndarray:
         table = np.full((starts[-1], lanes), empty, values.dtype)
         table.reshape(-1)[place] = values
         return table
 
     # An empty lane holds a pair beyond the cutoff, which is its own reverse.
     units = (vectors.T / distances).astype(np.float32)
-    measures = [spread(np.concatenate([unit, -unit]), 0) for unit in units]
-    measures += [spread(np.tile(distances, 2), 2), spread(np.tile(1 / reach[is_inside], 2), 1)]
+    measures = [scatter(np.concatenate([unit, -unit]), 0) for unit in units]
+    measures += [scatter(np.tile(distances, 2), 2), scatter(np.tile(1 / reach[is_inside], 2), 1)]
     own_places = np.arange(starts[-1] * lanes).reshape(-1, lanes)
-    links = [spread(neighbour, 0), spread(np.roll(place, len(first)), own_places)]
-    links.append(spread(kinds[neighbour], -1))
+    links = [scatter(neighbour, 0), scatter(np.roll(place, len(first)), own_places)]
+    links.append(scatter(kinds[neighbour], -1))
     highest = links[arrays.KIND].max(axis=1, keepdims=True)
     links[arrays.KIND] = np.where(links[arrays.KIND] < 0, highest, links[arrays.KIND])
     return starts, np.stack(measures, 1, dtype=np.float32), np.stack(links, 1, dtype=np.int32)
@@ -173,7 +174,7 @@ def _repulsion(pairs: PairList, table: np.ndarray, kinds: np.ndarray) -> np.ndar
     return results
 
 
-class TileStore:
+class BatchStore:
     """Batches in memory up to a limit, and beyond it in a nameless file in `folder`."""
 
     def __init__(self, limit_bytes: float, folder: Path) -> None:
@@ -183,18 +184,16 @@ class TileStore:
         self.room = BatchSizes(0, 0, 0, 0, 0, 0)
         """Enough for any of the batches."""
 
-    def add(self, tiles: PackedBatch) -> int:
-        """Returns the batch's index."""
-        self.room = BatchSizes(*map(max, self.room, BatchSizes.of(tiles)))
-        self._left -= sum(array.nbytes for array in tiles)
+    def add(self, batch: PackedBatch) -> None:
+        self.room = BatchSizes(*map(max, self.room, BatchSizes.of(batch)))
+        self._left -= sum(array.nbytes for array in batch)
         if self._left >= 0:
-            self._entries.append(tiles)
+            self._entries.append(batch)
         else:
             self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             self._entries.append(self._file.seek(0, 2))
-            for array in tiles:
+            for array in batch:
                 np.save(self._file, array)
-        return len(self._entries) - 1
 
     def __getitem__(self, index: int) -> PackedBatch:
         entry = self._entries[index]

@@ -55,9 +55,9 @@ class Evaluator:
 
     def __init__(self, model: NepModel, room: BatchSizes, backend: Backend) -> None:
         self.backend, self.room, self._shape = backend, room, shape_of(model)
-        self._like = Matrices.of(model)
+        self._template = Matrices.of(model)
         self._allocate(model)
-        self.set_weights(self._like)
+        self.set_weights(self._template)
         self._forward = [
             self._bind(kernel) for kernel in (kernels.forward_kernel(self._shape), kernels.collect)
         ]
@@ -71,8 +71,8 @@ class Evaluator:
 
     def _allocate(self, model: NepModel) -> None:
         zeros, room = self.backend.zeros, self.room
-        kinds, radial_functions, basis = self._like.radial.shape
-        _, neurons, inputs = self._like.hidden.shape
+        kinds, radial_functions, basis = self._template.radial.shape
+        _, neurons, inputs = self._template.hidden.shape
         functions, terms = model.c_angular.shape[:2]
         self._weights = Weights(
             radial=zeros((kinds, basis, _padded(radial_functions)), np.float32),
@@ -138,23 +138,23 @@ class Evaluator:
             self._put(target, value)
 
     def _by_atom(self, array: Any) -> np.ndarray:
-        tile, lane = np.divmod(self._tiles.slots, self.backend.lanes)
-        return self.backend.to_host(array[: len(self._tiles.atoms)])[tile, :, lane]
+        tile, lane = np.divmod(self._packed.slots, self.backend.lanes)
+        return self.backend.to_host(array[: len(self._packed.atoms)])[tile, :, lane]
 
-    def predict(self, tiles: PackedBatch) -> np.ndarray:
+    def predict(self, packed: PackedBatch) -> np.ndarray:
         """(atoms, RESULTS): energies without the biases, forces, and terms of the virial."""
-        batch, self._tiles = self._batch, tiles
+        batch, self._packed = self._batch, packed
         batch.tile_kind[...] = -1
         targets = (batch.tile_kind, batch.atoms, *batch.radial[:3], *batch.angular[:3])
-        for target, values in zip(targets, tiles, strict=False):
+        for target, values in zip(targets, packed, strict=False):
             self._put(target, values)
         for launch in self._forward:
             launch()
-        return self._by_atom(self._work.results) + tiles.repulsion
+        return self._by_atom(self._work.results) + packed.repulsion
 
     def descriptors(self) -> np.ndarray:
         """(atoms, descriptors) of the last batch, unscaled."""
-        return self._by_atom(self._work.descriptors[:, 0, : self._like.hidden.shape[2] - 1])
+        return self._by_atom(self._work.descriptors[:, 0, : self._template.hidden.shape[2] - 1])
 
     @cached_property
     def backward(self) -> list[Launch]:
@@ -171,10 +171,10 @@ class Evaluator:
 
     def gradient(self, seeds: np.ndarray) -> Matrices:
         """The gradient by the weights of Σ seeds × results, for `seeds` of (atoms, RESULTS)."""
-        backend, like, tile_kind = self.backend, self._like, self._tiles.tile_kind
+        backend, template, tile_kind = self.backend, self._template, self._packed.tile_kind
         self._put(self._batch.seeds, seeds)
         self._batch.seeds[len(seeds)] = 0
-        kinds = np.arange(len(like.radial) + 1)
+        kinds = np.arange(len(template.radial) + 1)
         self._put(self._kind_starts, np.searchsorted(tile_kind, kinds))
         for launch in self.backward:
             launch()
@@ -190,4 +190,4 @@ class Evaluator:
 
         angular, output = map(over_tiles, (self._work.angular_gradient, self._work.output_gradient))
         in_lanes = (self._radial_gradient, angular, self._hidden_gradient, output)
-        return Matrices(*map(over_lanes, in_lanes, like))
+        return Matrices(*map(over_lanes, in_lanes, template))

@@ -51,12 +51,11 @@ def _angular_descriptors(settings: Hyperparameters) -> int:
     return (settings.n_max[1] + 1) * (settings.l_max + len(settings.invariants))
 
 
-def _parameters(settings: Hyperparameters) -> int:
+def _parameter_count(settings: Hyperparameters) -> int:
     kinds, (n_radial, n_angular) = len(settings.elements), (n + 1 for n in settings.n_max)
+    k_radial, k_angular = (k + 1 for k in settings.basis_size)
     descriptors = n_radial + _angular_descriptors(settings)
-    coefficients = n_radial * (settings.basis_size[0] + 1) + n_angular * (
-        settings.basis_size[1] + 1
-    )
+    coefficients = n_radial * k_radial + n_angular * k_angular
     return kinds * (descriptors + 2) * settings.neurons + 1 + kinds**2 * coefficients
 
 
@@ -65,7 +64,7 @@ def format_nep_in(keys: Mapping[str, Any]) -> str:
     settings = settings_from_keys(keys)
     kinds, zbl = len(settings.elements), settings.zbl
     flags = [int(degrees in settings.invariants) for degrees in INVARIANTS]
-    regularisation = math.sqrt(1e-6 * _parameters(settings) / kinds)
+    regularisation = math.sqrt(1e-6 * _parameter_count(settings) / kinds)
     snes = _SNES_DEFAULTS | {"lambda_1": regularisation, "lambda_2": regularisation}
     rows: dict[str, Sequence[Any]] = {
         "version": [4],
@@ -137,7 +136,7 @@ def train_with_gpumd(
 
 def _is_whole(restart: Path, settings: Hyperparameters) -> bool:
     """Whether nep.restart is complete. `nep` writes it in place, so a kill can cut it short."""
-    return restart.is_file() and restart.read_bytes().count(b"\n") == _parameters(settings)
+    return restart.is_file() and restart.read_bytes().count(b"\n") == _parameter_count(settings)
 
 
 def _generations(attempt: Path) -> int:

@@ -18,14 +18,14 @@ class Residuals(NamedTuple):
     """Predictions less labels, or a weight for the square of each."""
 
     energies: np.ndarray
-    """(frames,), by atom."""
+    """(frames,), in eV/atom."""
     forces: np.ndarray
     """(atoms, 3)."""
     virials: np.ndarray
-    """(frames, 6), by atom; zero where there is no label."""
+    """(frames, 6), in eV/atom; zero where there is no label."""
 
 
-class Labels:
+class BatchLabels:
     """The reference energies, forces and virials of one batch, and their weights in the loss."""
 
     def __init__(
@@ -86,7 +86,7 @@ class Labels:
 class Loss:
     """The loss of a whole set of frames, as a function of its weighted sums of squared errors."""
 
-    def __init__(self, batches: Sequence[Labels], settings: Hyperparameters) -> None:
+    def __init__(self, batches: Sequence[BatchLabels], settings: Hyperparameters) -> None:
         self.counts = np.maximum(sum((labels.counts for labels in batches), np.zeros(3)), 1)
         lambdas = [settings.energy_weight, settings.force_weight, settings.virial_weight]
         self._lambdas = np.array(lambdas)

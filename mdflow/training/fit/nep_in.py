@@ -30,7 +30,7 @@ SNES_KEYS: dict[str, tuple[Callable[[str], Any], float, float]] = {
     "population": (parse_integer, 10, 200),
     "sigma0": (parse_number, 0.01, 0.1),
 }
-_IDLE_KEYS = (
+_IGNORED_KEYS = (
     *("import_q_scaler", "lambda_q", "lambda_z"),
     *("output_descriptor", "output_interval", "save_potential"),
 )
@@ -64,7 +64,7 @@ class _Keys:
     def add(self, key: str, words: list[str], line: int | None = None) -> None:
         key = key.lower()
         earlier, self._lines[key] = self._lines.get(key), line
-        known = [*_NUMBERS, *MAX_ORDERS, *_OTHERS, *SNES_KEYS, *_IDLE_KEYS, *_ONLY_ZERO]
+        known = [*_NUMBERS, *MAX_ORDERS, *_OTHERS, *SNES_KEYS, *_IGNORED_KEYS, *_ONLY_ZERO]
         if key not in known:
             close = ["learning_rate"] if key == "lr" else difflib.get_close_matches(key, known, 1)
             remedy = f"Write {close[0]}, if that is what you meant" if close else "Remove it"
@@ -232,8 +232,8 @@ def _notes(keys: _Keys) -> tuple[str, ...]:
     notes = []
     if snes := [key for key in keys.words if key in SNES_KEYS]:
         notes.append(f"Set aside, as they belong to GPUMD's SNES optimiser: {', '.join(snes)}")
-    if idle := [key for key in keys.words if key in _IDLE_KEYS]:
-        notes.append(f"Set aside, as they have no effect here: {', '.join(idle)}")
+    if ignored := [key for key in keys.words if key in _IGNORED_KEYS]:
+        notes.append(f"Set aside, as they have no effect here: {', '.join(ignored)}")
     if len(keys.words.get("fine_tune", ())) > 1:
         notes.append("Set aside: all but the first file of fine_tune. Every parameter is tuned")
     return tuple(notes)

@@ -14,7 +14,7 @@ from mdflow.training.fit.hyperparameters import Hyperparameters
 
 _COEFFICIENT_SIZE, _WEIGHT_SIZE = 0.5, 0.3
 _SHARED = 0.9
-"""Of the first coefficients' variance. Kinds that start alike learn from each other's data."""
+"""The share of the random start that is common, so that kinds learn from each other's data."""
 
 
 def _from_chebyshev(matrix: np.ndarray) -> np.ndarray:
@@ -77,12 +77,8 @@ def for_fine_tuning(model: NepModel, settings: Hyperparameters) -> tuple[NepMode
     return replace(model, element_bias=np.zeros(len(kinds)), bias=0.0), offsets
 
 
-def needs_offset_neuron(offsets: np.ndarray) -> bool:
-    """Whether a neuron has to hold these offsets, as NEP4 has one bias for all kinds."""
-    return bool(np.ptp(offsets) > 1e-9)
-
-
 def with_offsets(model: NepModel, offsets: np.ndarray, version: int) -> NepModel:
+    """The model with a constant energy in eV added for each kind."""
     common = float(offsets.max() + offsets.min()) / 2
     model = replace(model, version=5, bias=-common, element_bias=common - offsets)
     return model if version == 5 else as_nep4(model)

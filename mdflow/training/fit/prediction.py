@@ -39,12 +39,12 @@ def predictions(
     sizes = np.array([len(frame.system) for frame in frames])
     model, evaluator = model.without_constant_neurons(), None
     for run in split_evenly(sizes, _BATCH_ATOMS):
-        tiles = pack(model, [frames[index] for index in run], backend.lanes)
-        room = BatchSizes.of(tiles)
+        batch = pack(model, [frames[index] for index in run], backend.lanes)
+        room = BatchSizes.of(batch)
         if evaluator is None or np.greater(room, evaluator.room).any():
             evaluator = Evaluator(model, BatchSizes(*(size + size // 4 for size in room)), backend)
         ends = np.cumsum(sizes[run])[:-1]
-        all_results = np.split(evaluator.predict(tiles), ends)
+        all_results = np.split(evaluator.predict(batch), ends)
         descriptors = np.split(evaluator.descriptors() * model.q_scaler, ends)
         for index, results, own in zip(run, all_results, descriptors, strict=True):
             kinds, totals = model.kinds_of(frames[index].system.numbers), results.sum(axis=0)

@@ -10,18 +10,17 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from mdflow.core.elements import SYMBOLS
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.formats.nep_file import write_nep
 from mdflow.core.nep import NepModel
 from mdflow.core.progress import format_duration
 from mdflow.core.textfile import write_text
 from mdflow.engine.backend import Backend
-from mdflow.training.data.frames import LabelledFrame, fit_offsets
+from mdflow.training.data.frames import LabelledFrame, elements_in, fit_offsets
 from mdflow.training.fit import parameters
-from mdflow.training.fit.batches import TileStore
+from mdflow.training.fit.batches import BatchStore
 from mdflow.training.fit.hyperparameters import Hyperparameters
-from mdflow.training.fit.loss import Labels
+from mdflow.training.fit.loss import BatchLabels
 from mdflow.training.fit.nep_in import check_architecture
 from mdflow.training.fit.problem import FitProblem
 from mdflow.training.fit.trainer_state import TrainerState, run_key
@@ -35,7 +34,7 @@ _WARM_UP_STEPS = 50
 _DECAY = 0.02
 """The pull of the weights towards zero, or towards the model that is being fine-tuned."""
 _TRACKING = 0.05
-"""How much of a batch's news enters the moving RMSEs, and the common energy offset."""
+"""The weight of each batch in the moving averages: the RMSEs and the common energy offset."""
 
 
 def train(
@@ -59,7 +58,7 @@ def train(
         raise InputError("there are no frames to train on", "Give at least one")
     folder.mkdir(parents=True, exist_ok=True)
     key = run_key(seed, settings, start_from, list(train_frames), list(test_frames))
-    rng, store = np.random.default_rng(seed), TileStore(settings.memory_mb * 1e6, folder)
+    rng, store = np.random.default_rng(seed), BatchStore(settings.memory_mb * 1e6, folder)
     # On matrices this small, BLAS's threads would only spin beside the kernels' own.
     with threadpool_limits(1, "blas"), closing(store):
         model, offsets = _first_model(train_frames, settings, start_from, rng, say)
@@ -89,8 +88,7 @@ def _first_model(
     rng: np.random.Generator,
     say: Callable[[str], None],
 ) -> tuple[NepModel, np.ndarray]:
-    numbers = sorted(set().union(*(frame.system.numbers.tolist() for frame in frames)))
-    present = tuple(SYMBOLS[number] for number in numbers)
+    present = tuple(elements_in(frames))
     if start_from:
         model, offsets = parameters.for_fine_tuning(start_from, settings)
         check_architecture(settings, model, start_from.w1.shape[1])
@@ -100,10 +98,10 @@ def _first_model(
         if missing := [symbol for symbol in elements if symbol not in present]:
             say(f"Warning: no training frame holds {', '.join(missing)}, which stays untrained")
         offsets = np.zeros(len(elements))
-    labels = Labels(frames, model, settings)
+    labels = BatchLabels(frames, model, settings)
     guess = fit_offsets(labels.shares, labels.energies, labels.weights.energies)
-    can_spare_one = not start_from and settings.neurons > 1 and settings.version < 5
-    if can_spare_one and parameters.needs_offset_neuron(guess):
+    # NEP4 has one bias for all kinds, so a neuron has to hold any difference between their offsets.
+    if not start_from and settings.neurons > 1 and settings.version < 5 and np.ptp(guess) > 1e-9:
         model = replace(model, w0=model.w0[:, 1:], b0=model.b0[:, 1:], w1=model.w1[:, 1:])
     return model, offsets
 
@@ -125,11 +123,11 @@ class _Fit:
         self._coordinates = parameters.Coordinates(model, *problem.sample(), shared)
         values = self._coordinates.start(is_standardised=is_fresh)
         self._anchors = [0 * layer if is_fresh else layer.copy() for layer in values]
-        self._use(values)
+        self._set_weights(values)
         offsets = problem.best_offsets(offsets)
         self.state = TrainerState(values, offsets, problem.squares(problem.train, offsets)[0])
 
-    def _use(self, values: Sequence[np.ndarray]) -> None:
+    def _set_weights(self, values: Sequence[np.ndarray]) -> None:
         self.problem.evaluator.set_weights(self._coordinates.matrices(values))
 
     @property
@@ -137,6 +135,7 @@ class _Fit:
         return len(self.state.history)
 
     def _watched_losses(self) -> np.ndarray:
+        """Each epoch's loss on the test frames, or with none on the training frames."""
         return self.state.history[:, 4 if self.problem.test else 0]
 
     def last_epoch(self) -> int:
@@ -156,15 +155,15 @@ class _Fit:
             if last < self.epochs:
                 rate *= min(1, (last - position) / (self.settings.early_stop or 1))
             squares += self._step(batch, step, rate)
-        self._use(state.values)
-        state.history = np.vstack([state.history, self._row(squares)])
+        self._set_weights(state.values)
+        state.history = np.vstack([state.history, self._history_row(squares)])
         if self._watched_losses().argmin() == done:
             state.best = [array.copy() for array in (*state.values, state.offsets)]
 
     def _step(self, batch: int, step: int, rate: float) -> np.ndarray:
         """One step of the optimiser on one batch. Returns the batch's sums of squared errors."""
         problem, state, batches = self.problem, self.state, len(self.problem.train)
-        self._use(state.values)
+        self._set_weights(state.values)
         labels, residuals = problem.labels[batch], problem.residuals(batch, state.offsets)
         squares = labels.squares(residuals)
         state.squares += _TRACKING * (batches * squares[0] - state.squares)
@@ -182,7 +181,7 @@ class _Fit:
             layer -= rate * (optimiser.direction(gradient, step) + _DECAY * (layer - anchor))
         return squares
 
-    def _row(self, train_squares: np.ndarray) -> list[float]:
+    def _history_row(self, train_squares: np.ndarray) -> list[float]:
         problem = self.problem
         both = (train_squares, problem.squares(problem.test, self.state.offsets))
         return [
@@ -196,9 +195,9 @@ class _Fit:
         problem, state = self.problem, self.state
         if self.settings.early_stop:
             *state.values, state.offsets = state.best
-        self._use(state.values)
+        self._set_weights(state.values)
         state.offsets = problem.best_offsets(state.offsets)
-        state.history[-1] = self._row(problem.squares(problem.train, state.offsets))
+        state.history[-1] = self._history_row(problem.squares(problem.train, state.offsets))
         model = self._coordinates.model(state.values)
         room = problem.store.room
         counts = (room.radial_neighbours, room.angular_neighbours)

@@ -1,13 +1,14 @@
 """The passes over angular pairs, through the moments A_nlm = Σ_j g_n Y_lm and their invariants."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mdflow.engine.nep.physics.elementary import dot
 from mdflow.engine.nep.physics.harmonics import expansion_gradient, harmonic_count, harmonics
-from mdflow.engine.nep.physics.invariants import Degrees, invariants, moment_slopes
+from mdflow.engine.nep.physics.invariants import invariants, moment_slopes
+from mdflow.engine.nep.shape import Shape
 from mdflow.jit import device, traced
 from mdflow.training.kernels.arrays import DISTANCE, REVERSE, Batch, Weights, Work
 from mdflow.training.kernels.dual import duals
@@ -21,32 +22,13 @@ from mdflow.training.kernels.pair_terms import (
 )
 
 
-class AngularPasses(NamedTuple):
-    describe: Any
-    pair_gradients: Any
-    describe_tangents: Any
-    coefficient_gradient: Any
-
-
-@cache
-def angular_passes(
-    terms: int, functions: int, l_max: int, couplings: tuple[Degrees, ...]
-) -> AngularPasses:
-    shape = (functions, l_max, couplings)
-    return AngularPasses(
-        _describe(terms, *shape),
-        _pair_gradients(*shape),
-        _describe_tangents(*shape),
-        _coefficient_gradient(terms, *shape),
-    )
-
-
 def _places(first: Any, n: Any, functions: int, blocks: int) -> list[Any]:
     """Where the invariants of function n lie among the descriptors."""
     return [first + n + block * functions for block in range(blocks)]
 
 
-def _describe(terms: int, functions: int, l_max: int, couplings: tuple[Degrees, ...]) -> Any:
+def describe_pass(shape: Shape) -> Any:
+    _, terms, functions, l_max, couplings = shape
     count = harmonic_count(l_max)
 
     @traced
@@ -96,7 +78,8 @@ def _describe(terms: int, functions: int, l_max: int, couplings: tuple[Degrees, 
     return describe
 
 
-def _pair_gradients(functions: int, l_max: int, couplings: tuple[Degrees, ...]) -> Any:
+def pair_gradients_pass(shape: Shape) -> Any:
+    _, _, functions, l_max, couplings = shape
     count, blocks = harmonic_count(l_max), l_max + len(couplings)
 
     @traced
@@ -152,7 +135,8 @@ def _moving_harmonics(l_max: int) -> Any:
     return moving_harmonics
 
 
-def _describe_tangents(functions: int, l_max: int, couplings: tuple[Degrees, ...]) -> Any:
+def describe_tangents_pass(shape: Shape) -> Any:
+    _, _, functions, l_max, couplings = shape
     count, moving_harmonics = harmonic_count(l_max), _moving_harmonics(l_max)
 
     @traced
@@ -190,9 +174,8 @@ def _chained_dot(left: Any, right: Any) -> Any:
     return sum(dot(left[start::3], right[start::3]) for start in range(3))
 
 
-def _coefficient_gradient(
-    terms: int, functions: int, l_max: int, couplings: tuple[Degrees, ...]
-) -> Any:
+def coefficient_gradient_pass(shape: Shape) -> Any:
+    _, terms, functions, l_max, couplings = shape
     count, blocks = harmonic_count(l_max), l_max + len(couplings)
     moving_harmonics = _moving_harmonics(l_max)
 

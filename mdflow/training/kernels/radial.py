@@ -1,7 +1,7 @@
 """The passes over radial pairs. They see only the bare basis, so a pair costs O(terms)."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from mdflow.engine.nep.physics.elementary import dot
 from mdflow.jit import device, traced
@@ -14,12 +14,6 @@ from mdflow.training.kernels.pair_terms import (
     is_of_kind,
     kind_range,
 )
-
-
-class RadialPasses(NamedTuple):
-    sum_basis: Any
-    pair_slopes: Any
-    sum_tangents: Any
 
 
 @traced
@@ -43,7 +37,7 @@ def _add_slope(weights: Any, pairs: Any, row: Any, kind: Any, slopes: Any) -> No
 
 
 @cache
-def radial_passes(terms: int) -> RadialPasses:
+def radial_passes(terms: int) -> tuple[Any, Any, Any]:
     @traced
     def values_at(pairs: Any, row: Any) -> Any:
         return basis_of(pairs, row, terms)[0]
@@ -82,7 +76,7 @@ def radial_passes(terms: int) -> RadialPasses:
         for row in range(pairs.starts[0], pairs.starts[1]):
             _add_to_kinds(sums, pairs, row, tangents_at(batch, row, seeds))
 
-    return RadialPasses(sum_basis, pair_slopes, sum_tangents)
+    return sum_basis, pair_slopes, sum_tangents
 
 
 @traced

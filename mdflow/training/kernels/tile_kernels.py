@@ -6,7 +6,8 @@ from typing import Any
 from mdflow.engine.nep.physics.elementary import tanh
 from mdflow.engine.nep.shape import Shape
 from mdflow.jit import device, traced
-from mdflow.training.kernels.angular import angular_passes, collect_angular
+from mdflow.training.kernels import angular
+from mdflow.training.kernels.angular import collect_angular
 from mdflow.training.kernels.arrays import ENERGY, Batch, Weights, Work, open_batch, open_work
 from mdflow.training.kernels.pair_terms import clear, own_seeds
 from mdflow.training.kernels.products import multiply
@@ -35,15 +36,11 @@ def _weigh_neuron(work: Any, neuron: Any, seeds: Any) -> None:
     )
 
 
-def _passes(shape: Shape) -> Any:
-    radial_terms, *angular_shape = shape
-    return radial_passes(radial_terms), angular_passes(*angular_shape)
-
-
 @cache
 def forward_kernel(shape: Shape) -> Any:
     """Descriptors, energies, and the gradient of each atom's energy by each of its pairs."""
-    (sum_basis, pair_slopes, _), (describe, pair_gradients, _, _) = _passes(shape)
+    sum_basis, pair_slopes, _ = radial_passes(shape.radial_terms)
+    describe, pair_gradients = angular.describe_pass(shape), angular.pair_gradients_pass(shape)
 
     @device
     def forward(tile: int, lane: Any, nep: Weights, whole: Batch, all_work: Work) -> None:
@@ -81,7 +78,9 @@ def collect(tile: int, lane: Any, nep: Weights, whole: Batch, all_work: Work) ->
 @cache
 def backward_kernel(shape: Shape) -> Any:
     """After `forward`: the factors of the loss's gradient, from the seeds."""
-    (_, _, sum_tangents), (_, _, describe_tangents, coefficient_gradient) = _passes(shape)
+    _, _, sum_tangents = radial_passes(shape.radial_terms)
+    describe_tangents = angular.describe_tangents_pass(shape)
+    coefficient_gradient = angular.coefficient_gradient_pass(shape)
 
     @device
     def backward(tile: int, lane: Any, nep: Weights, whole: Batch, all_work: Work) -> None:

@@ -1,6 +1,5 @@
 """Whether a structure lies within a potential's training data."""
 
-from collections.abc import Sequence
 from itertools import combinations_with_replacement
 from pathlib import Path
 
@@ -9,17 +8,13 @@ import numpy as np
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
 from mdflow.core.system import System
-from mdflow.engine import Backend, select_backend
+from mdflow.engine import select_backend
 from mdflow.training.fit.prediction import predict
-from mdflow.training.novelty import Coverage, Descriptors
+from mdflow.training.novelty import Coverage
 
 TOLERATED_SHARE = 0.02
 """Of novel atoms. Over the training data as a whole, the share is 0.001."""
 _REMEDY = "so κ may be wrong: train the potential on this material at these conditions."
-
-
-def as_seen(model: NepModel, systems: Sequence[System], backend: Backend) -> list[Descriptors]:
-    return [Descriptors(each.kinds, each.descriptors) for each in predict(model, systems, backend)]
 
 
 def extrapolation_warning(path: Path, model: NepModel, system: System) -> str | None:
@@ -34,7 +29,7 @@ def extrapolation_warning(path: Path, model: NepModel, system: System) -> str | 
         if not coverage.together[pair]:
             names = " together with ".join(dict.fromkeys(model.elements[kind] for kind in pair))
             return f"The potential's training data never hold {names}, {_REMEDY}"
-    (frame,) = as_seen(model, [system], select_backend("cpu", 1))
+    (frame,) = predict(model, [system], select_backend("cpu", 1))
     if (coverage.novelty(frame) > 1).mean() <= TOLERATED_SHARE:
         return None
     # With no figure of its own, the sentence is the same for every run that it is true of.

@@ -5,21 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.core.elements import SYMBOLS
 from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep, write_nep
 from mdflow.engine import Devices, select_backend
 from mdflow.gpumd.driver.binary import find_binary
 from mdflow.store.points import COVERAGE_FILE
-from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.frames import LabelledFrame, elements_in
 from mdflow.training.data.starting_frames import UnitCell, cube
 from mdflow.training.fit.gpumd_trainer import train_with_gpumd
 from mdflow.training.fit.nep_in import settings_from_keys
+from mdflow.training.fit.prediction import predict
 from mdflow.training.fit.trainer import train
 from mdflow.training.novelty import Coverage
 from mdflow.training.sweep import md_speeds, speed_figure
 from mdflow.training.validation import compare
-from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import step_files, steps
 
@@ -52,10 +51,8 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
         )
     elements = list(start.elements) if start else _elements(frames, spec["elements"])
     hot = step_files.load_hot(*spec["hot"])
-    every, keys = (
-        frames + hot + step_files.load_pinched(spec["pinched"]),
-        {"type": elements} | spec["nep"],
-    )
+    every = frames + hot + step_files.load_pinched(spec["pinched"])
+    keys = {"type": elements} | spec["nep"]
     say = partial(print, flush=True)
     if uses_gpumd:
         binary = find_binary(program="nep")
@@ -77,7 +74,7 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
         )
     write_nep(step.folder / "nep.txt", model)
     # Pinched and hot frames are left out: nothing like them is known well enough for production.
-    seen = as_seen(model, [frame.system for frame in frames], backend)
+    seen = predict(model, [frame.system for frame in frames], backend)
     Coverage.of(seen, len(model.elements)).write(step.folder / COVERAGE_FILE)
     errors = compare(model, test, backend).errors()
     earlier = steps.result(previous)["rounds"] if previous else []
@@ -86,8 +83,7 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
 
 
 def _elements(frames: list[LabelledFrame], needed: list[str]) -> list[str]:
-    numbers = np.unique(np.concatenate([frame.system.numbers for frame in frames]))
-    found = [SYMBOLS[number] for number in numbers]
+    found = elements_in(frames)
     if missing := [symbol for symbol in needed if symbol not in found]:
         raise InputError(
             f"the training data hold no {', '.join(missing)}, which the materials do",
@@ -101,10 +97,8 @@ def sweep(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
     crystal = UnitCell.from_sites(**spec["crystal"])
     numbers = cube(crystal, TIMING_ATOMS["cpu"], np.random.default_rng(0)).numbers
-    models, devices = (
-        list(map(step_files.load_model, spec["fits"])),
-        Devices(spec["device"], threads),
-    )
+    models = [step_files.load_model(name) for name in spec["fits"]]
+    devices = Devices(spec["device"], threads)
     backends = [devices.backend_for(model, numbers) for model in models]
     # Speeds compare only on one device, so the CPU takes all if the GPU fails any.
     backend = min(backends, key=lambda each: each is devices.preferred)

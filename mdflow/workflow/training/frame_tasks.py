@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from mdflow.core.errors import InputError, MdflowError
-from mdflow.core.system import System
 from mdflow.engine import select_backend
 from mdflow.store.points import COVERAGE_FILE
 from mdflow.training import physical_checks
 from mdflow.training.data.dataset import read_dataset
-from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.data.labelling import LabelFailure, Labeller, Labelling
 from mdflow.training.data.starting_frames import (
     UnitCell,
@@ -21,13 +19,13 @@ from mdflow.training.data.starting_frames import (
     starting_frame,
 )
 from mdflow.training.exploration import MdConditions, Trajectory, run_md
+from mdflow.training.fit.prediction import predict
 from mdflow.training.novelty import Coverage, most_novel
-from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import step_files, steps
 
 SNAPSHOTS = 20
-"""Of each exploring run."""
+"""The frames that each exploring run offers for labelling."""
 _BLOCKS = 20
 _HOPELESS_FAILURES = 5
 
@@ -99,7 +97,7 @@ def explore(step: TrainingJob, threads: int) -> dict[str, Any]:
         chosen = [pool[index] for index in order[: spec["frames"]]]
     else:
         coverage = Coverage.read(steps.folder(spec["fit"]) / COVERAGE_FILE)
-        picks = most_novel(coverage, as_seen(model, pool, backend), spec["frames"])
+        picks = most_novel(coverage, predict(model, pool, backend), spec["frames"])
         chosen = [pool[index] for index in picks]
     step_files.save_frames(step.name, chosen)
     return {"frames": len(chosen), "unstable_runs": sum(bool(run.failure) for run in runs)}
@@ -113,11 +111,6 @@ def _labelling(step: TrainingJob) -> Labelling:
     return Labelling(labeller, steps.LABELS, step.folder / "work")
 
 
-def _frame(system: System, labelling: Labelling) -> LabelledFrame:
-    label = labelling(system)
-    return LabelledFrame(system, label.energy, label.forces, label.virial)
-
-
 def label(step: TrainingJob, threads: int) -> dict[str, Any]:
     spec = step.spec
     systems = step_files.load_frames(spec["source"])
@@ -126,7 +119,7 @@ def label(step: TrainingJob, threads: int) -> dict[str, Any]:
     with _labelling(step) as labelling:
         for index in share.tolist():
             try:
-                frames.append(_frame(systems[index], labelling))
+                frames.append(labelling(systems[index]))
             except LabelFailure as failure:
                 failures[index] = f"Frame {index + 1} of {spec['source']} failed: {failure}"
                 print(failures[index], flush=True)
@@ -157,7 +150,7 @@ def reference(step: TrainingJob, threads: int) -> dict[str, Any]:
     with _labelling(step) as labelling:
         try:
             cell = physical_checks.relax(cell, labelling)
-            frames = [_frame(s, labelling) for s in physical_checks.probes(cell, spec["phonons"])]
+            frames = [labelling(probe) for probe in physical_checks.probes(cell, spec["phonons"])]
         except physical_checks.NoStress as failure:
             return {"failure": str(failure)}
         except LabelFailure as failure:

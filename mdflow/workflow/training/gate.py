@@ -8,9 +8,8 @@ from mdflow.engine import Backend, select_backend
 from mdflow.training.data.data_checks import audit, without_leaks
 from mdflow.training.data.dataset import write_dataset
 from mdflow.training.data.frames import LabelledFrame
-from mdflow.training.data.labelling import Label
-from mdflow.training.fit.prediction import predict
-from mdflow.training.physical_checks import StaticProperties, differences, properties
+from mdflow.training.fit.prediction import predictions
+from mdflow.training.physical_checks import StaticProperties, differences, static_properties
 from mdflow.training.validation import compare
 from mdflow.training.validation_page import write_page
 from mdflow.workflow.jobs.description import TrainingJob
@@ -36,8 +35,8 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
         step_files.load_labelled(*spec[key]) for key in ("train", "test", "unseen")
     )
     pinched, hot = step_files.load_pinched(spec["pinched"]), step_files.load_hot(spec["hot"])
-    judges = without_leaks(train, test)
-    sets = {"held-out": judges, "held-out MD": unseen, "training": train}
+    held_out = without_leaks(train, test)
+    sets = {"held-out": held_out, "held-out MD": unseen, "training": train}
     compared = {name: compare(model, frames, backend) for name, frames in sets.items() if frames}
     errors = {name: comparison.errors() for name, comparison in compared.items()}
     checks = [
@@ -73,7 +72,7 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
             if not any(check.failure for check in own):
                 caveats.append(f"{change}, through states that the labeller confirms.")
     reasons += [reason for check in checks if (reason := check.failure)]
-    tested = {symbol for frame in judges + unseen for symbol in frame.system.symbols}
+    tested = {symbol for frame in held_out + unseen for symbol in frame.system.symbols}
     if untested := [symbol for symbol in spec["elements"] if symbol not in tested]:
         reasons.append(f"no held-out frame that is new to it holds {', '.join(untested)}")
     for name in spec["unseen_md"]:
@@ -94,21 +93,20 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
         *([gate_page.sweep(steps.result(spec["sweep"]))] if spec["sweep"] else []),
     ]
     notes = failed + audit(train, test + unseen)
-    write_page(
+    page = write_page(
         step.folder, model, compared, name="the trained potential", notes=notes, sections=sections
     )
     for remark in caveats + notes:
         print(f"Warning: {remark}")
-    evidence = (step.folder / "validation.html").absolute()
     if reasons:
         raise GateClosed(
             f"the potential failed its gate, so no production runs: {'; '.join(reasons)}. "
-            f"Train it further, or change training.gate. The evidence is in {evidence}"
+            f"Train it further, or change training.gate. The evidence is in {page.absolute()}"
         )
     write_dataset(step.folder / "train.xyz.xz", train + hot + pinched)
     write_dataset(step.folder / "test.xyz.xz", test + unseen)
     step_files.copy_potential(spec["fit"], step.name)
-    print(f"The potential passed its gate: {evidence}")
+    print(f"The potential passed its gate: {page.absolute()}")
     return {
         "errors": errors,
         "checks": [vars(check) for check in checks],
@@ -123,12 +121,11 @@ def _properties(
 ) -> tuple[StaticProperties, StaticProperties]:
     """The physical properties by the potential and by the labeller, from the same frames."""
     (cell,), frames = step_files.load_frames(name), step_files.load_labelled([name])
-    systems = [frame.system for frame in frames]
-    own, reference = (
-        properties(cell, systems, [Label(each.energy, each.forces, each.virial) for each in labels])
-        for labels in (predict(model, systems, backend), frames)
-    )
-    return own, reference
+    predicted = [
+        LabelledFrame(frame.system, each.energy, each.forces, each.virial)
+        for frame, each in zip(frames, predictions(model, frames, backend), strict=True)
+    ]
+    return static_properties(cell, predicted), static_properties(cell, frames)
 
 
 def _melt_checks(

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from mdflow.render.content import Section
+from mdflow.render.content import Chart, Panel, Section, Series
+from mdflow.render.drawing import draw, house_style
 from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.exploration import OFF_SITE_A
 from mdflow.training.physical_checks import DISPLACEMENT_A, STRAIN, StaticProperties
-from mdflow.training.physical_figures import equation_of_state_figure, phonon_figure
 from mdflow.training.sweep import describe, speed_figure
 from mdflow.training.validation_page import table_section
 
@@ -19,6 +20,8 @@ _RMSE_HEADER = ("Energy (meV/atom)", "Force (meV/Å)", "Virial (meV/atom)")
 
 @dataclass(frozen=True)
 class Check:
+    """One error of the potential, and the gate's limit on it."""
+
     subject: str
     key: str
     """In `training.gate`."""
@@ -28,7 +31,7 @@ class Check:
 
     @property
     def failure(self) -> str | None:
-        """What cannot be measured does not pass."""
+        """Why it fails, or None if it passes. What cannot be measured fails."""
         if self.limit is None:
             return None
         if self.value is None or np.isnan(self.value):
@@ -39,20 +42,20 @@ class Check:
         return None
 
 
-def _number(value: float | None, digits: int = 1) -> str:
+def _fixed(value: float | None, digits: int = 1) -> str:
     return "none" if value is None else f"{value:.{digits}f}"
 
 
 def _rmses(row: Mapping[str, Any]) -> list[str]:
     keys = ("energy_rmse_meV_atom", "force_rmse_meV_A", "virial_rmse_meV_atom")
-    return [_number(row[key], digits) for key, digits in zip(keys, (2, 1, 1), strict=True)]
+    return [_fixed(row[key], digits) for key, digits in zip(keys, (2, 1, 1), strict=True)]
 
 
 def verdict(checks: Sequence[Check], reasons: Sequence[str], caveats: Sequence[str]) -> Section:
     text = f"The potential failed: {'; '.join(reasons)}." if reasons else "The potential passed."
     text = " ".join([text, *caveats])
     rows = [
-        (c.key, c.subject, _number(c.value, 2), f"{c.limit:g}", "failed" if c.failure else "passed")
+        (c.key, c.subject, _fixed(c.value, 2), f"{c.limit:g}", "failed" if c.failure else "passed")
         for c in checks
         if c.limit is not None
     ]
@@ -72,7 +75,7 @@ def data(labeller: str | None, sets: Mapping[str, Sequence[LabelledFrame]]) -> S
         " Held-out MD frames take no part in any choice."
     )
     rows = [
-        (name, str(len(frames)), str(sum(len(frame.system) for frame in frames)))
+        (name, len(frames), sum(len(frame.system) for frame in frames))
         for name, frames in sets.items()
         if frames
     ]
@@ -88,6 +91,17 @@ def _cubic(elastic: np.ndarray) -> list[float]:
     ]
 
 
+def _figure(x_label: str, y_label: str, curves: Mapping[str, Sequence[tuple[Any, Any]]]) -> Figure:
+    """A panel for each material, from the x and y of the potential and then of the labeller."""
+    panels = []
+    for material, (potential, labeller) in curves.items():
+        line = Series("potential", *potential, style="line")
+        points = Series("labeller", *labeller, style="points")
+        panels.append(Panel(material, x_label, y_label, [line, points]))
+    with house_style():
+        return draw(Chart("", "", panels))[0]
+
+
 def physics(pairs: Mapping[str, tuple[StaticProperties, StaticProperties]]) -> list[Section]:
     if not pairs:
         return []
@@ -96,34 +110,38 @@ def physics(pairs: Mapping[str, tuple[StaticProperties, StaticProperties]]) -> l
         for material, pair in pairs.items()
         for source, found in zip(("potential", "labeller"), pair, strict=True)
     ]
+    energies: dict[str, list[tuple[Any, Any]]] = {material: [] for material in pairs}
+    for material, _, found in both:
+        above_eV = found.energies_eV_atom - pairs[material][1].energies_eV_atom.min()
+        energies[material].append((found.volumes_A3_atom, 1000 * above_eV))
     state = table_section(
         "Equation of state",
         "The labeller relaxed a small cell of each material, keeping its shape. Both then saw the "
         "same scaled copies, fitted to the third-order Birch–Murnaghan form.",
         ("Material", "From", "Volume (Å³/atom)", "Bulk modulus (GPa)"),
-        [(m, s, _number(p.volume_A3_atom, 3), _number(p.bulk_modulus_GPa)) for m, s, p in both],
-        equation_of_state_figure(pairs),
+        [(m, s, _fixed(p.volume_A3_atom, 3), _fixed(p.bulk_modulus_GPa)) for m, s, p in both],
+        _figure("Volume (Å³/atom)", "Energy (meV/atom)", energies),
     )
     elastic = table_section(
         "Elastic constants",
         f"From the stresses of that cell under strains of ±{STRAIN:.1%}, at 0 K, with the ions "
         "clamped. The table averages over the axes; the gate compares the whole tensor.",
         ("Material", "From", "C11 (GPa)", "C12 (GPa)", "C44 (GPa)"),
-        [(m, s, *map(_number, _cubic(p.elastic_GPa))) for m, s, p in both],
+        [(m, s, *map(_fixed, _cubic(p.elastic_GPa))) for m, s, p in both],
     )
     modes = [(m, s, p.phonons_THz) for m, s, p in both if p.phonons_THz is not None]
     if not modes:
         return [state, elastic, Section("Phonons", ["Not compared: phonopy is not installed."])]
+    spectra: dict[str, list[tuple[Any, Any]]] = {material: [] for material in pairs}
+    for material, _, frequencies in modes:
+        spectra[material].append((1 + np.arange(len(frequencies)), frequencies))
     phonons = table_section(
         "Phonons",
         f"By phonopy, from displacements of ±{DISPLACEMENT_A} Å, at the wave vectors that fit that "
         "cell and with no long-range correction. A negative frequency is imaginary.",
         ("Material", "From", "Modes", "Lowest (THz)", "Mean (THz)", "Highest (THz)"),
-        [
-            (m, s, str(len(f)), *(_number(x, 2) for x in (f[0], f.mean(), f[-1])))
-            for m, s, f in modes
-        ],
-        phonon_figure(pairs),
+        [(m, s, len(f), *(_fixed(x, 2) for x in (f[0], f.mean(), f[-1]))) for m, s, f in modes],
+        _figure("Mode, in order of frequency", "Frequency (THz)", spectra),
     )
     return [state, elastic, phonons]
 
@@ -139,9 +157,9 @@ def stability(runs: Mapping[str, Mapping[str, Any]]) -> Section:
         [
             (
                 material,
-                str(run["atoms"]),
+                run["atoms"],
                 f"{run['survived_ps']:g}",
-                _number(run["volume_A3_atom"], 2),
+                _fixed(run["volume_A3_atom"], 2),
                 f"{run['off_site_share']:.0%}",
                 run["failure"] or "none",
             )
@@ -159,8 +177,8 @@ def learning(fit: Mapping[str, Any]) -> Section:
         ("Round", "Training frames", "Hot frames", "Force, new frames (meV/Å)", *_RMSE_HEADER),
         [
             (
-                *map(str, (number, row["frames"], row.get("hot_frames", 0))),
-                _number(row["fresh_force_rmse_meV_A"]),
+                *(number, row["frames"], row.get("hot_frames", 0)),
+                _fixed(row["fresh_force_rmse_meV_A"]),
                 *_rmses(row),
             )
             for number, row in enumerate(fit["rounds"])
@@ -176,7 +194,7 @@ def sweep(result: Mapping[str, Any]) -> Section:
         f"page. Speed is of MD on {result['atoms']} atoms. {result['device']}",
         ("Candidate", "Keys", *_RMSE_HEADER, "Atom-steps/s", "Folder"),
         [
-            (str(n), describe(r["keys"]), *_rmses(r), f"{r['atom_steps_per_s']:.3g}", r["step"])
+            (n, describe(r["keys"]), *_rmses(r), f"{r['atom_steps_per_s']:.3g}", r["step"])
             for n, r in enumerate(rows, start=1)
         ],
         speed_figure(rows, best),

@@ -6,19 +6,20 @@ import numpy as np
 
 from mdflow.core.system import System
 from mdflow.engine import select_backend
-from mdflow.training.data.starting_frames import UnitCell, cube, random_cell
-from mdflow.training.exploration import MdConditions, off_site_share, run_md
-from mdflow.training.hot_runs import LOST_SHARE, departure, evenly, rich_in, to_confirm
+from mdflow.training import exploration
+from mdflow.training.data.starting_frames import UnitCell, cube, random_cell, rich_in
+from mdflow.training.exploration import MdConditions, run_md
+from mdflow.training.fit.prediction import predict
 from mdflow.training.novelty import Coverage, most_novel
-from mdflow.workflow.jobs.coverage import as_seen
 from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import step_files, steps
-from mdflow.workflow.training.steps import MELT_FRAMES
 
 STABILITY_ATOMS = 200
 SNAPSHOTS = 100
+LOST_SHARE = 0.5
+"""A run ends at this share of novel atoms, as later frames are of states that never occur."""
 MELT_GROWTH = 2.0
-"""Of the volume. A melt may outgrow any crystal, but then only the labeller can pass it."""
+"""The most that a stability run's volume may grow. Only the labeller can pass such a melt."""
 
 
 def _conditions(spec: dict[str, Any]) -> MdConditions:
@@ -33,16 +34,16 @@ def heat(step: TrainingJob, threads: int) -> dict[str, Any]:
         return {"frames": 0, "runs": 0, "strayed": 0}
     model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
     known = [frame.system for frame in step_files.load_labelled(*spec["known"])]
-    coverage = Coverage.of(as_seen(model, known, backend), len(model.elements))
+    coverage = Coverage.of(predict(model, known, backend), len(model.elements))
     crystals = step_files.crystals(spec)
     atoms = (sum(spec["atoms"]) // 2, spec["atoms"][1])
 
     def is_lost(snapshot: System) -> bool:
-        novelty = coverage.novelty(as_seen(model, [snapshot], backend)[0])
+        novelty = coverage.novelty(predict(model, [snapshot], backend)[0])
         return bool((novelty > 1).mean() > LOST_SHARE)
 
     suspects: list[UnitCell] = []
-    ways: list[System] = []
+    off_site: list[System] = []
     pool: list[System] = []
     runs = strayed = 0
     while runs < len(crystals) + (spec["md_runs"] if suspects else 0):
@@ -56,9 +57,9 @@ def heat(step: TrainingJob, threads: int) -> dict[str, Any]:
         runs += 1
         pool += run.snapshots
         ending = "kept its sites"
-        if (first := departure(cell, run)) is not None:
+        if (first := exploration.departure(cell, run)) is not None:
             strayed += 1
-            ways += run.snapshots[first:]
+            off_site += run.snapshots[first:]
             suspects += [crystal] if is_trial else []
             ending = run.failure or "left its sites"
         elements = "".join(sorted(set(cell.symbols)))
@@ -68,10 +69,10 @@ def heat(step: TrainingJob, threads: int) -> dict[str, Any]:
     chosen = []
     if strayed:
         # Novelty cannot see a gap amid the data, so half the frames are evenly spaced in time.
-        chosen = evenly(ways, spec["frames"] // 2)
+        chosen = exploration.evenly(off_site, spec["frames"] // 2)
         taken = set(map(id, chosen))
         pool = [snapshot for snapshot in pool if id(snapshot) not in taken]
-        picks = most_novel(coverage, as_seen(model, pool, backend), spec["frames"] - len(chosen))
+        picks = most_novel(coverage, predict(model, pool, backend), spec["frames"] - len(chosen))
         chosen += [pool[index] for index in picks]
     step_files.save_frames(step.name, chosen)
     return {"frames": len(chosen), "runs": runs, "strayed": strayed}
@@ -86,7 +87,7 @@ def stability(step: TrainingJob, threads: int) -> dict[str, Any]:
     model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
     run = run_md(cell, model, conditions, snapshots, rng, backend, most_growth=MELT_GROWTH)
     last = run.snapshots[-1] if run.snapshots else cell
-    melt = to_confirm(cell, run, MELT_FRAMES)
+    melt = exploration.to_confirm(cell, run, steps.MELT_FRAMES)
     step_files.save_frames(step.name, melt)
     step_files.save_frames(step.name, [last], "last.xyz")
     return vars(conditions) | {
@@ -94,6 +95,6 @@ def stability(step: TrainingJob, threads: int) -> dict[str, Any]:
         "survived_ps": run.survived_ps,
         "failure": run.failure,
         "volume_A3_atom": last.volume / len(last),
-        "off_site_share": off_site_share(cell, last),
+        "off_site_share": exploration.off_site_share(cell, last),
         "frames": len(melt),
     }

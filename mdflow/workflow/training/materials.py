@@ -17,7 +17,7 @@ _BODY_CENTRED = 0.5 - np.eye(3)
 
 
 def describe_crystal(material: Material, document: Document) -> dict[str, Any]:
-    """The arguments of `Crystal.from_sites`."""
+    """The arguments of `UnitCell.from_sites`."""
     if material.structure is not None:
         system = read_structure(resolve_path(document, material.structure))
         cell, sites = system.cell, system.positions @ np.linalg.inv(system.cell)

@@ -41,6 +41,8 @@ def _names(sources: Sequence[_Source]) -> list[str]:
 
 
 class Planner:
+    """Adds the steps to `steps`, each after those that it needs."""
+
     def __init__(self, study: Study, training: Training, document: Document) -> None:
         self.study, self.training, self.document = study, training, document
         self.inputs = inputs = find_inputs(study, training, document)
@@ -59,16 +61,16 @@ class Planner:
 
     def _add(
         self,
-        label: str,
+        prefix: str,
         task: str,
-        keyed: dict[str, Any],
+        hashed: dict[str, Any],
         needs: Sequence[str] = (),
         cost: Cost = Cost(),  # noqa: B008
-        **unkeyed: Any,
+        **unhashed: Any,
     ) -> str:
-        """Add a step, named by a hash of `keyed`. The `unkeyed` arguments change no number."""
-        name = f"{label}-{digest([task, keyed])[:10]}"
-        spec = {"device": self.study.device if cost.gpu else "cpu"} | keyed | unkeyed
+        """Add a step, named by a hash of `hashed`. The `unhashed` arguments change no number."""
+        name = f"{prefix}-{digest([task, hashed])[:10]}"
+        spec = {"device": self.study.device if cost.gpu else "cpu"} | hashed | unhashed
         self.steps[name] = TrainingJob(
             name=name, task=task, spec=spec, needs=list(needs), cost=cost
         )
@@ -78,6 +80,7 @@ class Planner:
         return name
 
     def plan(self) -> str:
+        """Add every step, and return the name of the last, which is the gate."""
         training, learning = self.training, self.training.active_learning
         train, test = self._given_data()
         if training.labeller:
@@ -101,27 +104,20 @@ class Planner:
             # One frame a run, and none of them is shown to the trainer, even to stop early.
             unseen = self._explored("held-out-md", fit, HELD_OUT_MD, "held-out", count, count)
         sweep = self._sweep(train, test) if training.sweep else None
-        return self._gate(
-            sweep or fit, fit if training.labeller else None, sweep, train, test, unseen
-        )
+        return self._gate(fit, sweep, train, test, unseen)
 
     def _given_data(self) -> tuple[list[_Source], list[_Source]]:
-        data, test_data = self.inputs.data, self.inputs.test_data
-        must_split = not test_data and not (
-            self.training.labeller and self.training.held_out_frames
-        )
-        return (
-            self._read("data", data, "most" if must_split else "all"),
-            self._read("test-data", data, "rest")
-            if must_split
-            else self._read("test-data", test_data),
-        )
+        """The user's training and test frames. Some are held out if nothing else could test."""
+        data, test_data, training = self.inputs.data, self.inputs.test_data, self.training
+        if test_data or (training.labeller and training.held_out_frames):
+            return self._read("data", data, "all"), self._read("test-data", test_data, "all")
+        return self._read("data", data, "most"), self._read("test-data", data, "rest")
 
-    def _read(self, label: str, paths: list[Path], part: str = "all") -> list[_Source]:
+    def _read(self, prefix: str, paths: list[Path], part: str) -> list[_Source]:
         if not paths:
             return []
-        keyed = {"digests": [file_digest(path) for path in paths], "part": part}
-        name = self._add(label, "read", keyed, paths=list(map(str, paths)))
+        hashed = {"digests": [file_digest(path) for path in paths], "part": part}
+        name = self._add(prefix, "read", hashed, paths=list(map(str, paths)))
         return [_Source(name, [name])]
 
     def _cells(self, stream: int) -> dict[str, Any]:
@@ -133,17 +129,17 @@ class Planner:
             "seed": [self.study.seed, stream],
         }
 
-    def _rattled(self, label: str, stream: int, count: int) -> list[_Source]:
+    def _rattled(self, prefix: str, stream: int, count: int) -> list[_Source]:
         if not count:
             return []
-        keyed = self._cells(stream) | {"frames": count}
-        frames = self._add(label, "pinch" if stream == PINCHED else "rattle", keyed)
-        return [self._labelled(label, frames, count)]
+        hashed = self._cells(stream) | {"frames": count}
+        frames = self._add(prefix, "pinch" if stream == PINCHED else "rattle", hashed)
+        return [self._labelled(prefix, frames, count)]
 
     def _explored(
-        self, label: str, fit: str, stream: int, selection: str, count: int, runs: int
+        self, prefix: str, fit: str, stream: int, selection: str, count: int, runs: int
     ) -> list[_Source]:
-        keyed = self._cells(stream) | {
+        hashed = self._cells(stream) | {
             "fit": fit,
             "pressures_GPa": self.pressures,
             "time_step_fs": self.time_step,
@@ -152,7 +148,8 @@ class Planner:
             "selection": selection,
             "frames": count,
         }
-        return [self._labelled(label, self._add(label, "explore", keyed, [fit], _SMALL_MD), count)]
+        frames = self._add(prefix, "explore", hashed, [fit], _SMALL_MD)
+        return [self._labelled(prefix, frames, count)]
 
     def _hot_md(self, fit: str, duration_ps: float) -> dict[str, Any]:
         return {
@@ -165,14 +162,14 @@ class Planner:
 
     def _heat(self, number: int, fit: str, train: list[_Source], previous: str | None) -> str:
         hot, known = self.training.active_learning.hot, train + self.hot
-        keyed = self._cells(FIRST_HOT_ROUND + number - 1) | self._hot_md(fit, hot.md_ps)
-        keyed |= {"md_runs": hot.md_runs, "frames": hot.frames, "previous": previous}
+        hashed = self._cells(FIRST_HOT_ROUND + number - 1) | self._hot_md(fit, hot.md_ps)
+        hashed |= {"md_runs": hot.md_runs, "frames": hot.frames, "previous": previous}
         needs = [fit, *_names(known), *([previous] if previous else [])]
         known_steps = [source.steps for source in known]
-        return self._add(f"hot{number}", "heat", keyed, needs, _SMALL_MD, known=known_steps)
+        return self._add(f"hot{number}", "heat", hashed, needs, _SMALL_MD, known=known_steps)
 
     def _labeller(self, frames: int) -> tuple[str, dict[str, Any], Cost]:
-        """Its key, the arguments of `Labeller`, and the cost of a job with this many frames."""
+        """The labeller's key, its arguments, and the cost of a job with this many frames."""
         settings = self.training.labeller
         assert settings
         fields = settings.model_dump(include={"calculator", "arguments", "python"})
@@ -180,41 +177,31 @@ class Planner:
             fields["python"] = str(self.folder / Path(settings.python).expanduser())
         minutes = 10 + frames * settings.minutes_per_frame
         cost = Cost(minutes, settings.memory_mb, settings.gpu, settings.cores)
-        return (
-            Labeller(**fields, folder=self.folder).key,
-            fields | {"folder": str(self.folder)},
-            cost,
-        )
+        key = Labeller(**fields, folder=self.folder).key
+        return key, fields | {"folder": str(self.folder)}, cost
 
-    def _labelled(self, label: str, frames: str, count: int) -> _Source:
+    def _labelled(self, prefix: str, frames: str, count: int) -> _Source:
         assert self.training.labeller
         self.most_labels += count
         parts = -(-count // self.training.labeller.frames_per_job)
         key, labeller, cost = self._labeller(-(-count // parts))
-        keyed = {"source": frames, "labeller_key": key, "parts": parts}
-        names = [
-            self._add(
-                f"{label}-labels{part + 1}",
-                "label",
-                keyed | {"part": part},
-                [frames],
-                cost,
-                labeller=labeller,
-            )
-            for part in range(parts)
-        ]
+        hashed = {"source": frames, "labeller_key": key, "parts": parts}
+        names = []
+        for part in range(parts):
+            name, own = f"{prefix}-labels{part + 1}", hashed | {"part": part}
+            names.append(self._add(name, "label", own, [frames], cost, labeller=labeller))
         return _Source(frames + key, names)
 
     def _fit(
         self,
-        label: str,
+        prefix: str,
         train: list[_Source],
         test: list[_Source],
         nep: dict[str, Any],
         previous: str | None = None,
     ) -> str:
         start = None if previous else self.inputs.start_from
-        keyed = {
+        hashed = {
             "data": [
                 [s.key for s in sources] for sources in (train + self.hot, test, self.pinched)
             ],
@@ -226,11 +213,11 @@ class Planner:
             "until_force_meV_A": previous and self.training.active_learning.until_force_meV_A,
         }
         if self.training.trainer == "gpumd":
-            keyed["trainer"] = "gpumd"
+            hashed["trainer"] = "gpumd"
         return self._add(
-            label,
+            prefix,
             "fit",
-            keyed,
+            hashed,
             _names(train + test + self.pinched + self.hot) + ([previous] if previous else []),
             _GPUMD_FIT if self.training.trainer == "gpumd" else _FIT,
             train=[source.steps for source in train],
@@ -245,32 +232,32 @@ class Planner:
         fits = [
             self._fit("candidate", train, test, self.training.nep | each) for each in candidates
         ]
-        keyed = {
+        hashed = {
             "candidates": candidates,
             "fits": fits,
             "crystal": next(iter(self.crystals.values())),
         }
-        return self._add("sweep", "sweep", keyed, fits, Cost(minutes=60, gpu=True))
+        return self._add("sweep", "sweep", hashed, fits, Cost(minutes=60, gpu=True))
 
     def _reference(self, crystal: dict[str, Any]) -> str:
         key, labeller, cost = self._labeller(frames=200)
-        keyed = {
+        hashed = {
             "crystal": crystal,
             "atoms": self.training.atoms,
             "seed": [self.study.seed, CHECK_CELL],
             "phonons": find_spec("phonopy") is not None,
             "labeller_key": key,
         }
-        return self._add("reference", "reference", keyed, cost=cost, labeller=labeller)
+        return self._add("reference", "reference", hashed, cost=cost, labeller=labeller)
 
     def _stability(self, crystal: dict[str, Any], fit: str) -> str:
-        keyed = {"crystal": crystal, "seed": [self.study.seed, STABILITY]}
-        keyed |= self._hot_md(fit, self.training.gate.stable_ps)
-        return self._add("stability", "stability", keyed, [fit], _SMALL_MD)
+        hashed = {"crystal": crystal, "seed": [self.study.seed, STABILITY]}
+        hashed |= self._hot_md(fit, self.training.gate.stable_ps)
+        return self._add("stability", "stability", hashed, [fit], _SMALL_MD)
 
-    def _gate(
-        self, chosen: str, last_round: str | None, sweep: str | None, *sets: list[_Source]
-    ) -> str:
+    def _gate(self, last_fit: str, sweep: str | None, *sets: list[_Source]) -> str:
+        """`sets` are the training, held-out and held-out MD frames."""
+        chosen, last_round = sweep or last_fit, last_fit if self.training.labeller else None
         training, crystals = self.training, self.crystals.items()
         references = {name: self._reference(each) for name, each in crystals if training.labeller}
         stability = {
@@ -283,7 +270,7 @@ class Planner:
             for name, run in stability.items()
             if training.gate.melt
         }
-        keyed = {
+        hashed = {
             "fit": chosen,
             "last_round": last_round,
             "sweep": sweep,
@@ -301,7 +288,7 @@ class Planner:
         return self._add(
             "gate",
             "gate",
-            keyed,
+            hashed,
             needs,
             train=train,
             test=test,

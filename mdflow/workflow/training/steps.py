@@ -9,7 +9,7 @@ LABELS = TRAINING_FOLDER / "labels"
 PUBLISHED = Path("potential")
 """A link to the folder of the current gate."""
 MELT_FRAMES = 6
-"""Of a stability run that melts, for the labeller to confirm."""
+"""How many frames of a stability run that melts go to the labeller, to be confirmed."""
 
 
 def folder(name: str) -> Path:

@@ -18,7 +18,7 @@ from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.fit.batches import BatchSizes, pack
 from mdflow.training.fit.evaluator import Evaluator, Matrices
 from mdflow.training.fit.hyperparameters import Hyperparameters
-from mdflow.training.fit.loss import Labels, Loss
+from mdflow.training.fit.loss import BatchLabels, Loss
 from mdflow.training.fit.parameters import Coordinates, random_model
 from mdflow.training.fit.prediction import predict
 
@@ -76,7 +76,7 @@ def reference_loss(model, frames):
 
 
 def results_and_gradient(model, frames, backend):
-    tiles, labels = pack(model, frames, backend.lanes), Labels(frames, model, WEIGHTS)
+    tiles, labels = pack(model, frames, backend.lanes), BatchLabels(frames, model, WEIGHTS)
     evaluator = Evaluator(model, BatchSizes(*(size + 3 for size in BatchSizes.of(tiles))), backend)
     results = evaluator.predict(tiles)
     residuals = labels.residuals(results, -model.element_bias - model.bias)

@@ -14,7 +14,7 @@ from mdflow.engine import select_backend
 from mdflow.training.data.dataset import read_dataset
 from mdflow.training.data.frames import fit_offsets
 from mdflow.training.fit import trainer
-from mdflow.training.fit.batches import TileStore, pack
+from mdflow.training.fit.batches import BatchStore, pack
 from mdflow.training.fit.evaluator import Evaluator, Matrices
 from mdflow.training.fit.nep_in import read_settings, settings_from_keys
 from mdflow.training.fit.parameters import for_fine_tuning
@@ -235,7 +235,7 @@ def test_ten_times_the_frames_is_ten_times_the_work_in_the_same_room(fit, monkey
 
 
 def test_batches_beyond_the_memory_limit_are_kept_on_disk(tmp_path):
-    store = TileStore(1e6, tmp_path)
+    store = BatchStore(1e6, tmp_path)
     tracemalloc.start()
     for _ in range(20):
         store.add(tiles := pack(toy_model(), toy_frames()[:15], 8))

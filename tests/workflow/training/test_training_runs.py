@@ -18,7 +18,7 @@ from mdflow.study.study_file import read_study
 from mdflow.training import validation_page
 from mdflow.training.data.dataset import read_dataset, write_dataset
 from mdflow.training.data.frames import LabelledFrame
-from mdflow.training.data.labelling import Label, LabelFailure, Labelling
+from mdflow.training.data.labelling import LabelFailure, Labelling
 from mdflow.training.validation import compare
 from mdflow.workflow.jobs.coverage import extrapolation_warning
 from mdflow.workflow.tasks import run_task
@@ -78,7 +78,7 @@ def label_here(labelling, system):
     if len(system) == 14 and system.numbers[0] == system.numbers[2] == 12:
         raise LabelFailure("no <b>luck</b> with 14 atoms")
     out = evaluate(toy_model(), system, select_backend("cpu", 1))
-    return Label(float(out.energies.sum()), out.forces, out.virials.sum(axis=0))
+    return LabelledFrame(system, float(out.energies.sum()), out.forces, out.virials.sum(axis=0))
 
 
 def train_here(folder, training, draw=False, **changes):
