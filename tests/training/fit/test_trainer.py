@@ -222,7 +222,7 @@ def test_ten_times_the_frames_is_ten_times_the_work_in_the_same_room(fit, monkey
     steps, gradient = [], Evaluator.gradient
 
     def counted(evaluator, seeds):
-        steps.append((len(evaluator._tiles.radial_links), evaluator.room.radial_rows))
+        steps.append((len(evaluator._packed.radial_links), evaluator.room.radial_rows))
         return gradient(evaluator, seeds)
 
     monkeypatch.setattr(Evaluator, "gradient", counted)
