@@ -8,10 +8,8 @@ retries: 2
 scheduler: greedy
 quiet: [rules, host]
 latency-wait: 60
-# squeue works with or without accounting.
-slurm-status-command: squeue
+# The shortest pause between two calls of squeue. It doubles up to 30 s while nothing changes.
 slurm-init-seconds-before-status-checks: 2
-seconds-between-status-checks: 2
 # mdflow decides what is up to date, and its own locks die with their process.
 nolock: true
 rerun-incomplete: true

@@ -5,11 +5,25 @@
 # qos: normal
 # cpu_partition: standard
 # gpu_partition: gpu          # naming one makes `device: auto` ask for a GPU
-# gpu_type: a100              # as in --gres=gpu:a100:1
-# gpu_constraint: a100_80gb   # as in --constraint
+# gpu_type: v100-32           # as in --gres=gpu:v100-32:1
+# gpu_gres: shard:4           # the whole of --gres, if gpu_type is not enough
+# gpu_constraint: a100|h100   # as in --constraint
+# sbatch_options: [--reservation=course, --exclude=node7]
 # modules: [cuda/12.4]        # loaded in each job
 # gpumd: /opt/gpumd/gpumd     # for `engine: gpumd`, if it is not on PATH in a job
 # nep: /opt/gpumd/nep         # the same for GPUMD's trainer
+
+# Where CPU and GPU jobs differ. An account or QOS here replaces the one above; options are added.
+# cpu_account: my-allocation
+# gpu_account: my-allocation-gpu
+# cpu_qos: normal
+# gpu_qos: gpu
+# cpu_constraint: milan
+# cpu_sbatch_options: [--hint=nomultithread]
+# gpu_sbatch_options: [--gres-flags=enforce-binding]
+
+# `mdflow run --submit` makes the controller a CPU job of one core. These options go last.
+# controller_sbatch_options: [--partition=long, --time=7-0]
 
 max_hours: 24                 # for one job; a longer run goes on in further jobs
 max_jobs: 100                 # queued or running at once

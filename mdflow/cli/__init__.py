@@ -33,6 +33,7 @@ app = typer.Typer(
 app.command()(init.init)
 app.command()(run.run)
 app.command()(status.status)
+app.command()(run.stop)
 app.command()(report.report)
 app.command()(doctor.doctor)
 app.command()(bench.bench)

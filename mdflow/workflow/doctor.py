@@ -13,22 +13,15 @@ from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.shipped import shipped_folder
 from mdflow.gpumd.driver.binary import find_binary, variable_of
 from mdflow.store.files import is_locked, try_lock
-from mdflow.workflow.scheduler import slurm
 from mdflow.workflow.scheduler.launcher import Launcher
 from mdflow.workflow.scheduler.machine_choice import find_profile, slurm_machine
-from mdflow.workflow.scheduler.site import SITE_FILE, Site, read_site
+from mdflow.workflow.scheduler.site import SITE_FILE, Machine, Site, read_site
+from mdflow.workflow.scheduler.snakemake_hooks import check_internals
 from mdflow.workflow.scheduler.status import say
+from mdflow.workflow.slurm import commands
+from mdflow.workflow.slurm.refusals import passing_cause
 
 _PACKAGES = ("numpy", "numba", "ase", "h5py", "snakemake", "snakemake-executor-plugin-slurm")
-_SBATCH_FLAGS = {
-    "slurm_account": "account",
-    "slurm_partition": "partition",
-    "qos": "qos",
-    "gres": "gres",
-    "constraint": "constraint",
-    "runtime": "time",
-    "mem_mb": "mem",
-}
 
 
 def examine(profile: str, submit: bool) -> None:
@@ -36,6 +29,7 @@ def examine(profile: str, submit: bool) -> None:
     site_file = find_profile(profile, Path()) / SITE_FILE
     checks: dict[str, Callable[[], str]] = {
         "Install": _install,
+        "Snakemake": check_internals,
         "File locks": _locks,
         "Device": _device,
         "GPUMD": lambda: _gpumd(read_site(site_file), "gpumd"),
@@ -108,25 +102,29 @@ def _gpumd(site: Site, program: str) -> str:
 def _scheduler(site_file: Path) -> str:
     if not shutil.which("sbatch"):
         return "sbatch is not on PATH, so only the local profile works here"
-    slurm.check_paths(Path.cwd())
-    slurm.call(*_sbatch(site_file), "--test-only", "--wrap=true")
-    names = ", ".join(sorted({partition.name for partition in slurm.partitions()}))
-    return (
-        f"{slurm.call('sbatch', '--version').strip()}, with partitions {names}, would accept "
-        f"a job. {slurm_machine('auto', site_file, False)[1]}"
-    )
+    commands.check_paths(Path.cwd())
+    names = ", ".join(sorted({partition.name for partition in commands.partitions()}))
+    machine, reason = slurm_machine("auto", site_file, False)
+    for wants_gpu in {False, machine.gpu}:
+        try:
+            commands.call(*_sbatch(machine, wants_gpu), "--test-only", "--wrap=true")
+        except MdflowError as error:
+            if passing_cause(str(error)):
+                raise
+            raise machine.refused(str(error), wants_gpu) from None
+    release = commands.call("sbatch", "--version").strip()
+    return f"{release}, with partitions {names}, would accept a job. {reason}"
 
 
-def _sbatch(site_file: Path) -> list[str]:
-    """An sbatch command with the requests that a small MD job would make."""
-    resources = slurm_machine("auto", site_file, False)[0].md_resources(1, 1, 1)
-    flags = [
-        f"--{flag}={resources[key]}" for key, flag in _SBATCH_FLAGS.items() if key in resources
-    ]
-    return ["sbatch", "--job-name=mdflow-doctor", "--ntasks=1", *flags]
+def _sbatch(machine: Machine, wants_gpu: bool) -> list[str]:
+    """An sbatch command with the requests that a small job would make."""
+    small = machine.md_resources(1, 1, 1)
+    command = machine.sbatch(wants_gpu, small["runtime"], small["mem_mb"])
+    return [*command, "--job-name=mdflow-doctor"]
 
 
 def _test_job(site_file: Path) -> str:
+    commands.partitions()  # It fails where `slurm_machine` would wait for an answer.
     machine = slurm_machine("auto", site_file, False)[0]
     command = f"{Launcher(Path(), machine).command} job node {'cuda' if machine.gpu else 'cpu'}"
     say("Waiting for a test job, named mdflow-doctor, to get through the queue.")
@@ -134,9 +132,8 @@ def _test_job(site_file: Path) -> str:
         script, log = Path(folder, "job.sh"), Path(folder, "log")
         script.write_text(f"#!/usr/bin/env bash\nset -e\n{command}\n")
         try:
-            slurm.call(
-                *_sbatch(site_file), "--wait", f"--output={log}", str(script), timeout_s=None
-            )
+            sbatch = [*_sbatch(machine, machine.gpu), "--wait", f"--output={log}", str(script)]
+            commands.call(*sbatch, timeout_s=None)
         except MdflowError as error:
             raise MdflowError(
                 log.read_text(errors="replace").strip() if log.exists() else str(error)

@@ -19,14 +19,17 @@ from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.progress import print_on_any_terminal
 from mdflow.core.shipped import shipped_folder
 from mdflow.study.study_file import read_study
-from mdflow.workflow.scheduler import slurm, snakemake_hooks
+from mdflow.workflow.scheduler import snakemake_hooks
 from mdflow.workflow.scheduler.controller import Controller
+from mdflow.workflow.scheduler.controller_job import submit_controller
 from mdflow.workflow.scheduler.launcher import Launcher
 from mdflow.workflow.scheduler.machine_choice import find_profile, local_machine, slurm_machine
 from mdflow.workflow.scheduler.site import SITE_FILE, Machine, Site
 from mdflow.workflow.scheduler.status import say
+from mdflow.workflow.slurm import commands
 
 _JOB_VARIABLE = "MDFLOW_LAUNCH"
+_STUDY_NAMES = ("study.yaml", "study.yml")
 _GRAPHS = {"--dag", "--rulegraph", "--filegraph", "--d3dag"}
 _INSPECTIONS = (
     "dryrun",
@@ -42,26 +45,43 @@ _prepared: Controller | None = None
 
 
 def run_study(
-    study: Path,
+    study: Path | None,
     out: Path,
     profile: str,
     cores: int | None,
     dry_run: bool,
     potential: str | None,
     only_potential: bool,
+    submit: bool = False,
 ) -> None:
     """Run Snakemake in this process, and exit with its status."""
     global _prepared
+    snakemake_hooks.check_internals()
+    if not (study := study or _study_here()):
+        raise InputError("there is no study.yaml here", "Name the study file, or run `mdflow init`")
+    if not study.exists() and study.name in _STUDY_NAMES:
+        study = _study_here(study.parent) or study
+    profile = str(find_profile(profile, study.parent))
     arguments = ["potential"] if only_potential else []
     arguments += ["--snakefile", str(shipped_folder("workflows") / "Snakefile")]
-    arguments += ["--profile", str(find_profile(profile, study.parent))]
+    arguments += ["--profile", profile]
     arguments += ["--cores", str(cores)] if cores else []
     arguments += ["--dry-run"] if dry_run else []
     parser, options = _parse(arguments)
+    if submit and options.executor != "slurm":
+        raise InputError("--submit is for a study that runs under SLURM", "Add --profile slurm")
     _prepared = _prepare(options, study, out, {"potential": potential} if potential else {})
     if only_potential and not _prepared.study.training:
         raise InputError("the study has no `training:` section", "Add one", path=study)
-    _prepared.start()
+    if submit and not dry_run:
+        again = [f"--out={out}", f"--profile={profile}"]
+        again += [f"--cores={cores}"] if cores else []
+        again += [f"--potential={potential}"] if potential else []
+        again += ["--only-potential"] if only_potential else []
+        _prepared.find_gpumd()
+        say(submit_controller(_prepared.out, _prepared.machine, [*again, "--", str(study)]))
+        return
+    _start(_prepared)
     if dry_run and not _prepared.study.training:
         return
     # Snakemake leaves its logs wherever it is started.
@@ -90,15 +110,14 @@ def attach(workflow: Any) -> Launcher:
     os.environ[_JOB_VARIABLE] = json.dumps(shared)
     snakemake_hooks.hide_study_from_jobs(workflow)
     if not controller.dry_run:
-        snakemake_hooks.drop_chatter()
+        snakemake_hooks.drop_chatter(controller)
+        snakemake_hooks.keep_sigterm(controller)
     snakemake_hooks.retry_while_progressing(controller)
     # Set here, so that it also holds for copies of an earlier release's Snakefile.
     workflow.onsuccess(lambda log: controller.check_for_failures())
     if machine.slurm:
         workflow.register_resource("queue_slots", machine.site.max_jobs)
-        snakemake_hooks.adopt_surviving_jobs(controller)
-        snakemake_hooks.keep_slurm_errors(controller.out)
-        snakemake_hooks.end_at_once_on_sigterm()
+        snakemake_hooks.use_patient_executor(controller)
     else:
         workflow.register_resource("local_gpus", machine.gpu_jobs_at_once)
     return controller
@@ -114,18 +133,36 @@ def _parse(arguments: list[str]) -> tuple[Any, Any]:
 
 
 def _from_command_line(workflow: Any) -> Controller:
+    snakemake_hooks.check_internals()
     _, options = _parse(sys.argv[1:])
     overrides = dict(workflow.config_settings.config or {})
     out = Path(str(overrides.pop("out", "results")))
     files = workflow.config_settings.configfiles
     if len(files) > 1:
         raise InputError("a study is one file", "Give --configfile once")
-    default = Path("study.yaml")
-    if not default.exists():
-        default = shipped_folder("workflows") / "quickstart.yaml"
-    controller = _prepare(options, files[0] if files else default, out, overrides)
-    controller.start()
+    path = files[0] if files else _study_here() or shipped_folder("workflows") / "quickstart.yaml"
+    controller = _prepare(options, path, out, overrides)
+    _start(controller)
     return controller
+
+
+def _study_here(folder: Path = Path()) -> Path | None:
+    return next((folder / name for name in _STUDY_NAMES if (folder / name).exists()), None)
+
+
+def _name_study(path: Path) -> str:
+    twins = [path.with_name(name) for name in _STUDY_NAMES if name != path.name]
+    if path.name in _STUDY_NAMES and twins[0].exists():
+        return f"Study: {path.absolute()}. The {twins[0].name} beside it was not read."
+    return f"Study: {path.absolute()}"
+
+
+def _start(controller: Controller) -> None:
+    if not controller.dry_run:
+        controller.halt.listen()
+    if controller.machine.slurm:
+        commands.leave_job_environment()
+    controller.start()
 
 
 def _prepare(options: Any, path: Path, out: Path, overrides: dict[str, Any]) -> Controller:
@@ -133,14 +170,14 @@ def _prepare(options: Any, path: Path, out: Path, overrides: dict[str, Any]) -> 
     dry_run, out = any(getattr(options, name) for name in _INSPECTIONS), out.resolve()
     if options.executor == "slurm":
         profile = Path(cli.get_profile_dir(options.profile[-1])[0]) if options.profile else Path()
-        slurm.check_paths(out, Path(options.snakefile or "").absolute())
+        commands.check_paths(out, Path(options.snakefile or "").absolute())
         machine, reason = slurm_machine(study.device, profile / SITE_FILE, dry_run)
     else:
         cores = options.cores if isinstance(options.cores, int) else visible_cores()
         cores, gpu_jobs = min(cores, visible_cores()), snakemake_hooks.gpu_jobs_asked_for(options)
         machine, reason = local_machine(study.device, cores, dry_run, gpu_jobs)
     controller = Controller(out, machine, study, document, dry_run)
-    say(reason)
+    say(f"{_name_study(path)}\n{reason}")
     if dry_run and not out.is_dir():
         controller.workdir = Path(tempfile.mkdtemp())
         atexit.register(shutil.rmtree, controller.workdir, ignore_errors=True)

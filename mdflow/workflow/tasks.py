@@ -4,6 +4,7 @@ from pathlib import Path
 
 from mdflow.workflow.jobs.description import MdJob, TrainingJob, read_job
 from mdflow.workflow.jobs.gpus import own_gpu
+from mdflow.workflow.jobs.stop_requests import stoppable
 
 
 def run_task(name: str, arguments: list[str], threads: int) -> None:
@@ -16,13 +17,14 @@ def run_task(name: str, arguments: list[str], threads: int) -> None:
 
         check_node(arguments[0])
     else:
-        run_job(Path.cwd(), arguments[0], threads)
+        # Relative paths follow a folder that is moved, so the last checkpoint is not lost.
+        run_job(Path(), arguments[0], threads)
 
 
 def run_job(out: Path, name: str, threads: int) -> None:
     """Do what the stored description says, and then tell Snakemake through the job's marker."""
     job = read_job(out, name)
-    with own_gpu(out):
+    with stoppable(out, name), own_gpu(out):
         if isinstance(job, MdJob):
             from mdflow.workflow.jobs.md_job import run_md_job
 
@@ -31,4 +33,4 @@ def run_job(out: Path, name: str, threads: int) -> None:
             from mdflow.workflow.training.training_job import run_training_job
 
             run_training_job(out, job, threads)
-    (out / job.marker).touch()
+        (out / job.marker).touch()

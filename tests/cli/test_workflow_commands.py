@@ -11,7 +11,9 @@ from studies import (
     SNAKEMAKE,
     call,
     md_processes,
+    processes_in,
     run_here,
+    said_in,
     samples,
     saved_step,
     started,
@@ -53,42 +55,54 @@ def test_one_failure_does_not_sink_a_study_with_odd_names(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == [ODD]
 
 
-def test_a_killed_controller_and_an_interrupt_lose_nothing(tmp_path):
+def test_no_way_of_ending_a_controller_loses_anything(tmp_path):
     """In a folder from `mdflow init`, by a bare `snakemake`."""
     folder, out = tmp_path / "study", tmp_path / "study" / "results"
     call([*MDFLOW, "init", folder], tmp_path)
     endless = {"production_ps": 1e4, "checkpoint_minutes": 0.001}
     write_study(folder, **endless)
     assert f"Kept {folder / 'study.yaml'}" in call([*MDFLOW, "init", folder], tmp_path)
+    (folder / "study.yaml").rename(folder / "study.yml")
     command = [*SNAKEMAKE, "--profile", "cluster/local"]
-    with started(command, folder) as controller:
+    with started(command, folder):
         wait_for(lambda: saved_step(out) > 400)
-        (job,) = md_processes(out)
-        job.suspend()
+        (survivor,) = md_processes(out)
+        survivor.suspend()
         assert "1 running" in describe_study(folder)
         assert "±" in describe_study(folder)
-        controller.kill()
-        job.kill()
-    reached = saved_step(out)
-    with started(
-        command, folder, start_new_session=True, preexec_fn=_hear_interrupts
-    ) as controller:
-        wait_for(lambda: saved_step(out) > reached)
-        for process in (controller, *md_processes(out)):
-            process.send_signal(signal.SIGINT)
-        assert controller.wait(400) != 0
-        wait_for(lambda: not md_processes(out))
-    assert "stopped by a signal, with a checkpoint" in (folder / "said.txt").read_text()
+    assert f"Study: {folder / 'study.yml'}\n" in said_in(folder)
+    with started(command, folder) as controller:
+        wait_for(lambda: "another job is writing" in said_in(folder))
+        survivor.resume()
+        assert "1 taken over" in said_in(folder)
+        assert "was stopped" in call([*MDFLOW, "stop", folder], tmp_path)
+        assert not md_processes(out)
+        assert controller.wait(10) == 1
+    for end, status in (
+        (lambda controller: controller.terminate(), 128 + signal.SIGTERM),
+        (lambda controller: controller.send_signal(signal.SIGINT), 128 + signal.SIGINT),
+        (lambda controller: out.rename(folder / "moved"), 1),
+    ):
+        reached = saved_step(out)
+        with started(command, folder, preexec_fn=_as_a_background_job) as controller:
+            wait_for(lambda reached=reached: saved_step(out) > reached)
+            end(controller)
+            assert controller.wait(60) == status
+        assert not processes_in(folder)
+    said = said_in(folder)
+    assert said.count("stopped by a signal, with a checkpoint") == 4, said
+    assert f"was moved to {folder / 'moved'}" in said and not out.exists()
+    assert not any(word in said for word in ("Traceback", "Error", "ailed", "incomplete")), said
+    (folder / "moved").rename(out)
     length = {"production_ps": saved_step(out) * 0.002}
     write_study(folder, **length)
-    call(command, folder)
+    assert "The study.yml beside it was not read" in call(command, folder)
     assert samples(out) == samples(run_here(tmp_path / "whole", **length))
     assert describe_study(folder).endswith("The study is complete.")
 
 
-def _hear_interrupts():
-    # A shell's background jobs inherit an ignored SIGINT.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+def _as_a_background_job():
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def test_a_mistake_is_one_message_by_either_way_in(tmp_path):
@@ -110,9 +124,10 @@ def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
 
 
 def test_a_terminal_without_greek_letters(tmp_path):
-    write_study(tmp_path)
+    write_study(tmp_path).rename(tmp_path / "study.yml")
     narrow = os.environ | {"PYTHONIOENCODING": "ascii"}
-    assert "\\u03ba" in call([*MDFLOW, "run", "study.yaml", "--dry-run"], tmp_path, env=narrow)
+    said = call([*MDFLOW, "run", "--dry-run"], tmp_path, env=narrow)
+    assert "\\u03ba" in said and said.startswith(f"Study: {tmp_path / 'study.yml'}\n")
 
 
 def test_the_planning_benchmark_in_miniature(tmp_path):

@@ -115,11 +115,25 @@ def saved_step(out):
     return sum(json.loads(p.read_text())["saved_step"] for p in out.glob("runs/*/*/progress.json"))
 
 
+def processes_in(folder):
+    """Every process but this one that works in the folder or below it."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            is_inside = Path(process.cwd()).is_relative_to(folder)
+            found += [process] if is_inside and process != psutil.Process() else []
+    return found
+
+
 def md_processes(out):
     """The MD jobs that are working in this results folder."""
     found = []
-    for process in psutil.process_iter(["cmdline"]):
+    for process in processes_in(out):
         with suppress(psutil.Error):
-            is_md = (process.info["cmdline"] or [])[2:5] == ["mdflow", "job", "md"]
-            found += [process] if is_md and process.cwd() == str(out) else []
+            found += [process] if process.cmdline()[2:5] == ["mdflow", "job", "md"] else []
     return found
+
+
+def said_in(folder):
+    """The output of all that was `started` there."""
+    return (folder / "said.txt").read_text()

@@ -22,10 +22,10 @@ from mdflow.store.points import Conditions, Recipe
 from mdflow.study.keys import Study
 from mdflow.study.study_file import read_study
 from mdflow.workflow.results.notebook import view
-from mdflow.workflow.scheduler import slurm
 from mdflow.workflow.scheduler.controller import Controller
 from mdflow.workflow.scheduler.launcher import Launcher
 from mdflow.workflow.scheduler.site import Machine, Site
+from mdflow.workflow.slurm import commands
 
 RELEASE = Path(__file__).with_name("stored_release")
 
@@ -88,15 +88,16 @@ def test_slurm_jobs_that_the_release_described_are_taken_over(folder, monkeypatc
     (description,) = out.glob("jobs/MgO_300K_*.json")
     (result,) = out.glob("runs/MgO_300K_*/*/result.h5")
     result.unlink()
-    comment, stored = slurm.MD_COMMENT + description.stem, description.read_bytes()
-    monkeypatch.setattr(slurm, "live_jobs", lambda name: {comment: "77"})
+    comment, stored = f"rule_md_wildcards_{description.stem}", description.read_bytes()
+    listed = {"77": commands.ListedJob("77", "PENDING", "Priority", "cpu", comment)}
+    monkeypatch.setattr(commands, "listed_jobs", lambda name: listed)
     controller = Controller(out, machine, *read_study(folder / "study.yaml"), False)
     controller.trained_potential = lambda: controller.training.potential
     monkeypatch.setattr(controller, "_show_progress", lambda: None)
     monkeypatch.setattr(controller, "_write_outputs", str)
     controller.start()
     assert f"jobs/{description.stem}.done" in controller.markers()
-    assert controller.survivors.adopt(comment) == "77"
+    assert commands.comment_on("md", description.stem) == comment
     assert len(controller.jobs) == 1 and description.read_bytes() == stored
     (fit,) = out.glob("training/fit*")
     queued = Launcher(out, machine).job(fit.name)

@@ -9,10 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mdflow.core.errors import InputError, MdflowError
 
@@ -20,6 +21,8 @@ LOG = "log.txt"
 _STOP_STATUSES = (-signal.SIGTERM, -signal.SIGINT, 128 + signal.SIGTERM, 128 + signal.SIGINT)
 _PATIENCE_S = 3.0
 _LOG_TAIL_BYTES = 4000
+# It reads a pipe that closes when mdflow dies, even by SIGKILL, and then ends its process group.
+_GUARD = f"trap '' TERM; read line; kill -TERM 0; sleep {_PATIENCE_S:.0f}; kill -KILL 0"
 
 
 @dataclass(frozen=True)
@@ -55,37 +58,54 @@ class Binary:
         return True
 
     def _status(self, folder: Path, should_stop: Callable[[], bool], gpu: str) -> int | None:
+        with _guarded_group() as group:
+            child = self._start(folder, gpu, group)
+            try:
+                while not should_stop():
+                    with suppress(subprocess.TimeoutExpired):
+                        return child.wait(0.1)
+                return 0 if child.poll() == 0 else None
+            finally:
+                _end(child, group)
+
+    def _start(self, folder: Path, gpu: str, group: int) -> subprocess.Popen:
         try:
             with (folder / LOG).open("wb") as log:
-                child = subprocess.Popen(
+                return subprocess.Popen(
                     self.command,
                     cwd=folder,
                     env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=subprocess.STDOUT,
-                    start_new_session=True,  # A wrapper's own children must end with it.
+                    process_group=group,
                 )
         except OSError as error:
             raise MdflowError(f"cannot start {self.description} ({error.strerror}).") from None
+
+
+@contextmanager
+def _guarded_group() -> Iterator[int]:
+    """A process group that ends with the block or with mdflow, a wrapper's children and all."""
+    quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    guard = ["/bin/sh", "-c", _GUARD]
+    with subprocess.Popen(guard, stdin=subprocess.PIPE, process_group=0, **quiet) as leader:
         try:
-            while not should_stop():
-                with suppress(subprocess.TimeoutExpired):
-                    return child.wait(0.1)
-            return 0 if child.poll() == 0 else None
+            yield leader.pid
         finally:
-            _end(child)
+            with suppress(ProcessLookupError):
+                os.killpg(leader.pid, signal.SIGKILL)
 
 
 def _first_gpu() -> str:
     return os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
 
 
-def _end(child: subprocess.Popen) -> None:
+def _end(child: subprocess.Popen, group: int) -> None:
     for number in (signal.SIGTERM, signal.SIGKILL):
         if child.poll() is None:
             with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                os.killpg(child.pid, number)
+                os.killpg(group, number)
                 child.wait(_PATIENCE_S)
 
 

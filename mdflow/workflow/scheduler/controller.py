@@ -27,7 +27,8 @@ from mdflow.workflow.scheduler.retries import Retries, last_line
 from mdflow.workflow.scheduler.rounds import SizingRounds
 from mdflow.workflow.scheduler.site import Machine
 from mdflow.workflow.scheduler.status import say
-from mdflow.workflow.scheduler.takeover import SurvivingJobs, lock_results
+from mdflow.workflow.scheduler.stopping import Halt
+from mdflow.workflow.scheduler.takeover import SurvivingJobs, lasting_slurm_name, lock_results
 
 if TYPE_CHECKING:
     from mdflow.workflow.training.plan import TrainingPlan
@@ -51,6 +52,7 @@ class Controller(Launcher):
         self.rounds = SizingRounds(out, self._launch_md, machine.gpu)
         self.size, self.round_markers = self.rounds.size, self.rounds.round_markers
         self.survivors: SurvivingJobs | None = None
+        self.halt = Halt(out, machine.slurm)
         self.failed_logs: list[str] = []
         """Of the rules that run no `Job`, such as the table's."""
         self._md_is_scheduled = False
@@ -68,12 +70,14 @@ class Controller(Launcher):
     def start(self) -> None:
         """Take the results folder, and find the work that is left."""
         if not self.dry_run:
-            self._find_gpumd()
-            self._held.enter_context(lock_results(self.out))
-        if self.machine.slurm and not self.dry_run:
+            self.find_gpumd()
+            self.halt.lock = self._held.enter_context(lock_results(self.out))
+            if self.machine.slurm:
+                self.halt.slurm_name = lasting_slurm_name(self.out)
+                threading.Thread(target=self._show_progress, daemon=True).start()
             # Asked before the results are read, so a job that ends meanwhile is never doubled.
-            self.survivors = SurvivingJobs(self.out)
-            threading.Thread(target=self._show_progress, daemon=True).start()
+            self.survivors = SurvivingJobs(self.out, self.halt.slurm_name)
+            self.survivors.keep_or_stop_training(self.training.steps if self.training else ())
         if self.training:
             self._schedule_training(self.training)
         else:
@@ -83,7 +87,8 @@ class Controller(Launcher):
         """Let another controller take the folder, as the end of this process also does."""
         self._held.close()
 
-    def _find_gpumd(self) -> None:
+    def find_gpumd(self) -> None:
+        """Raise if the study needs a program of GPUMD's that is not here."""
         site = self.machine.site
         if site.modules:  # They may put it on the path only once a job starts.
             return
@@ -155,6 +160,11 @@ class Controller(Launcher):
             return self.training.steps[name]
         return self.jobs[name]
 
+    def job_of(self, rule_job: Any) -> Job | None:
+        """mdflow's description of one of Snakemake's jobs, if it has one."""
+        job = None if rule_job.is_group() else self.jobs.get(job_name(rule_job.wildcards))
+        return job if job and job.task == rule_job.rule.name else None
+
     def inputs(self, wildcards: Any) -> list[str]:
         return self.training.inputs(job_name(wildcards)) if self.training else []
 
@@ -196,6 +206,8 @@ class Controller(Launcher):
 
     def report_failure(self) -> None:
         """Print each failure, and write the table, whose rule Snakemake skips after a failure."""
+        if self.halt.is_due():
+            return
         lines = status.describe_failures(status.training_folders(self.out)) if self.training else []
         for log in (self.out / name for name in self.failed_logs):
             lines += [f"Failed: {last_line(log) or 'a job was killed'}", f"    Log: {log}"]

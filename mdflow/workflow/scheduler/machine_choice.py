@@ -7,8 +7,9 @@ from mdflow.core.errors import InputError
 from mdflow.core.shipped import shipped_folder
 from mdflow.study.yamlfile import read_yaml
 from mdflow.workflow.jobs.gpus import visible_gpus
-from mdflow.workflow.scheduler import slurm
 from mdflow.workflow.scheduler.site import Machine, Site, read_site
+from mdflow.workflow.slurm.commands import Partition, partitions
+from mdflow.workflow.slurm.refusals import patiently
 
 
 def find_profile(profile: str, study_folder: Path) -> Path:
@@ -51,7 +52,7 @@ def slurm_machine(device: str, site_file: Path, dry_run: bool) -> tuple[Machine,
     named = "a" if site.gpu_partition else "no"
     why = f"{site_file} names {named} GPU partition" if device == "auto" else "the study says so"
     # A dry run also works away from the cluster.
-    known = [] if dry_run else slurm.partitions()
+    known = [] if dry_run else patiently(partitions)
     cpu_partitions = _chosen(known, site.cpu_partition, "cpu_partition", site_file)
     gpu_partitions = _chosen(known, site.gpu_partition, "gpu_partition", site_file) if gpu else []
     cores = min([site.cores_per_job, *(each.cores for each in cpu_partitions if each.cores)])
@@ -59,12 +60,12 @@ def slurm_machine(device: str, site_file: Path, dry_run: bool) -> tuple[Machine,
     reason = f"Jobs ask SLURM for {'a GPU' if gpu else 'CPU cores'}, because {why}."
     if gpu and not find_spec("cupy"):
         reason += " Warning: mdflow's CUDA extra is not installed, so they cannot use it."
-    return Machine(site, True, gpu, cores, *minutes), reason
+    return Machine(site, True, gpu, cores, *minutes, site_file=str(site_file.absolute())), reason
 
 
 def _chosen(
-    known: list[slurm.Partition], names: str | None, key: str, site_file: Path
-) -> list[slurm.Partition]:
+    known: list[Partition], names: str | None, key: str, site_file: Path
+) -> list[Partition]:
     if names is None or not known:
         return [each for each in known if each.default]
     choices = sorted({each.name for each in known})
@@ -74,6 +75,6 @@ def _chosen(
     return [each for each in known if each.name in names.split(",")]
 
 
-def _longest(site: Site, partitions: list[slurm.Partition]) -> int:
-    limits = [each.minutes for each in partitions if each.minutes]
+def _longest(site: Site, chosen: list[Partition]) -> int:
+    limits = [each.minutes for each in chosen if each.minutes]
     return min([max(1, round(site.max_hours * 60)), *limits])

@@ -1,6 +1,5 @@
 """Whether to try a failed job again, and the record of why it failed."""
 
-import re
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -52,11 +51,11 @@ def last_line(log: Path) -> str:
     return text.strip().rpartition("\n")[2].removeprefix("mdflow: ").strip()
 
 
-def log_slurm_error(log: Path, message: str) -> None:
-    """Print why SLURM refused or ended a job, and add it to the last line of the job's log."""
-    verdict = " ".join(re.split(r"sbatch call:|Detailed failure", message)[0].split())
+def log_slurm_error(logs: list[Path], verdict: str) -> None:
+    """Print how SLURM ended a job, and add that to the last line of the job's logs."""
     say(verdict)
-    with suppress(OSError):
-        said = last_line(log)
-        with log.open("a", encoding="utf-8") as file:
-            print(said, verdict, file=file)
+    for log in logs:
+        with suppress(OSError):
+            said = last_line(log)
+            with log.open("a", encoding="utf-8") as file:
+                print(said, verdict, file=file)

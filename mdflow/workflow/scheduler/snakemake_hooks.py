@@ -1,30 +1,88 @@
-"""Every use of Snakemake's internals, for what it has no setting for."""
+"""Every change that mdflow makes inside Snakemake, and the check that each still fits."""
 
-import os
-import signal
-from pathlib import Path
+from collections.abc import Callable
+from importlib.metadata import version
+from inspect import signature
+from pkgutil import resolve_name
 from typing import Any
 
-from mdflow.workflow.jobs.description import MD_TASK, Job
+from mdflow.core.errors import MdflowError
+from mdflow.workflow.jobs.description import MD_TASK
 from mdflow.workflow.scheduler.controller import Controller
-from mdflow.workflow.scheduler.launcher import job_name
-from mdflow.workflow.scheduler.retries import MD_ATTEMPTS, log_slurm_error
+from mdflow.workflow.scheduler.retries import MD_ATTEMPTS
 
 _CHATTER = (
     *("Assuming unrestricted", "Building DAG", "Using shell", "Provided ", "Rules claiming"),
     *("Conda environments", "Select jobs", "Execute ", "SLURM run ID", "Cleaning up SLURM log"),
-    *("No SLURM account given", "No account was given", "Unable to guess SLURM account"),
     *("DAG of jobs will be updated", "Touching output file", "Updating checkpoint dependencies"),
+    # These are about the plugin's own way to watch jobs.
+    *("MinJobAge ", "The 'sacct' command"),
     # The controller gives each failure's cause and log instead.
     "RuleException:\nCalledProcessError",
 )
 
 
-def drop_chatter() -> None:
-    """Hide the lines that no --quiet setting covers, which bury the runs' own progress."""
+def _takes(*names: str) -> Callable[[Any], bool]:
+    return lambda function: tuple(signature(function).parameters)[: len(names)] == names
+
+
+def _uses(*names: str) -> Callable[[Any], bool]:
+    return lambda function: set(names) <= set(function.__code__.co_names)
+
+
+def _has_fields(*names: str) -> Callable[[Any], bool]:
+    return lambda dataclass: set(names) <= set(dataclass.__dataclass_fields__)
+
+
+_SCHEDULER = "snakemake.scheduling.job_scheduler:JobScheduler"
+_PLUGIN, _INTERFACE = "snakemake_executor_plugin_slurm", "snakemake_interface_executor_plugins"
+_EXPECTED: dict[str, Callable[[Any], bool]] = {
+    "snakemake.jobs:Job.restart_times": lambda found: isinstance(found, property),
+    f"{_SCHEDULER}._handle_error": _uses("restart_times", "attempt"),
+    f"{_SCHEDULER}.exit_gracefully": callable,
+    f"{_SCHEDULER}.__init__": _uses("SIGTERM", "exit_gracefully", "executor"),
+    "snakemake.settings.types:ConfigSettings": _has_fields("config", "configfiles", "config_args"),
+    "snakemake.workflow:Workflow.register_resource": _takes("self", "name", "value"),
+    f"{_INTERFACE}.registry.plugin:Plugin": _has_fields("executor"),
+    f"{_PLUGIN}:Executor.__post_init__": _uses("run_uuid", "slurm_logdir"),
+    f"{_PLUGIN}:Executor.run_jobs": _takes("self", "jobs"),
+    f"{_PLUGIN}:Executor.check_active_jobs": _takes("self", "active_jobs"),
+    f"{_PLUGIN}:Executor.cancel_jobs": _takes("self", "active_jobs"),
+    f"{_PLUGIN}:Executor.get_partition_arg": _takes("self", "job"),
+    f"{_PLUGIN}:ExecutorSettings": _has_fields(
+        "init_seconds_before_status_checks", "keep_successful_logs", "exclude_failed_nodes"
+    ),
+    f"{_PLUGIN}.submit_string:get_submit_command": lambda found: (
+        _takes("job", "params", "settings", "failed_nodes")(found)
+        and _uses("run_uuid", "slurm_logfile", "comment_str", "account", "partition")(found)
+    ),
+    f"{_PLUGIN}.utils:get_job_wildcards": _takes("job"),
+    f"{_PLUGIN}.utils:set_gres_string": _takes("job"),
+}
+
+
+def check_internals() -> str:
+    """Raise unless every name that mdflow changes or borrows is what it was when tested."""
+    for name, is_as_expected in _EXPECTED.items():
+        try:
+            fits = is_as_expected(resolve_name(name))
+        except (AttributeError, ImportError, TypeError):
+            fits = False
+        if not fits:
+            package = name.partition(":")[0].partition(".")[0].replace("_", "-")
+            raise MdflowError(
+                f"mdflow cannot work with {package} {version(package)}, in which {name} has "
+                "changed. Install mdflow again with pip, which brings the tested version."
+            )
+    return f"the {len(_EXPECTED)} names that mdflow relies on are as expected"
+
+
+def drop_chatter(controller: Controller) -> None:
+    """Hide the lines that no --quiet setting covers, and the errors that follow from a stop."""
     from snakemake.logging import logger
 
     logger.addFilter(lambda record: not str(record.msg).startswith(_CHATTER))
+    logger.addFilter(lambda record: record.levelname == "DEBUG" or not controller.halt.is_due())
 
 
 def gpu_jobs_asked_for(options: Any) -> int | None:
@@ -39,12 +97,6 @@ def hide_study_from_jobs(workflow: Any) -> None:
     workflow.config_settings.config_args = []
 
 
-def _own_job(controller: Controller, rule_job: Any) -> Job | None:
-    """mdflow's description of one of Snakemake's jobs, if it has one."""
-    job = controller.jobs.get(job_name(rule_job.wildcards))
-    return job if job and job.task == rule_job.rule.name else None
-
-
 def retry_while_progressing(controller: Controller) -> None:
     """Let `Retries` decide. A fixed count is too few for a long run, and too many for a bad one."""
     from snakemake import jobs
@@ -52,8 +104,10 @@ def retry_while_progressing(controller: Controller) -> None:
     fixed: Any = jobs.Job.restart_times
 
     def restart_times(rule_job: Any) -> int:
+        if controller.halt.is_due():  # A job that was stopped has not failed.
+            return 0
         retries = fixed.fget(rule_job)
-        if job := _own_job(controller, rule_job):
+        if job := controller.job_of(rule_job):
             attempts = MD_ATTEMPTS if job.task == MD_TASK else 1 + retries
             return rule_job.attempt if controller.retries.allow(job, attempts) else 0
         if rule_job.attempt > retries:
@@ -63,53 +117,22 @@ def retry_while_progressing(controller: Controller) -> None:
     jobs.Job.restart_times = property(restart_times)
 
 
-def end_at_once_on_sigterm() -> None:
-    """Exit on SIGTERM and leave the jobs running. Snakemake would wait for them, perhaps a day."""
+def keep_sigterm(controller: Controller) -> None:
+    """Snakemake would take the signal over, and wait for its jobs, perhaps a day.
+
+    Its `onstart` could take it back, but a Snakefile has only one, which may be the user's.
+    """
     from snakemake.scheduling.job_scheduler import JobScheduler
 
-    JobScheduler.exit_gracefully = lambda *_: os._exit(128 + signal.SIGTERM)
+    JobScheduler.exit_gracefully = staticmethod(controller.halt.on_signal)
 
 
-def keep_slurm_errors(out: Path) -> None:
-    """Log why SLURM refused or ended a job, for `mdflow status`. Snakemake only prints it."""
-    from snakemake_executor_plugin_slurm import Executor
+def use_patient_executor(controller: Controller) -> None:
+    """Under the plugin's own name, so that every profile with `executor: slurm` gets it."""
+    from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
-    report = Executor.report_job_error
+    from mdflow.workflow.scheduler.executor import PatientExecutor
 
-    def keep_and_report(executor: Any, info: Any, msg: str | None = None, **options: Any) -> None:
-        for log in info.job.log:
-            log_slurm_error(out / str(log), msg or "")
-        report(executor, info, msg=msg, **options)
-
-    Executor.report_job_error = keep_and_report
-
-
-def adopt_surviving_jobs(controller: Controller) -> None:
-    """Watch the jobs of a killed controller, instead of submitting them again."""
-    from snakemake_executor_plugin_slurm import Executor
-    from snakemake_executor_plugin_slurm.utils import get_job_wildcards
-    from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
-
-    if not (survivors := controller.survivors):
-        return
-    set_up, submit = Executor.__post_init__, Executor.run_job
-
-    def set_up_with_lasting_name(executor: Any, *args: Any, **options: Any) -> None:
-        set_up(executor, *args, **options)
-        # The plugin names its jobs by this, and asks for their state by name.
-        executor.run_uuid = survivors.slurm_name
-
-    def submit_or_adopt(executor: Any, job: Any) -> None:
-        rule, wildcards = f"rule_{job.name}", get_job_wildcards(job)
-        if number := survivors.adopt(f"{rule}_wildcards_{wildcards}" if wildcards else rule):
-            log = executor.slurm_logdir / rule / wildcards / f"{number}.log"
-            info = SubmittedJobInfo(job, external_jobid=number, aux={"slurm_logfile": log})
-            executor._report_job_submission_threadsafe(info)
-        elif (own := _own_job(controller, job)) and own.is_complete(controller.out):
-            # A survivor has done this job's work before its turn came.
-            (controller.out / own.marker).touch()
-            executor.report_job_success(SubmittedJobInfo(job))
-        else:
-            submit(executor, job)
-
-    Executor.__post_init__, Executor.run_job = set_up_with_lasting_name, submit_or_adopt
+    PatientExecutor.controller = controller
+    plugin: Any = ExecutorPluginRegistry().get_plugin("slurm")
+    plugin.executor = PatientExecutor

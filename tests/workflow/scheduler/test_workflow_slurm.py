@@ -1,17 +1,22 @@
 """Studies under whatever real SLURM `sbatch` reaches."""
 
-import json
 import os
+import re
 import shutil
+import signal
 import subprocess
 
 import pytest
+from clusters import drained, forgetting_after, jobs, preempt
 from studies import (
     MDFLOW,
+    ROOT,
     SNAKEMAKE,
     call,
     md_processes,
+    processes_in,
     run_here,
+    said_in,
     samples,
     saved_step,
     started,
@@ -23,9 +28,8 @@ from studies import (
 from mdflow.core.errors import InputError
 from mdflow.study.scaffold import create_study_folder
 from mdflow.workflow.results.table import write_outputs
-from mdflow.workflow.scheduler import slurm
 from mdflow.workflow.scheduler.machine_choice import slurm_machine
-from mdflow.workflow.scheduler.status import describe_study
+from mdflow.workflow.slurm import commands as slurm
 
 BY_SNAKEMAKE = [*SNAKEMAKE, "--profile", "cluster/slurm", "--configfile", "study.yaml"]
 BY_MDFLOW = [*MDFLOW, "run", "study.yaml", "--profile", "slurm"]
@@ -43,15 +47,11 @@ def folder(tmp_path):
         subprocess.run(["scancel", "--signal=KILL", job["JobId"]], capture_output=True)
 
 
-def jobs(folder):
-    """SLURM's own records of this study's jobs, oldest first."""
-    path = folder / "results" / "jobs" / "slurm.json"
-    if not path.exists():
-        return []
-    name = json.loads(path.read_text())["name"]
-    numbers = slurm.call("squeue", "-h", "--states=all", f"--name={name}", "-o", "%i").split()
-    lines = [slurm.call("scontrol", "-o", "show", "job", n) for n in sorted(numbers, key=int)]
-    return [dict(word.split("=", 1) for word in line.split() if "=" in word) for line in lines]
+@pytest.fixture
+def own_cluster():
+    """The one that .ci/slurm starts, whose accounts are known and which a test may disturb."""
+    if "MDFLOW_TEST_CLUSTER" not in os.environ:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("start a cluster with .ci/slurm")
 
 
 def local_table(folder, **changes):
@@ -86,19 +86,24 @@ def test_the_unedited_profile_gives_the_local_table_past_a_killed_controller(fol
     assert table(folder / "results") == local_table(tmp_path / "local", **study)
 
 
-def test_gpu_jobs_ask_for_a_gpu_and_share_it(folder, tmp_path):
-    if "gpu:a100" not in slurm.call("sinfo", "-h", "--partition=gpu", "-o", "%G"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no partition gpu with an a100")
-    (folder / "cluster/slurm/site.yaml").write_text("gpu_partition: gpu\ngpu_type: a100\n")
+def test_a_controller_that_is_a_job_asks_for_the_sites_gpu(own_cluster, folder, tmp_path):
+    (folder / "cluster/slurm/site.yaml").write_text(
+        "gpu_partition: hidden\ngpu_type: v100-32\ngpu_account: cards\ngpu_qos: two-jobs\n"
+        "gpu_constraint: fast|wide\ncpu_constraint: wide\nsbatch_options: --nice 7\n"
+    )
     write_study(folder, replicas=2)
-    assert "Jobs ask SLURM for a GPU" in call(BY_MDFLOW, folder)
-    (job,) = jobs(folder)
-    assert (job["Partition"], job["TimeLimit"]) == ("gpu", "00:11:00")
-    assert job["TresPerNode"].endswith("gpu:a100:1")
+    assert "Jobs ask SLURM for a GPU" in call([*BY_MDFLOW, "--submit"], folder)
+    wait_for(lambda: jobs(folder)[0]["JobState"] in ("COMPLETED", "FAILED"))
+    keys = ("JobState", "Partition", "Account", "QOS", "Features", "Nice", "TimeLimit")
+    assert [tuple(map(job.get, keys)) for job in jobs(folder)] == [
+        ("COMPLETED", "cpu", "root", "normal", "wide", "7", "1-00:00:00"),
+        ("COMPLETED", "hidden", "cards", "two-jobs", "fast|wide", "7", "00:11:00"),
+    ], (folder / "results/jobs/controller.log").read_text()
+    assert jobs(folder)[1]["TresPerNode"].endswith("gpu:v100-32:1")
     assert table(folder / "results") == local_table(tmp_path / "local", replicas=2)
 
 
-def test_a_run_goes_on_through_every_kind_of_interruption(folder, tmp_path):
+def test_a_run_goes_on_through_every_kind_of_interruption(own_cluster, folder, tmp_path):
     out = folder / "results"
     write_study(folder, production_ps=1e4, checkpoint_minutes=0.001)
 
@@ -116,6 +121,7 @@ def test_a_run_goes_on_through_every_kind_of_interruption(folder, tmp_path):
             lambda process, number: slurm.call("scancel", number),
             lambda process, number: slurm.call("scontrol", "requeue", number),
             lambda process, number: process.kill(),
+            lambda process, number: preempt(),
             # SLURM refuses a time that has passed, as "now" has once the second turns.
             lambda process, number: slurm.call(
                 "scontrol", "update", f"job={number}", "EndTime=now+5"
@@ -130,18 +136,37 @@ def test_a_run_goes_on_through_every_kind_of_interruption(folder, tmp_path):
     write_study(folder, **length)
     assert "1 stopped at a checkpoint" in call(BY_MDFLOW, folder)
     states = [job["JobState"] for job in jobs(folder)]
-    assert states == ["CANCELLED", "FAILED", "TIMEOUT", "CANCELLED", "COMPLETED"]
+    assert states == ["CANCELLED", "FAILED", "PREEMPTED", "TIMEOUT", "CANCELLED", "COMPLETED"]
     log = next(out.glob("runs/*/*/log.txt")).read_text()
-    assert log.count("stopped by a signal, with a checkpoint") == 4, log
+    assert log.count("stopped by a signal, with a checkpoint") == 5, log
     assert samples(run_here(folder, **length)) == samples(run_here(tmp_path / "whole", **length))
 
 
-def test_a_job_that_slurm_refuses_is_given_up_with_the_reason(folder):
-    (folder / "cluster/slurm/site.yaml").write_text("gpu_type: nosuchcard\n")
-    write_study(folder, device="cuda")
-    assert call(BY_MDFLOW, folder, status=1).count("Trying to restart") == 2
-    assert "sbatch: error" in describe_study(folder)
-    assert table(folder / "results")[0]["kappa_W_mK"] == ""
+def test_stop_ends_a_controller_and_its_jobs(folder):
+    write_study(folder, production_ps=1e4, checkpoint_minutes=0.001)
+    with started(BY_MDFLOW, folder) as controller:
+        wait_for(lambda: saved_step(folder / "results"))
+        call([*MDFLOW, "stop", folder], folder.parent)
+        assert controller.wait(60) == 1
+    assert [job["JobState"] for job in jobs(folder)] in (["CANCELLED"], ["FAILED"])
+    assert not processes_in(folder)
+    log = next(folder.glob("results/runs/*/*/log.txt")).read_text()
+    assert "stopped by a signal, with a checkpoint" in log
+
+
+@pytest.mark.parametrize(
+    ("site", "error"),
+    [
+        ("qos: normal\naccount: nobody", "line 2: SLURM will not run a CPU job .*Correct account,"),
+        ("qos: one-minute", "QOSMaxWallDurationPerJobLimit.*Correct max_hours,"),
+    ],
+)
+def test_a_refusal_that_cannot_pass_stops_the_study(own_cluster, folder, site, error):
+    (folder / "cluster/slurm/site.yaml").write_text(site)
+    write_study(folder)
+    assert re.search(error, call(BY_SNAKEMAKE, folder, status=2))
+    assert {job["JobState"] for job in jobs(folder)} <= {"CANCELLED"}
+    assert not list(folder.glob("results/runs/*/*/failure.json"))
 
 
 def test_mistakes_are_refused_before_anything_is_submitted(folder):
@@ -166,8 +191,28 @@ def test_doctor_runs_a_test_job(folder):
     assert all(part in said for part in ("ok      SLURM", "ok      Test job", "ran mdflow"))
 
 
-@pytest.mark.parametrize(
-    ("limit", "minutes"), [("2-12:00:00", 3600), ("20:00:00", 1200), ("30:00", 30), ("n/a", None)]
-)
-def test_partition_limits(limit, minutes):
-    assert slurm.limit_in_minutes(limit) == minutes
+def test_the_released_workflow_waits_out_refusals_and_misses_no_end(own_cluster, folder, tmp_path):
+    """Last, because SLURM forgets every job here."""
+    for name in ("workflows", "cluster"):
+        shutil.copytree(
+            ROOT / "tests/workflow/stored_release" / name, folder / name, dirs_exist_ok=True
+        )
+    (folder / "cluster/slurm/site.yaml").write_text("qos: two-jobs")
+    write_study(folder)
+    held = ("sbatch", "--hold", "--qos=two-jobs", "--parsable", "--output=/dev/null", "--wrap=true")
+    others = [slurm.call(*held).strip() for _ in range(2)]
+    with started(BY_SNAKEMAKE, folder) as controller:
+        try:
+            with drained("cpu"):
+                wait_for(lambda: "the partition takes no jobs" in said_in(folder))
+            wait_for(lambda: "the limit on submitted jobs is reached" in said_in(folder))
+        finally:
+            slurm.cancel(others)
+        wait_for(lambda: md_processes(folder / "results"))
+        controller.send_signal(signal.SIGSTOP)
+        with forgetting_after(seconds=2):
+            wait_for(lambda: not jobs(folder))
+        controller.send_signal(signal.SIGCONT)
+        assert controller.wait(400) == 0, said_in(folder)
+    assert "Trying to restart" not in said_in(folder)
+    assert table(folder / "results") == local_table(tmp_path / "local")

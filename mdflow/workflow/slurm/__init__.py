@@ -1,0 +1,1 @@
+"""SLURM alone: its commands, its refusals, and the way of a job through its queue."""
