@@ -1,6 +1,7 @@
 """The commands, through real Snakemake."""
 
 import os
+import re
 import signal
 import sys
 
@@ -90,7 +91,7 @@ def test_no_way_of_ending_a_controller_loses_anything(tmp_path):
             assert controller.wait(60) == status
         assert not processes_in(folder)
     said = said_in(folder)
-    assert said.count("stopped by a signal, with a checkpoint") == 4, said
+    assert len(set(re.findall(r"by a signal, with a checkpoint at step (\d+)", said))) >= 4, said
     assert f"was moved to {folder / 'moved'}" in said and not out.exists()
     assert not any(word in said for word in ("Traceback", "Error", "ailed", "incomplete")), said
     (folder / "moved").rename(out)

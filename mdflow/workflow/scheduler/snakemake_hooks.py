@@ -37,6 +37,10 @@ def _has_fields(*names: str) -> Callable[[Any], bool]:
 _SCHEDULER = "snakemake.scheduling.job_scheduler:JobScheduler"
 _PLUGIN, _INTERFACE = "snakemake_executor_plugin_slurm", "snakemake_interface_executor_plugins"
 _EXPECTED: dict[str, Callable[[Any], bool]] = {
+    # First, because Snakemake's other modules load only in the order that this one gives.
+    "snakemake.cli:parse_args": _takes("argv"),
+    "snakemake.cli:args_to_api": _takes("args", "parser"),
+    "snakemake.cli:get_profile_dir": callable,
     "snakemake.jobs:Job.restart_times": lambda found: isinstance(found, property),
     f"{_SCHEDULER}._handle_error": _uses("restart_times", "attempt"),
     f"{_SCHEDULER}.exit_gracefully": callable,
