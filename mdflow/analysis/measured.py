@@ -2,10 +2,14 @@
 
 import csv
 import re
+import sys
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice, product
 from pathlib import Path
+from typing import NamedTuple
 
 from mdflow.core.errors import InputError
 from mdflow.core.textfile import parse_number, read_text
@@ -13,12 +17,18 @@ from mdflow.core.textfile import parse_number, read_text
 MAX_BYTES = 1024**2
 MAX_TITLE_ROWS = 50
 _LAYOUT = "Head the columns material, temperature_K, kappa_W_mK and, if known, kappa_err_W_mK"
+_PLAINLY = {
+    "temperature": "kelvin, and head it temperature_K",
+    "kappa": "W/m/K, and head it kappa_W_mK",
+    "error": "one standard error in W/m/K, and head it kappa_err_W_mK",
+}
+_CLOSE = "Close it at the end of its cell, or remove it"
 _MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SUMMARIES = {"total", "sum", "average", "mean"}
 _KAPPA = r"(measured|exp|experimental)?(kappa|κ|k|lambda|λ|(thermal)?conductivity)(exp|measured)?"
 _ERROR = r"(error|err|uncertainty|sigma|σ|std|sd|stddev|stderr|±)"
 _NAMES = {
-    "error": rf"({_KAPPA})?{_ERROR}({_KAPPA})?|[dδ]{_KAPPA}",
+    "error": rf"({_KAPPA})?{_ERROR}(σ|sigma|sd)?({_KAPPA})?|[dδ]{_KAPPA}",
     "kappa": _KAPPA,
     "temperature": r"temperatures?|temp|t",
     "material": r"material|sample|name|compound|composition",
@@ -34,8 +44,18 @@ _UNITS = {
 }
 """A factor to W/m/K, or for temperature what to add."""
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}\{}[0-9]{{3}}"
+_RAISED = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
+_COVERAGE = re.compile(r"(?<![\d.,])([123]|1\.96) ?[*×·x-]? ?(?=σ|\\?sigma|sd|std)")
+_IDLE_DIGITS = re.compile(r"\[\d+\]|(?<=[a-zκλ])([_#]?\{?\d+| \d)(?![\d.,^]| ?[-/%*×·a-z])")
+"""A citation, or an index as in T1 or k_33."""
+_ARITHMETIC = re.compile(r"[\d√∛‰]|(?![κλσδ])[α-ω]")
 
-Row = tuple[int, list[str]]
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    lines: list[str]
+    """As they stand in the file. A quoted cell can span several."""
 
 
 @dataclass(frozen=True)
@@ -54,20 +74,22 @@ class MeasuredValue:
 class _Column:
     index: int
     unit: str
+    sigmas: float
+    """How many standard errors an error's column gives."""
 
 
 def read_measured(path: Path) -> list[MeasuredValue]:
-    text = read_text(path, MAX_BYTES)
+    lines = read_text(path, MAX_BYTES).split("\n")
     try:
-        delimiter, columns, width, rows = _find_table(text, path)
+        delimiter, columns, heading = _find_heading(lines, path)
+        rows = _rows_below(heading, lines, delimiter, columns, path)
     except csv.Error as error:
         raise InputError(f"this is not a CSV file ({error})", _LAYOUT, path=path) from None
-    rows = [row for row in rows if _columns(row[1], path, row[0]) != columns]
     numeric = [columns[name].index for name in ("temperature", "kappa", "error") if name in columns]
-    words = [w for _, cells in rows for i in numeric for c in cells[i : i + 1] for w in _parts(c)]
-    mark = _decimal_mark(words, delimiter)
+    words = [w for row in rows for i in numeric for c in row.cells[i : i + 1] for w in _parts(c)]
+    mark, width = _decimal_mark(words, delimiter), len(heading.cells)
     values = []
-    for line, cells in rows:
+    for line, cells, _ in rows:
         if any(cells[width:]):
             remedy = "Put quotes around a name or number that holds the separator"
             raise InputError("the row has more cells than headings", remedy, path=path, line=line)
@@ -80,24 +102,41 @@ def read_measured(path: Path) -> list[MeasuredValue]:
     return values
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    # A comment may hold a stray quote, which would swallow the rows after it.
-    lines = ["\n" if line.lstrip().startswith("#") else line + "\n" for line in text.split("\n")]
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
+
+
+def _rows(lines: list[str], delimiter: str, first: int = 1) -> Iterator[_Row]:
+    """The rows of these lines, of which the first has the number `first`."""
     if delimiter == " ":
-        lines = [re.sub(r"\s+(?=[(\[±])|(?<=±)\s+", "", line.strip()) + "\n" for line in lines]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=False)
+        within = r"\s+(?=[(\[±]|[^()\[\]]{0,40}[)\]])|(?<=±)\s+"
+        lines = [re.sub(within, "", " ".join(line.split())) for line in lines]
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    start = 0
     for cells in reader:
         if any(cells := [" ".join(cell.split()) for cell in cells]):
-            yield reader.line_num, cells
+            yield _Row(first + start, cells, lines[start : reader.line_num])
+        start = reader.line_num
 
 
-def _find_table(text: str, path: Path) -> tuple[str, dict[str, _Column], int, list[Row]]:
-    """The separator under which some early row is a heading, its columns, and the rows below."""
-    for delimiter in ";\t,| ":
-        rows = list(_rows(text, delimiter))
-        for place, (line, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
-            if columns := _columns(cells, path, line):
-                return delimiter, columns, len(cells), rows[place + 1 :]
+def _split(line: str, delimiter: str) -> list[str]:
+    return next((row.cells for row in _rows([line], delimiter)), [])
+
+
+def _find_heading(lines: list[str], path: Path) -> tuple[str, dict[str, _Column], _Row]:
+    """The separator under which some early row is a heading, its columns, and that row."""
+    # A comment may hold a stray quote, which would swallow the rows after it.
+    plain = ["" if _is_comment(line) else line for line in lines]
+    # NumPy writes its heading as a comment, and a spreadsheet may head its first column #.
+    commented = [line.lstrip()[1:] if _is_comment(line) else "" for line in lines]
+    for candidates, delimiter in product((plain, commented), ";\t,| "):
+        for row in islice(_rows(candidates, delimiter), MAX_TITLE_ROWS):
+            if columns := _columns(row.cells, path, row.line):
+                return delimiter, columns, row
+    unpaired = (n for n, line in enumerate(plain[:MAX_TITLE_ROWS], 1) if line.count('"') % 2)
+    if line := next(unpaired, None):
+        problem = "no row heads the columns, perhaps because of this line's open quote"
+        raise InputError(problem, _CLOSE, path=path, line=line)
     raise InputError(
         "no row heads a temperature column and a conductivity column, in units that are known",
         _LAYOUT,
@@ -105,26 +144,95 @@ def _find_table(text: str, path: Path) -> tuple[str, dict[str, _Column], int, li
     )
 
 
-def _meaning(heading: str) -> tuple[str, str] | None:
-    """The kind of column and its unit."""
-    plain = unicodedata.normalize("NFKC", heading[:100]).lower().replace("+/-", "±")
-    plain = re.sub(r"\bper\b|\bin\b|[^a-zκλσδ±%]", "", plain)
+def _rows_below(
+    heading: _Row, lines: list[str], delimiter: str, columns: dict[str, _Column], path: Path
+) -> list[_Row]:
+    """The rows of values. None that has the look of one is passed over in silence."""
+
+    def has_values(cells: list[str]) -> bool:
+        with suppress(IndexError):
+            both = (cells[columns[name].index] for name in ("temperature", "kappa"))
+            return all(re.fullmatch(r"[+−-]?[.,]?\d[\d\s.,'’eEdD+−±/-]*", cell) for cell in both)
+        return False
+
+    first = heading.line + len(heading.lines)
+    below = lines[first - 1 :]
+    is_named = all(
+        column.index or name in ("material", "source") for name, column in columns.items()
+    )
+    starts = {
+        cell for line in below if not _is_comment(line) for cell in _split(line, delimiter)[:1]
+    }
+    # Among rows that start 1, 2 and 4, a #3 was commented out.
+    has_numbered_rows = any(map(str.isdigit, starts))
+    doubtful = []
+    for index, line in enumerate(below):
+        if not _is_comment(line):
+            continue
+        is_row = is_named and has_values(cells := _split(line, delimiter))
+        if is_row and re.match(r"#\d", cells[0]) and not has_numbered_rows:
+            continue
+        below[index] = ""
+        if is_row and re.match(r"#\S|# \d", cells[0]) and cells[0].lstrip("# ") not in starts:
+            doubtful.append(first + index)
+    if doubtful:
+        more = f", with {len(doubtful) - 1} more like it" * (len(doubtful) > 1)
+        problem = f"this row is left out as a comment{more}"
+        remedy = "If the # is part of a name, put the name in quotes"
+        print("Warning:", InputError(problem, remedy, path=path, line=doubtful[0]), file=sys.stderr)
+    rows = list(_rows(below, delimiter, first))
+    for row in [heading, *rows]:
+        if len(row.lines) > 1 or len(row.cells) == 1:
+            unquoted = (_split(line.replace('"', ""), delimiter) for line in row.lines)
+            if sum(map(has_values, unquoted)) > has_values(row.cells):
+                problem = "a quote that opens here takes in a row of values"
+                raise InputError(problem, _CLOSE, path=path, line=row.line)
+    return [row for row in rows if _columns(row.cells, path, row.line) != columns]
+
+
+def _meaning(heading: str) -> tuple[str, str, float | None] | None:
+    """The kind of column, its unit, and what `_sigmas` makes of it."""
+    text = _RAISED.sub(lambda raised: f"^{raised[0]}", heading[:100])
+    text = unicodedata.normalize("NFKC", text).lower().replace("+/-", "±")
+    text = re.sub("[−–]", "-", text)
+    plain = re.sub(r"\bper\b|\bin\b|[^a-zκλσδ±%]", "", text)
     for name, pattern in _NAMES.items():
         for unit in _UNITS[name]:
             if plain.endswith(unit) and re.fullmatch(pattern, plain.removesuffix(unit)):
-                return name, unit
+                return name, unit, 1.0 if name in ("material", "source") else _sigmas(text)
     return None
 
 
-def _columns(cells: list[str], path: Path, line: int) -> dict[str, _Column] | None:
-    found = [(index, meaning) for index, cell in enumerate(cells) if (meaning := _meaning(cell))]
-    names = [name for _, (name, _) in found]
-    if "temperature" not in names or "kappa" not in names:
+def _sigmas(heading: str) -> float | None:
+    """1, or 2 for 2σ. None if there is any other number or symbol, as in 1000/T or 10⁻² W/m/K."""
+    quantity, watt, unit = heading.partition("w")
+    rest = quantity + watt + re.sub(r"([mk}]|\([^()]*\))[\^{($ ]{0,4}-1(?!\d)", "", unit)
+    if _ARITHMETIC.search(_IDLE_DIGITS.sub("", _COVERAGE.sub("", rest))):
         return None
-    for name in ("temperature", "kappa", "error"):
-        if names.count(name) > 1:
+    return float(coverage[1]) if (coverage := _COVERAGE.search(rest)) else 1.0
+
+
+def _columns(cells: list[str], path: Path, line: int) -> dict[str, _Column] | None:
+    found = [(index, *meaning) for index, cell in enumerate(cells) if (meaning := _meaning(cell))]
+    if not {"temperature", "kappa"} <= {name for _, name, _, _ in found}:
+        return None
+    columns: dict[str, _Column] = {}
+    for index, name, unit, sigmas in found:
+        if sigmas and name in columns and name in ("temperature", "kappa", "error"):
             raise InputError(f"two columns hold the {name}", "Keep one", path=path, line=line)
-    return {name: _Column(index, unit) for index, (name, unit) in reversed(found)}
+        if sigmas:
+            columns.setdefault(name, _Column(index, unit, sigmas))
+    # A column of 1000/T beside one of T does no harm.
+    for index, name, _, _ in found:
+        if name not in columns:
+            raise InputError(
+                f"the heading {cells[index][:100]!r} has a factor, a power or another symbol, "
+                f"so the column is not plainly the {name}",
+                f"Convert it to {_PLAINLY[name]}",
+                path=path,
+                line=line,
+            )
+    return columns
 
 
 def _parts(cell: str) -> list[str]:
@@ -174,7 +282,7 @@ def _value(cells: list[str], columns: dict[str, _Column], mark: str | None) -> l
             factor = kappa / 100
         else:
             factor = unit["error" if given else "kappa"]
-        errors = [_number(word.removesuffix("%").strip(), mark) * factor]
+        errors = [_number(word.removesuffix("%").strip(), mark) * factor / columns["error"].sigmas]
     if kelvin <= 0 or kappa <= 0 or any(error < 0 for error in errors):
         raise ValueError("a temperature, conductivity or error is not positive")
     material, source = text.get("material", ""), text.get("source", "")

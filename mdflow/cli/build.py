@@ -65,4 +65,5 @@ def build(
         temperature_K=temperature,
         sweeps=sweeps,
     )
-    print(*build_file(request, out, file_format), sep="\n")
+    note = [f"Warning: this replaced the earlier {out}."] * out.exists()
+    print(*build_file(request, out, file_format), *note, sep="\n")

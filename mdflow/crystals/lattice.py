@@ -50,6 +50,8 @@ class Lattice:
     is_shipped: bool = False
     keep_within: float = 0.0
     """An oxide's estimated lattice constant gives way to the lattice's own when this close."""
+    warnings: tuple[str, ...] = ()
+    """About the composition in its file."""
 
     @property
     def sites(self) -> np.ndarray:

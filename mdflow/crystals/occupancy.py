@@ -19,6 +19,7 @@ from mdflow.crystals.supercell import MAX_ATOMS, Sites, check_size, implied_site
 
 COMPENSATIONS = ("none", "vacancies")
 _SEARCHED_REPEATS = 8
+_ROUNDED_OCCUPANCY = Fraction(1, 100)
 # Half of what an atom has in diamond.
 _MIN_SITE_VOLUME_A3 = 2.8
 
@@ -74,7 +75,8 @@ def occupy(
         neutral = charge.compensate(_shares_of(whole), lattice, states)
         whole = _whole_numbers(neutral, lattice, cells)
     built = _shares_of(whole)
-    for asked, own in zip(written, whole, strict=True):
+    meant = _without_rounding(written, whole, lattice)
+    for asked, own in zip(meant, whole, strict=True):
         if absent := [name for name in asked if name not in own]:
             raise InputError(
                 f"a {_times(repeats)} supercell is too small to hold any "
@@ -85,7 +87,9 @@ def occupy(
     sites = {each.name: own for each, own in zip(lattice.sublattices, whole, strict=True)}
     ions = charge.ions_of(built, lattice, states)
     can_be_neutral, balance = charge.describe_balance(ions)
-    warnings = []
+    warnings = (
+        [] if formula else [*lattice.warnings, *_doubts_of_vacancies(written, whole, lattice)]
+    )
     if built != wanted:
         warnings.append(
             f"The composition was rounded to {describe_counts(counts)}. "
@@ -112,7 +116,7 @@ def occupy(
             if VACANCY in own
         ]
     return Occupancy(
-        formula=formula or write_formula(written, lattice),
+        formula=formula or write_formula(meant, lattice),
         counts=counts,
         sites=sites,
         needs_sites=sites != implied_sites(counts, lattice),
@@ -122,6 +126,33 @@ def occupy(
         charge=balance,
         warnings=warnings,
     )
+
+
+def _without_rounding(shares: Shares, whole: list[dict[str, int]], lattice: Lattice) -> Shares:
+    """Less what a file's rounded occupancies leave over, if the cell holds no vacancy for it."""
+    return [
+        {name: share for name, share in own.items() if name != VACANCY}
+        if own == each.shares and VACANCY not in built and _may_be_rounding(own)
+        else own
+        for own, built, each in zip(shares, whole, lattice.sublattices, strict=True)
+    ]
+
+
+def _may_be_rounding(own: Composition) -> bool:
+    """A mixture's two decimals may add up to 0.99, but one element's 0.99 is meant."""
+    vacant = own.get(VACANCY, 0)
+    return 0 < vacant <= _ROUNDED_OCCUPANCY if len(own) > 2 else 0 < vacant < _ROUNDED_OCCUPANCY / 4
+
+
+def _doubts_of_vacancies(
+    shares: Shares, whole: list[dict[str, int]], lattice: Lattice
+) -> list[str]:
+    return [
+        f"The file's occupancies of the {each.name} sites add up to {float(1 - own[VACANCY]):g}, "
+        f"which leaves {built[VACANCY]} vacant. If that is only rounding, make them add up to 1."
+        for own, built, each in zip(shares, whole, lattice.sublattices, strict=True)
+        if VACANCY in built and _may_be_rounding(own)
+    ]
 
 
 def _check_room(lattice: Lattice, constant_A: float) -> None:

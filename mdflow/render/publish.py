@@ -23,10 +23,11 @@ def publish(
     subtitle: str = "",
     apart: Sequence[Chart | Table] = (),
     spare: Sequence[Chart] = (),
-) -> None:
+) -> dict[str, str]:
     """Replace any earlier report. Charts and tables `apart` are files only.
 
     `spare` ones are not drawn, but their files stay if they are there and up to date.
+    Returns where each file is, which differs from its name if a user's file has that.
     """
     blocks = [*walk(sections), *apart]
     tables = [block for block in blocks if isinstance(block, Table) and block.file]
@@ -34,16 +35,19 @@ def publish(
     if len({chart.stem.lower() for chart in charts}) < len(charts):
         raise ValueError("two charts have the same file name")
     folder = ReportFolder(out)
-    folder.claim([PAGE, *(t.file for t in tables), *(name for c in charts for name in _files(c))])
     for table in tables:
-        folder.write(table.file, table_csv(table).encode())
+        folder.write({table.file: table_csv(table).encode()})
     pictures = {chart.stem: _write_chart(folder, chart) for chart in charts}
     for chart in spare:
         if folder.holds(_files(chart)[0]):
             folder.keep(_files(chart), _source(chart, chart_csv(chart)))
     page = page_html(title, subtitle, sections, pictures)
-    folder.write(PAGE, page.encode(errors="replace"))
+    for name, place in folder.placed.items():
+        if place != name:
+            page = page.replace(f' href="{name}">', f' href="{place}">')
+    folder.write({PAGE: page.encode(errors="replace")})
     folder.remove_the_rest()
+    return folder.placed
 
 
 def _files(chart: Chart) -> list[str]:
@@ -60,11 +64,8 @@ def _write_chart(folder: ReportFolder, chart: Chart) -> Picture:
     from mdflow.render.drawing import render
 
     drawn = render(chart)
-    folder.write(png, drawn.png, source=source, boxes=drawn.boxes)
-    folder.write(pdf, drawn.pdf, source=source)
-    folder.write(csv, numbers.encode(), source=source)
-    # A long report that is stopped then goes on from here.
-    folder.save()
+    files = {png: drawn.png, pdf: drawn.pdf, csv: numbers.encode()}
+    folder.write(files, source=source, boxes=drawn.boxes)
     return Picture(drawn.png, drawn.boxes)
 
 

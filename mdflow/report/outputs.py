@@ -46,7 +46,7 @@ def write_outputs(
     sections.append(methods_section(findings, extra_sections, property_setups))
     no_rows = Table("", [Column("", name) for name in KAPPA_COLUMNS], [], "kappa.csv")
     untitled = "Material properties" if extra_sections else "Results"
-    publish(
+    placed = publish(
         out,
         title or listed((point.material for point in points), 4) or untitled,
         [section for section in sections if section.blocks],
@@ -54,7 +54,10 @@ def write_outputs(
         apart=[*apart, *(beyond if every_point else []), *([] if points else [no_rows])],
         spare=[] if every_point else beyond,
     )
-    return terminal_summary(out, findings, names, notes)
+    summary = terminal_summary(out, findings, names, notes)
+    for name in ("kappa.csv", "report.html"):
+        summary = summary.replace(f": {out / name}", f": {out / placed[name]}")
+    return summary
 
 
 def _scope(findings: Findings) -> str:

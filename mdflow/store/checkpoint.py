@@ -19,6 +19,8 @@ from mdflow.store.files import FORMAT_VERSION, check_version
 
 LATEST, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
 _SYSTEM_FIELDS = ("numbers", "positions", "cell", "custom_masses", "groups")
+_ENTRY_COUNT = slice(-12, -10)
+"""In the record that ends a ZIP archive."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,21 +72,28 @@ def read_checkpoint(folder: Path, say: Callable[[str], None]) -> Checkpoint | No
         content = path.read_bytes()
         try:
             return _parse(content, path)
-        except InputError:
+        except (InputError, MemoryError):
             raise
-        except (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError):
+        except Exception:
             say(f"{path.name} is damaged, so the run goes back to the state before it")
             path.replace(folder / "checkpoint.damaged")
     return None
 
 
 def _parse(content: bytes, path: Path) -> Checkpoint:
-    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-        header = json.loads(str(archive["header"]))
-        check_version(header["format_version"], path)
-        groups: dict[str, dict[str, Any]] = {"start": {}, "engine": {}}
-        for key in set(archive.files) - {"header"}:
-            group, name = key.split("/", 1)
-            groups[group][name] = archive[key]
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        # np.load would check no array that it does not read to the end, and pass on empty ones.
+        arrays = {
+            name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))
+            for name in archive.namelist()
+        }
+    if len(arrays) != int.from_bytes(content[_ENTRY_COUNT], "little"):
+        raise ValueError("the archive has lost an array")
+    header = json.loads(str(arrays.pop("header")))
+    check_version(header["format_version"], path)
+    groups: dict[str, dict[str, Any]] = {"start": {}, "engine": {}}
+    for key, array in arrays.items():
+        group, name = key.split("/", 1)
+        groups[group][name] = array
     start = System(**groups["start"])
     return Checkpoint(header["step"], start, groups["engine"], header["segments"])

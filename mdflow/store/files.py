@@ -1,13 +1,17 @@
 """Versioned files, atomic writes and locks, for everything in a results folder."""
 
+import errno
 import fcntl
 import json
+import os
+import tempfile
 import time
 from pathlib import Path
 from typing import IO, Any
 
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.textfile import write_bytes
+from mdflow.render.ledger import set_aside
 
 FORMAT_VERSION = 1
 PLAN_FILE = "plan.json"
@@ -16,6 +20,13 @@ JOBS_FOLDER = Path("jobs")
 TRAINING_FOLDER = Path("training")
 TRAINING_PLAN_FILE = TRAINING_FOLDER / "plan.json"
 CONTROLLER_LOCK = ".lock"
+
+
+class DamagedFile(OSError):
+    """A stored file is no longer as it was written."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(errno.EBADMSG, f"{path.name} is damaged", str(path))
 
 
 def results_folder(folder: Path) -> Path:
@@ -35,10 +46,12 @@ def write_json(path: Path, fields: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The stored fields; none if the file is absent or damaged."""
+    """The stored fields; none if the file is absent, damaged or not mdflow's."""
     try:
         fields = json.loads(path.read_bytes())
     except (OSError, ValueError):
+        return {}
+    if not isinstance(fields, dict) or not isinstance(fields.get("format_version"), int):
         return {}
     check_version(fields.pop("format_version"), path)
     return fields
@@ -48,6 +61,25 @@ def require_json(path: Path) -> dict[str, Any]:
     if not (fields := read_json(path)):
         raise InputError("the file is missing or damaged", "Run the study again", path=path)
     return fields
+
+
+def free_own_names(out: Path) -> None:
+    """Set aside any other file under a name that mdflow cannot do without. Hold the lock.
+
+    All the other private files have a hash in their path, which no user's file will share.
+    """
+    telling_keys = {
+        Path(PLAN_FILE): "points",
+        Path(IMPORT_FILE): "points",
+        TRAINING_PLAN_FILE: "jobs",
+        JOBS_FOLDER / "slurm.json": "name",
+    }
+    others = [name for name, key in telling_keys.items() if key not in read_json(out / name)]
+    if not any((out / name).exists() and name not in others for name in telling_keys):
+        others.append(JOBS_FOLDER / "tabulate.log")  # Snakemake deletes a rule's old log.
+    for path in (out / name for name in others):
+        if path.is_symlink() or path.exists():
+            set_aside(path, "is damaged, or is not mdflow's")
 
 
 def describe_disk_error(error: OSError) -> str:
@@ -60,8 +92,10 @@ def describe_disk_error(error: OSError) -> str:
 def find_disk_fault(folder: Path) -> str | None:
     """Why a megabyte cannot be written there, if it cannot."""
     try:
-        write_bytes(folder / ".probe", bytes(2**20))
-        (folder / ".probe").unlink()
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(bytes(2**20))
+            probe.flush()
+            os.fsync(probe.fileno())
     except OSError as error:
         return describe_disk_error(error)
     return None

@@ -1,5 +1,9 @@
-"""Dataclasses of arrays in HDF5. Arrays are data sets, and the rest is a JSON outline."""
+"""Dataclasses of arrays in HDF5. Arrays are data sets, and the rest is a JSON outline.
 
+A file begins with its seal, a SHA-256 of all that follows, in the block that HDF5 leaves to users.
+"""
+
+import hashlib
 import io
 import json
 from collections.abc import Iterator
@@ -12,9 +16,14 @@ import h5py
 import numpy as np
 
 from mdflow.core import evidence, protocol, result, system
+from mdflow.core.errors import InputError
 from mdflow.core.textfile import write_bytes
-from mdflow.store.files import FORMAT_VERSION, check_version
+from mdflow.store import unsealed
+from mdflow.store.files import FORMAT_VERSION, DamagedFile, check_version
 
+_SEAL_BYTES = 512
+_HIGHEST_LIKELY_VERSION = 32
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # The only classes that a file can ask for. Their names and fields are part of the format.
 _CLASSES = {
     name: value
@@ -39,20 +48,50 @@ _UNITS_BY_ENDING = {
 }
 
 
+def _seal(content: bytes) -> bytes:
+    checksum = hashlib.sha256(memoryview(content)[_SEAL_BYTES:]).hexdigest()
+    return f"mdflow sha256 {checksum}\n".encode().ljust(_SEAL_BYTES)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[h5py.File]:
     # Built in memory, because HDF5 does not fail cleanly on a full disk.
     buffer = io.BytesIO()
-    with h5py.File(buffer, "w") as file:
+    with h5py.File(buffer, "w", userblock_size=_SEAL_BYTES) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         yield file
+    buffer.seek(0)
+    buffer.write(_seal(buffer.getvalue()))
     write_bytes(path, buffer.getvalue())
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[h5py.File]:
-    with h5py.File(path, "r", locking=False) as file:
-        check_version(file.attrs["format_version"], path)
+    """Raises DamagedFile. Where there is no seal, any error in reading counts as damage."""
+    content = path.read_bytes()
+    if content.startswith(_seal(content)):
+        with _opened(content, path) as file:
+            yield file
+        return
+    try:
+        unsealed.check_heaps(content)
+        with _opened(content, path) as file:
+            if not content.startswith(_SIGNATURE):
+                raise ValueError("the seal is broken")
+            unsealed.check_contents(file)
+            yield file
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise DamagedFile(path) from error
+
+
+@contextmanager
+def _opened(content: bytes, path: Path) -> Iterator[h5py.File]:
+    with h5py.File(io.BytesIO(content), "r") as file:
+        if not 0 < (version := file.attrs["format_version"]) <= _HIGHEST_LIKELY_VERSION:
+            raise DamagedFile(path)
+        check_version(version, path)
         yield file
 
 
@@ -61,18 +100,8 @@ def store(file: h5py.File, name: str, value: Any) -> None:
 
 
 def load(file: h5py.File, name: str) -> Any:
-    """The value that was stored under this name, or None."""
-    return _fill(file, json.loads(file.attrs.get(name, "null")))
-
-
-def verify(file: h5py.File) -> None:
-    """Read every array, which raises OSError if a checksum is wrong."""
-
-    def read(_: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset):
-            item[()]
-
-    file.visititems(read)
+    """The value that was stored under this name."""
+    return _fill(file, json.loads(file.attrs[name]))
 
 
 def _outline(file: h5py.File, path: str, value: Any) -> Any:

@@ -6,12 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from mdflow.core.protocol import Stage
 from mdflow.core.result import THERMO_SERIES, ProfileResult, StageResult
 from mdflow.core.system import System
 from mdflow.store import hdf5
+from mdflow.store.files import DamagedFile
 from mdflow.store.points import SAMPLE_STEPS, Run, with_conditions
 
 NOTHING_RECORDED = -1
@@ -35,6 +37,8 @@ class Record:
 
 
 def write_record(path: Path, record: Record) -> None:
+    if is_damaged(path):
+        path.replace(path.with_suffix(".damaged"))
     with hdf5.writing(path) as file:
         file.attrs.update(
             production_steps=record.run.production_steps,
@@ -51,19 +55,22 @@ def write_record(path: Path, record: Record) -> None:
 def read_record(path: Path, steps: int) -> Record:
     """A stored result, with its series cut to `steps` of production. Spectra cover all of it."""
     with hdf5.reading(path) as file:
-        parts = {name: hdf5.load(file, name) for name in _PARTS if name in file.attrs}
-        if not parts:
-            # Without an outline, a result holds only HNEMD's series.
-            series = {name: data[()] for name, data in file["production"].items()}
-            parts = {"production": StageResult(**series)}
-        run, segments, warnings = (
-            json.loads(file.attrs[n]) for n in ("run", "segments", "warnings")
-        )
-    record = Record(Run(**with_conditions(run)), segments, warnings, **parts)
+        record = _record(file)
     if record.production is None:
         return record
     heat_every = record.stage.heat_every if record.stage else SAMPLE_STEPS
     return replace(record, production=_first(record.production, steps, heat_every))
+
+
+def _record(file: h5py.File) -> Record:
+    if any(name in file.attrs for name in _PARTS):
+        parts = {name: hdf5.load(file, name) for name in _PARTS}
+    else:
+        # Without an outline, a result holds only HNEMD's series.
+        series = {name: data[()] for name, data in file["production"].items()}
+        parts = {"production": StageResult(**series)}
+    run, segments, warnings = (json.loads(file.attrs[n]) for n in ("run", "segments", "warnings"))
+    return Record(Run(**with_conditions(run)), segments, warnings, **parts)
 
 
 def _first(samples: StageResult, steps: int, heat_every: int) -> StageResult:
@@ -79,16 +86,30 @@ def _first(samples: StageResult, steps: int, heat_every: int) -> StageResult:
 
 def recorded_steps(path: Path) -> int:
     """The production steps that the file holds; NOTHING_RECORDED if it is absent or damaged."""
+    steps = _steps(path)
+    return NOTHING_RECORDED if steps is None else steps
+
+
+def is_damaged(path: Path) -> bool:
+    return _steps(path) is None
+
+
+def _steps(path: Path) -> int | None:
     try:
         status = path.stat()
         return _verified_steps(path, (status.st_ino, status.st_size, status.st_ctime_ns))
-    except (OSError, KeyError, RuntimeError):
+    except OSError:
         return NOTHING_RECORDED
 
 
 @lru_cache(maxsize=100_000)
-def _verified_steps(path: Path, version: tuple[int, ...]) -> int:
-    """Verify a file and give its steps. It is read again only if its `version` has changed."""
-    with hdf5.reading(path) as file:
-        hdf5.verify(file)
-        return int(file.attrs["production_steps"])
+def _verified_steps(path: Path, version: tuple[int, ...]) -> int | None:
+    """A file's steps, or None if it is damaged. It is read again only if its `version` changes."""
+    try:
+        with hdf5.reading(path) as file:
+            if file.userblock_size:
+                return int(file.attrs["production_steps"])
+            # With no seal, only reading all of it shows that it can be read.
+            return _record(file).run.production_steps
+    except DamagedFile:
+        return None

@@ -1,13 +1,14 @@
 """The folder of an MD run or of a training step, and what its files say about its state."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mdflow.store.files import is_locked, read_json, write_json
 from mdflow.store.points import Run
-from mdflow.store.record import recorded_steps
+from mdflow.store.record import is_damaged, recorded_steps
 
 
 class WorkFolder:
@@ -21,13 +22,18 @@ class WorkFolder:
     def is_complete(self) -> bool:
         return bool(read_json(self.result))
 
+    def is_damaged(self) -> bool:
+        return self.result.is_file() and not read_json(self.result)
+
     def state(self, is_complete: bool | None = None) -> str:
-        """Complete, failed, running or waiting. Give `is_complete` to spare reading the result."""
+        """Complete, failed, running, damaged or waiting. `is_complete` spares reading a file."""
         if self.is_complete() if is_complete is None else is_complete:
             return "complete"
         if self.failure():
             return "failed"
-        return "running" if is_locked(self.lock) else "waiting"
+        if is_locked(self.lock):
+            return "running"
+        return "damaged" if is_complete is None and self.is_damaged() else "waiting"
 
     def progress(self) -> dict[str, Any]:
         """`step`, `saved_step` and `steps_per_s`, as the last job left them."""
@@ -75,3 +81,15 @@ class RunFolder(WorkFolder):
 
     def is_complete(self) -> bool:
         return recorded_steps(self.result) >= self.run.production_steps
+
+    def is_damaged(self) -> bool:
+        return is_damaged(self.result)
+
+
+def describe_damage(folders: Iterable[WorkFolder]) -> list[str]:
+    """A line for each result that is damaged."""
+    return [
+        f"{folder.result} is damaged. Running the study makes it again, from any checkpoint."
+        for folder in folders
+        if folder.is_damaged()
+    ]

@@ -43,12 +43,15 @@ class Plan:
 
 def read_plan(out: Path) -> Plan:
     """The plan that the latest launch stored."""
-    if not (stored := read_json(out / PLAN_FILE)):
+    if not (out / PLAN_FILE).exists():
         raise InputError(
             "no study has been started here",
             "Give the results folder of `mdflow run` or `mdflow import`",
             path=out,
         )
+    if "points" not in (stored := read_json(out / PLAN_FILE)):
+        problem = "the file is damaged, or is not mdflow's"
+        raise InputError(problem, "Run the study again, which loses no MD", path=out / PLAN_FILE)
     points = [stored_point(point) for point in stored["points"]]
     return Plan(stored["plot"], points, stored.get("measured", []))
 

@@ -1,6 +1,7 @@
 """Read a study file, and point each mistake to its line."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -28,7 +29,12 @@ def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> tuple[
                 if isinstance(material, dict):
                     material.pop(key, None)
         document.lines = {keys: line for keys, line in document.lines.items() if keys[0] != key}
+        document.doubts = {keys: d for keys, d in document.doubts.items() if keys[0] != key}
     study = document.validate(Study)
+    for keys, doubt in document.doubts.items():
+        # A supercell has passed as three numbers, which settles how its commas were meant.
+        if "supercell" not in (str(key).lower() for key in keys[-2:]):
+            print(f"Warning: {document.error(keys, *doubt)}", file=sys.stderr, flush=True)
     for name in study.materials:
         _check_together(study.settings_of(name), name, document)
     if study.training and "potential" in study.model_fields_set:

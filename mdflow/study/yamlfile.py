@@ -5,6 +5,7 @@ Tabs may indent, and the model's keys and fixed choices may be in any letter cas
 """
 
 import difflib
+import itertools
 import re
 import typing
 from collections.abc import Iterator
@@ -35,10 +36,15 @@ class Document:
     path: Path
     values: dict[str, Any] = field(default_factory=dict)
     lines: dict[Keys, int] = field(default_factory=dict)
+    doubts: dict[Keys, tuple[str, str]] = field(default_factory=dict)
+    """For each list that may not hold the numbers that were meant, the problem and its remedy."""
     _as_written: dict[Keys, str | int] = field(default_factory=dict)
 
+    def _in_file(self, keys: Keys) -> Keys:
+        return tuple(self._as_written.get(keys[: i + 1], key) for i, key in enumerate(keys))
+
     def _line(self, keys: Keys) -> int | None:
-        keys = tuple(self._as_written.get(keys[: i + 1], key) for i, key in enumerate(keys))
+        keys = self._in_file(keys)
         while keys and keys not in self.lines:
             keys = keys[:-1]
         return self.lines.get(keys)
@@ -58,7 +64,11 @@ class Document:
                 break
         # A misspelt key also makes the right one missing; the misspelling is the news.
         first: Any = min(errors, key=lambda error: error["type"] != "extra_forbidden")
-        raise self.error(first["loc"], *_explain(model, first))
+        problem, remedy = _explain(model, first)
+        for keys, (doubt, its_remedy) in self.doubts.items():
+            if self._in_file(first["loc"])[: len(keys)] == keys:
+                problem, remedy = f"{problem}, and {doubt}", its_remedy
+        raise self.error(first["loc"], problem, remedy)
 
     def _respell(self, model: type[BaseModel], error: dict[str, Any]) -> bool:
         # A validator may have wrapped the value in a list, which the file then lacks.
@@ -196,6 +206,8 @@ def _convert(node: yaml.Node, keys: Keys, document: Document, depth: int = 0) ->
         return node.value if node.style else _plain_scalar(node.value)
     if isinstance(node, yaml.SequenceNode):
         document.lines |= {(*keys, i): v.start_mark.line + 1 for i, v in enumerate(node.value)}
+        if doubt := _doubt_of_list(node.value):
+            document.doubts[keys] = doubt
         return [_convert(v, (*keys, i), document, depth + 1) for i, v in enumerate(node.value)]
     mapping: dict[str, Any] = {}
     merged: dict[str, Any] = {}
@@ -221,6 +233,42 @@ def _convert(node: yaml.Node, keys: Keys, document: Document, depth: int = 0) ->
                 raise InputError("<< needs keys to merge", "Write <<: *name", line=line)
             merged |= _convert(source, keys, document, depth + 1)
     return merged | mapping
+
+
+def _doubt_of_list(items: list[yaml.Node]) -> tuple[str, str] | None:
+    """Whether a comma or a point may mark thousands, or a comma decimals, as in [300, 1,200]."""
+    numbers = [
+        item
+        for item in items
+        if isinstance(item, yaml.ScalarNode) and type(_plain_scalar(item.value)) in (int, float)
+    ]
+    gaps = {
+        (left, right): right.start_mark.column - left.end_mark.column
+        for left, right in itertools.pairwise(numbers)
+        if left.end_mark.line == right.start_mark.line
+    }
+    has_spaces = any(gap > 1 for gap in gaps.values())
+    for (left, right), gap in gaps.items():
+        pair = f"{left.value},{right.value}"
+        if gap > 1 or left.style or right.style or not re.match(r"[+−-]?[0-9]+,[0-9]", pair):
+            continue
+        # With no space anywhere, as in [300,600,900], only some pairs look like one number.
+        is_thousands = re.fullmatch(r"[1-9],[0-9]{3}(\.[0-9]+)?", pair)
+        if has_spaces or is_thousands or re.match(r"0[0-9]", right.value):
+            return (
+                f"{pair} is read as two numbers, {left.value} and {right.value}",
+                "For one number, leave thousands unmarked and write decimals with a point. "
+                "For two, put a space after the comma",
+            )
+    words = [item.value for item in numbers]
+    has_hundreds = any(re.fullmatch(r"[1-9][0-9]{2,3}", word) for word in words)
+    for word in words if has_hundreds else ():
+        if re.fullmatch(r"[1-9]\.[0-9]{3}", word):
+            return (
+                f"{word} is read as {float(word):g}",
+                "If it is over a thousand, leave out the point",
+            )
+    return None
 
 
 def _repeated(key: str, path: Path, first: int | None, second: int | None) -> InputError:

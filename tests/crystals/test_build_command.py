@@ -42,6 +42,11 @@ def test_a_cif_in_the_formulas_place(build, tmp_path):
     assert (tmp_path / "mine.cif").read_text() == MANGANITE_CIF
 
 
+def test_replacing_a_file_is_said(build):
+    said = [build("MgO --supercell 1 1 1 -o a.xyz")[1] for _ in range(2)]
+    assert ["replaced the earlier a.xyz" in each for each in said] == [False, True]
+
+
 def test_annealing(build, tmp_path):
     write_nep(tmp_path / "nep.txt", toy_model())
     status, said = build(

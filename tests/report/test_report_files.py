@@ -11,7 +11,7 @@ from made_findings import bare_point, every_kind, full_hnemd, green_kubo, value,
 from mdflow.analysis.point_result import Procedure
 from mdflow.render import drawing
 from mdflow.render.content import Chart, Column, Panel, Section, Series, Table
-from mdflow.render.ledger import LEDGER
+from mdflow.render.ledger import LEDGER, ReportFolder
 from mdflow.render.publish import publish
 from mdflow.report.comparison.differences import compare
 from mdflow.report.comparison.findings import Findings
@@ -200,6 +200,51 @@ def test_an_earlier_reports_files_go_and_a_users_stay(tmp_path, drawn):
     publish(tmp_path, "", [Section("", [chart("new")])])
     assert figures(tmp_path) == {"old_mine.png", "old.pdf", "new.png", "new.pdf", "new.csv"}
     assert not (tmp_path / "properties").exists()
+
+
+def test_a_users_file_keeps_its_name_and_the_report_goes_beside_it(tmp_path, drawn, capsys):
+    mine = ["kappa.csv", "kappa.mdflow.csv", "report.html", "figures/kappa_vs_temperature.png"]
+    (tmp_path / "figures").mkdir()
+    for name in mine:
+        (tmp_path / name).write_text("material,temperature_K,kappa_W_mK\n")
+    for kappa in (2, 3):
+        summary = write_outputs(tmp_path, Findings((bare_point(kappa=kappa),)))
+        assert read(tmp_path / "kappa.mdflow2.csv")[0]["kappa_W_mK"] == str(kappa)
+        assert "kappa.mdflow2.csv" in summary and "report.mdflow.html" in summary
+        assert "kappa.csv is not mdflow's" in capsys.readouterr().out
+    assert 'href="kappa.mdflow2.csv"' in (tmp_path / "report.mdflow.html").read_text("utf-8")
+    ReportFolder(tmp_path).retire("kappa.csv", "report.html")
+    assert (tmp_path / "kappa.mdflow2.previous.csv").exists()
+    assert {(tmp_path / name).read_text()[-11:] for name in mine} == {"kappa_W_mK\n"}
+    (tmp_path / "report.html").unlink()
+    write_outputs(tmp_path, Findings((bare_point(),)))
+    assert "Made by mdflow" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("has_ledger", [True, False])
+def test_a_changed_file_is_kept_and_the_report_is_updated(tmp_path, drawn, capsys, has_ledger):
+    write_outputs(tmp_path, Findings((bare_point(kappa=2),)))
+    write_outputs(tmp_path, Findings((bare_point(kappa=3),)))
+    assert not capsys.readouterr().out
+    for number in (1, 2):
+        edited = (tmp_path / "kappa.csv").read_bytes() + b"my note\n"
+        (tmp_path / "kappa.csv").write_bytes(edited)
+        if not has_ledger:
+            (tmp_path / LEDGER).unlink()
+        write_outputs(tmp_path, Findings((bare_point(kappa=3 + number),)))
+        assert read(tmp_path / "kappa.csv")[0]["kappa_W_mK"] == str(3 + number)
+        assert (tmp_path / f"kappa.kept-{number}.csv").read_bytes() == edited
+        assert f"kappa.kept-{number}.csv" in capsys.readouterr().out
+    assert not list(tmp_path.rglob("*.mdflow.*"))
+
+
+def test_retiring_a_table_replaces_only_an_earlier_one_of_mdflows(tmp_path, drawn):
+    (tmp_path / "kappa.previous.csv").write_text("mine")
+    for kappa in (2, 3):
+        write_outputs(tmp_path, Findings((bare_point(kappa=kappa),)))
+        ReportFolder(tmp_path).retire("kappa.csv")
+    assert read(tmp_path / "kappa.previous.csv")[0]["kappa_W_mK"] == "3"
+    assert [path.read_text() for path in tmp_path.glob("*.kept-*")] == ["mine"]
 
 
 def test_an_interrupted_report_leaves_nothing_for_ever(tmp_path, drawn):

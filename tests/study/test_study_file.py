@@ -196,3 +196,29 @@ def test_a_cell_that_is_not_cubic_counts_its_own_unit_cells(tmp_path, points):
     tetragonal.write(tmp_path / "long.cif")
     (point,) = points(BASE + "lattice: long.cif\nsupercell: [2, 3, 2]\n")
     assert point.unit_cells == 12
+
+
+@pytest.mark.parametrize(
+    ("line", "doubt"),
+    [
+        ("temperatures_K: [300, 1,200]", "1,200 is read as two numbers"),
+        ("Temperatures_K: [900,1,500]", "1,500 is read as two numbers"),
+        ("temperatures_K: [293,15, 500]", "293,15 is read as two numbers"),
+        ("temperatures_K: [300, 1.200]", "1.200 is read as 1.2"),
+        ("temperatures_K: 300\npressure_GPa: [-2,5, 10]", "-2,5 is read as two numbers"),
+        ("temperatures_K: [50,100,300,1200]", None),
+        ("temperatures_K: [300,400,\n  500]", None),
+        ("temperatures_K: [1, 200]\nsupercell: [[4,100,4], [4,4, 4]]", None),
+    ],
+)
+def test_a_comma_that_may_lie_within_a_number_is_questioned(tmp_path, capsys, line, doubt):
+    (tmp_path / "study.yaml").write_text(f"materials: {{A: MgO}}\n{line}\n")
+    read_study(tmp_path / "study.yaml")
+    said = capsys.readouterr().err
+    assert f"line {2 + line.count(chr(10))}: {doubt}" in said if doubt else not said
+
+
+def test_a_refused_list_points_to_its_comma(tmp_path):
+    (tmp_path / "study.yaml").write_text("materials: {A: MgO}\ntemperatures_K: [300,1,000]\n")
+    with pytest.raises(InputError, match=r"line 2: .*1,000 is read as two.*thousands"):
+        read_study(tmp_path / "study.yaml")

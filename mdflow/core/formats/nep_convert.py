@@ -86,6 +86,7 @@ def convert_file(source: Path, target: Path) -> str:
     if target.exists() and target.samefile(source):
         raise InputError("this would replace the original", "Name another file", path=target)
     new = portable(old)
+    replaced = [f"Warning: this replaced the earlier {target}."] * target.exists()
     write_nep(target, new)
     lines = [f"Wrote {target}: the same potential, from NEP{old.version} to NEP4."]
     if new.w1.shape != old.w1.shape:
@@ -94,4 +95,4 @@ def convert_file(source: Path, target: Path) -> str:
         lines.append(f"Supplied neighbour counts of {counts[0]} and {counts[1]}.")
     if features := beyond_gpumd_3_9(new):
         lines.append(f"GPUMD 3.9 cannot run it, as it has {' and '.join(features)}.")
-    return "\n".join(lines)
+    return "\n".join(lines + replaced)

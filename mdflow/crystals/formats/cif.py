@@ -5,7 +5,7 @@ they do not understand: pymatgen drops the minus sign −. This one stops, and n
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,10 @@ import numpy as np
 
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import InputError, located
+from mdflow.core.structure_checks import check_system
+from mdflow.core.system import System
 from mdflow.core.textfile import numbered_lines, parse_number, read_text
+from mdflow.crystals.formats.cif_formula import compare_with_formula
 from mdflow.crystals.formats.symmetry import merge_images, operations_named, parse_operation
 
 MAX_BYTES = 32 * 1024**2
@@ -25,6 +28,11 @@ _WORD = re.compile(r"""(#.*)|['‘](.{0,2048}?)['’](?=\s|$)|["“](.{0,2048}?)
 _OPERATIONS = ("_space_group_symop_operation_xyz", "_symmetry_equiv_pos_as_xyz")
 _SYMBOLS = ("_space_group_name_h-m_alt", "_symmetry_space_group_name_h-m")
 _NUMBERS = ("_space_group_it_number", "_symmetry_int_tables_number")
+_SHARE = r"[01]?\.[0-9]+"
+_ION = r"([A-Z][a-z]?)(?:[0-9]?[+-](?![0-9.A-Z]))?"
+_SHARE_FIRST = re.compile(rf"({_SHARE})\s*{_ION}")
+_SHARE_LAST = re.compile(rf"([A-Z][a-z]?)\s*({_SHARE})")
+_MOST_SITES_COMPARED = 1000
 _AGAIN = "Correct it, or export the file again"
 
 
@@ -44,6 +52,9 @@ class CifSites:
     fractional: np.ndarray
     shares: list[dict[str, float]]
     """Each site's occupancy by each element."""
+    names: Sequence[_Word] = ()
+    """Each site's label, with its line."""
+    warnings: tuple[str, ...] = ()
 
 
 def read_cif(path: Path) -> CifSites:
@@ -55,6 +66,31 @@ def read_cif(path: Path) -> CifSites:
         if len(crystals) > 1:
             raise InputError(f"the file holds {len(crystals)} structures", "Keep one")
         return _sites(crystals[0])
+
+
+def check_apart(sites: CifSites) -> None:
+    """Refuse sites that overlap. Split sites do, as only one of them is filled at a time."""
+    from ase.geometry import get_distances
+
+    numbers = [ATOMIC_NUMBERS[max(own, key=own.__getitem__)] for own in sites.shares]
+    positions = sites.fractional @ sites.cell
+    try:
+        check_system(System(np.array(numbers, dtype=int), positions, sites.cell))
+    except InputError as error:
+        if "overlap:" not in error.problem or len(positions) > _MOST_SITES_COMPARED:
+            raise
+        rows = (get_distances(one, positions, sites.cell, pbc=True)[1][0] for one in positions)
+        distance, *pair = min(
+            (row[:i].min(), int(row[:i].argmin()), i) for i, row in enumerate(rows) if i
+        )
+        first, second = (sites.names[index] for index in pair)
+        other = "its own image" if first == second else f"{second.text[:20]} (line {second.line})"
+        problem = f"{first.text[:20]} and {other} overlap, {distance:.2f} Å apart"
+        remedy = "Check their coordinates, the cell and the space group"
+        if sum(sum(sites.shares[index].values()) for index in pair) <= 1 + _OCCUPANCY_SLACK:
+            problem = f"{problem}: this is a split site, which mdflow cannot fill"
+            remedy = "Put one site at its centre, with the sum of the occupancies"
+        raise InputError(problem, remedy, line=first.line) from None
 
 
 def _words(text: str) -> Iterator[_Word]:
@@ -150,6 +186,29 @@ def _cell(block: _Block) -> np.ndarray:
     return cellpar_to_cell([*lengths, *angles])
 
 
+def _mixture(word: _Word) -> dict[str, float]:
+    """The shares of a type like Fe3+, '0.75Mg + 0.25Zn' or Mg0.75Zn0.25."""
+    text = word.text.strip("() ")
+    for pattern, order in ((_SHARE_FIRST, -1), (_SHARE_LAST, 1)):
+        terms = [term[::order] for term in pattern.findall(text)]
+        is_whole = not pattern.sub("", text).strip("+,/ ")
+        # Alone, O1.1 is a label.
+        if is_whole and len(terms) > (pattern is _SHARE_LAST):
+            shares: dict[str, float] = {}
+            for name, share in terms:
+                element = _element(_Word(name, word.line))
+                shares[element] = shares.get(element, 0) + float(share)
+            return shares
+    element = _element(word)
+    if set(re.findall(r"[/,+]\s*[0-9.]*([A-Z][a-z]?)", text)) & ATOMIC_NUMBERS.keys() - {element}:
+        raise InputError(
+            f"the site {word.text[:20]!r} names several elements, but not the share of each",
+            "Give each element a row, with its _atom_site_occupancy",
+            line=word.line,
+        )
+    return {element: 1.0}
+
+
 def _element(word: _Word) -> str:
     """The element of a type like Fe3+, or of a label like MG1, FeA or Oa."""
     letters = re.sub(r"[^A-Za-z].*", "", word.text)
@@ -194,15 +253,19 @@ def _sites(block: _Block) -> CifSites:
             f"of {MAX_IMAGES:,}",
             "Give a smaller cell, or an XYZ file",
         )
-    elements = list(map(_element, names))
+    mixtures = list(map(_mixture, names))
     listed = np.transpose(columns) @ np.linalg.inv(cell) if is_cartesian else np.transpose(columns)
     fractional, pairs = merge_images(listed, operations, cell)
     sites: list[dict[str, float]] = [{} for _ in fractional]
+    labels = _given(block, "_atom_site_label")
+    labels, named = labels if len(labels) == len(names) else names, {}
     for site, row in pairs.tolist():
-        own, element, share = sites[site], elements[row], shares[row]
+        own, share = sites[site], shares[row]
+        named[site] = labels[row]
+        given = {element: part * share for element, part in mixtures[row].items() if part * share}
         # Some programs list every atom of the cell as well as the symmetry that relates them.
-        if share and not own.get(element) == share == 1:
-            own[element] = own.get(element, 0) + share
+        if not (share == 1 and own == given):
+            own |= {element: own.get(element, 0) + part for element, part in given.items()}
         if share < 0 or sum(own.values()) > 1 + _OCCUPANCY_SLACK:
             raise InputError(
                 f"the occupancy of the site of {names[row].text[:20]} comes to "
@@ -210,18 +273,17 @@ def _sites(block: _Block) -> CifSites:
                 "Make the occupancies of each site add up to between 0 and 1",
                 line=names[row].line,
             )
-    _check_formula(block, set(elements))
     kept = [index for index, own in enumerate(sites) if own]
-    return CifSites(cell, fractional[kept], [sites[index] for index in kept])
-
-
-def _check_formula(block: _Block, elements: set[str]) -> None:
-    """Refuse a file, perhaps truncated, whose sites lack an element of its formula but H."""
+    warnings: list[str] = []
     for word in _given(block, "_chemical_formula_sum"):
-        named = {name.capitalize() for name in re.findall(r"\b[A-Za-z]+", word.text)}
-        if missing := sorted((named & ATOMIC_NUMBERS.keys()) - elements - {"H"}):
-            raise InputError(
-                f"the formula has {missing[0]}, but no site does",
-                "Check that the file is complete, or correct its formula",
-                line=word.line,
-            )
+        with located(None, word.line):
+            elements = {element for mixture in mixtures for element in mixture}
+            units = _formula_units(block) if len(operations) == 1 else 1
+            warnings += compare_with_formula(word.text, sites, elements, units)
+    held, names = [sites[index] for index in kept], [named[index] for index in kept]
+    return CifSites(cell, fractional[kept], held, names, tuple(warnings))
+
+
+def _formula_units(block: _Block) -> int:
+    words = _given(block, "_cell_formula_units_z")
+    return int(words[0].text) if words and re.fullmatch("[0-9]{1,9}", words[0].text) else 1

@@ -10,11 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import InputError, located
-from mdflow.core.structure_checks import check_system
-from mdflow.core.system import System
-from mdflow.crystals.formats.cif import CifSites, read_cif
+from mdflow.crystals.formats.cif import CifSites, check_apart, read_cif
 from mdflow.crystals.formats.structure_file import format_of, read_structure
 from mdflow.crystals.formats.symmetry import equivalent_sites
 from mdflow.crystals.formula import VACANCY, Composition, is_rounded
@@ -51,7 +48,9 @@ def read_lattice(path: Path) -> Lattice:
     ]
     constant = float(np.linalg.norm(sites.cell[0]))
     cell = (sites.cell / constant).round(12) + 0.0
-    return Lattice("the file's lattice", cell, round(constant, 10), tuple(sublattices))
+    return Lattice(
+        "the file's lattice", cell, round(constant, 10), tuple(sublattices), warnings=sites.warnings
+    )
 
 
 def _are_anions(names: Iterable[str]) -> bool:
@@ -96,9 +95,7 @@ def _read_sites(path: Path) -> CifSites:
         fractional = (system.positions @ np.linalg.inv(system.cell)).round(12) % 1
         return CifSites(system.cell, fractional, [{symbol: 1.0} for symbol in system.symbols])
     sites = read_cif(path)
-    # Split sites, of which only one is filled at a time, cannot be filled independently.
-    numbers = [ATOMIC_NUMBERS[max(own, key=own.__getitem__)] for own in sites.shares]
-    check_system(System(np.array(numbers, dtype=int), sites.fractional @ sites.cell, sites.cell))
+    check_apart(sites)
     return sites
 
 

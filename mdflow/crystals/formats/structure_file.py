@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,8 @@ def _read_xyz(path: Path) -> System:
 def _read_ordered_cif(path: Path) -> System:
     sites = read_cif(path)
     _refuse_partial(sites.shares)
+    for warning in sites.warnings:
+        print(f"Warning: {path}: {warning}", file=sys.stderr)
     numbers = [ATOMIC_NUMBERS[name] for shares in sites.shares for name in shares]
     return System(np.array(numbers, dtype=int), sites.fractional @ sites.cell, sites.cell)
 

@@ -39,6 +39,9 @@ class Runs:
                 if causes
                 else f"{count}: run the study again."
             )
+        for folder in self.missing:
+            if folder.is_damaged():
+                yield f"{folder.result.relative_to(self.out)} is damaged, and was left out."
 
     def _recorded_warnings(self) -> list[str]:
         return list(dict.fromkeys(text for record in self.records for text in record.warnings))

@@ -3,13 +3,16 @@
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mdflow.gpumd.driver.binary import find_binary
-from mdflow.store.files import PLAN_FILE
+from mdflow.render.ledger import ReportFolder
+from mdflow.store.files import PLAN_FILE, free_own_names
+from mdflow.store.run_folder import describe_damage
 from mdflow.study.keys import Study
 from mdflow.study.plan import make_plan
 from mdflow.study.yamlfile import Document
@@ -70,6 +73,7 @@ class Controller(Launcher):
         if not self.dry_run:
             self._find_gpumd()
             self._held.enter_context(lock_results(self.out))
+            free_own_names(self.out)
         if self.machine.slurm and not self.dry_run:
             # Asked before the results are read, so a job that ends meanwhile is never doubled.
             self.survivors = SurvivingJobs(self.out)
@@ -94,6 +98,7 @@ class Controller(Launcher):
 
     def _schedule_training(self, training: "TrainingPlan") -> None:
         self.jobs |= {name: training.steps[name] for name in training.unfinished()}
+        self._name_damage(self.jobs.values())
         if self.dry_run:
             say("After training, and if none of it has been run before:")
             self._announce(self._make_md_jobs(unfinished_runs(self.out, self.plan.points)))
@@ -106,9 +111,11 @@ class Controller(Launcher):
     def _retire_results(self) -> None:
         """Set aside the last potential's table and report, while a new one is trained."""
         (self.out / PLAN_FILE).unlink(missing_ok=True)
-        for path in (self.out / "kappa.csv", self.out / "report.html"):
-            with suppress(FileNotFoundError):
-                path.replace(path.with_stem(f"{path.stem}.previous"))
+        ReportFolder(self.out).retire("kappa.csv", "report.html")
+
+    def _name_damage(self, jobs: Iterable[Job]) -> None:
+        for line in describe_damage(each for job in jobs for each in job.folders(self.out)):
+            say(line)
 
     def _schedule_md(self) -> None:
         work = unfinished_runs(self.out, self.plan.points)
@@ -120,7 +127,7 @@ class Controller(Launcher):
         self._launch_md(work)
         if not self.dry_run:
             self.rounds.start(self.plan.points, self._md_jobs())
-            if self._md_jobs() and (self.out / "kappa.csv").exists():
+            if self._md_jobs() and ReportFolder(self.out).has_written("kappa.csv"):
                 # Until the runs end, the table must not pass an earlier study's κ off as theirs.
                 self._write_outputs()
         self._md_is_scheduled = True
@@ -135,6 +142,7 @@ class Controller(Launcher):
         jobs = self._make_md_jobs(work)
         for job in [job for job in jobs if job.name not in self.jobs]:
             self.jobs[job.name] = job
+            self._name_damage([job])
             if not self.dry_run:
                 job.prepare(self.out)
                 self.retries.watch(job)

@@ -3,6 +3,7 @@
 After each round, the stored runs decide whether a point needs another.
 """
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -18,6 +19,7 @@ from mdflow.workflow.scheduler.job_requests import Work, unfinished_runs
 from mdflow.workflow.scheduler.status import say
 
 _LATE_RESULT_ROUNDS, _LATE_RESULT_S = 6, 10
+_MARKER = re.compile(r".*_[0-9a-f]{12}\.(sized|[0-9]+\.reviewed)")
 
 
 def _jobs_with(work: Work, jobs: Iterable[MdJob]) -> list[MdJob]:
@@ -41,7 +43,7 @@ class SizingRounds:
                 # A round must not wait for runs that decide nothing.
                 self._points[point.conditions.name].append(replace(point, companions=[]))
         for path in (self.out / JOBS_FOLDER).iterdir() if self._points else ():
-            if path.suffix in (".sized", ".reviewed"):
+            if _MARKER.fullmatch(path.name):
                 path.unlink()
         for name, sharing in self._points.items():
             # A job that was taken over may have finished since, and opened the next round.

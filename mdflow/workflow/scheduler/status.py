@@ -17,7 +17,7 @@ from mdflow.store.files import (
     results_folder,
 )
 from mdflow.store.points import Point
-from mdflow.store.run_folder import RunFolder, WorkFolder
+from mdflow.store.run_folder import RunFolder, WorkFolder, describe_damage
 from mdflow.study.plan import read_plan
 from mdflow.workflow.results.gather import standing_of
 
@@ -87,7 +87,7 @@ def run_folders(out: Path, points: list[Point]) -> Labelled:
 
 
 def describe_failures(folders: Labelled) -> list[str]:
-    lines = []
+    lines = describe_damage(folders)
     for folder, label in folders.items():
         if (failure := folder.failure()) and not folder.is_complete():
             lines += [

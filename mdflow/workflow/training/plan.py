@@ -52,9 +52,9 @@ class TrainingPlan:
             self.steps[name].prepare(self.out)
         write_json(self.out / TRAINING_PLAN_FILE, {"jobs": names})
         link = self.out / steps.PUBLISHED
-        if link.is_symlink():
+        if link.is_symlink() and link.readlink().match(str(steps.folder("gate-*"))):
             link.unlink()
-        with suppress(OSError):  # A user's own folder stays, and not every disk has links.
+        with suppress(OSError):  # A user's own folder or link stays, and not every disk has links.
             link.symlink_to(steps.folder(self.gate))
 
     def summary(self) -> str:

@@ -1,12 +1,15 @@
 import pytest
+from ase.build import bulk
 
 from mdflow.core.errors import InputError
+from mdflow.crystals.formats.structure_file import read_structure
 from mdflow.crystals.lattice_source import load_lattice
 from mdflow.crystals.occupancy import occupy
 
 
-def cubic(folder, group, constant, *sites):
-    lines = ["data_x", f"_symmetry_space_group_name_H-M '{group}'"]
+def cubic(folder, group, constant, *sites, formula="?"):
+    lines = ["data_x", f"_chemical_formula_sum '{formula}'"]
+    lines += [f"_symmetry_space_group_name_H-M '{group}'"]
     lines += [f"_cell_length_{axis} {constant}" for axis in "abc"]
     lines += [f"_cell_angle_{name} 90" for name in ("alpha", "beta", "gamma")]
     columns = ("label", "fract_x", "fract_y", "fract_z", "occupancy")
@@ -39,3 +42,74 @@ def test_only_rounded_occupancies_are_made_up_to_one(tmp_path, shares, vacancies
     cations = (f"{name} 0 0 0 {x}" for name, x in zip(("Mg", "Co", "Ni"), shares, strict=True))
     lattice = cubic(tmp_path, "F m -3 m", 4.2, *cations, "O .5 .5 .5 1")
     assert occupy(None, lattice, (5, 5, 3)).sites["cation"].get("Va", 0) == vacancies
+
+
+@pytest.mark.parametrize(
+    "formula", ["Ca8 O8", "CA8 O8", "Ca8O8", "Ca O'\n_cell_formula_units_Z '8"]
+)
+def test_a_file_that_has_lost_rows_is_refused(tmp_path, formula):
+    path = tmp_path / "a.cif"
+    bulk("CaO", "rocksalt", a=4.8).repeat(2).write(path)
+    head, _, tail = path.read_text().partition('"Ca8 O8"')
+    lines = f"{head}'{formula}'{tail}".splitlines(keepends=True)
+    path.write_text("".join(lines))
+    assert len(read_structure(path)) == 16
+    for lost in range(1, 16):
+        # With Z, one unit or a primitive cell's share of them is how some programs write it.
+        if "Z" in formula and lost in (8, 12, 14):
+            continue
+        path.write_text("".join(lines[:-lost]))
+        with pytest.raises(InputError, match=r"line 3: .*formula.*is complete"):
+            read_structure(path)
+
+
+def test_a_lost_site_is_refused_but_refined_occupancies_are_only_remarked_on(tmp_path):
+    sites = "Gd .5 .5 .5 1", "Zr 0 0 0 1", "O1 .34 .125 .125 .95", "O2 .375 .375 .375 1"
+    with pytest.raises(InputError, match=r"sites hold Gd16 Zr16 O45\.6"):
+        cubic(tmp_path, "F d -3 m :2", 10.53, *sites[:3], formula="Gd2 Zr2 O7")
+    for formula, doubts in (("Gd2 Zr2 O7", 1), ("Gd2 Zr2 O6.7 H0.2", 0)):
+        lattice = cubic(tmp_path, "F d -3 m :2", 10.53, *sites, formula=formula)
+        assert " ".join(occupy(None, lattice, (5, 1, 1)).warnings).count("O53.6") == doubts
+
+
+@pytest.mark.parametrize(
+    "site",
+    [
+        "'0.625Ca + 0.375Sr' 0 0 0 1",
+        "'0.625 Ca2+ + 0.375 Sr2+' 0 0 0 1",
+        ".625Ca+.375Sr 0 0 0 1",
+        "Ca0.625Sr0.375 0 0 0 1",
+        "'0.5Ca + 0.5Sr' 0 0 0 .75\nCa2 0 0 0 .25",
+    ],
+)
+def test_a_mixture_may_stand_in_an_elements_place(tmp_path, site):
+    lattice = cubic(tmp_path, "F m -3 m", 4.9, site, "O1.1 .5 .5 .5 1")
+    assert occupy(None, lattice, (2, 2, 2)).counts == {"Ca": 20, "Sr": 12, "O": 32}
+
+
+@pytest.mark.parametrize("name", ["Ca/Sr", "Ca1/Sr1", "Ca+Sr", "Ca,Sr"])
+def test_a_mixture_without_shares_is_not_taken_for_its_first_element(tmp_path, name):
+    with pytest.raises(InputError, match=r"line 16: .*several elements"):
+        cubic(tmp_path, "F m -3 m", 4.9, f"{name} 0 0 0 1", "O .5 .5 .5 1")
+
+
+def test_rounded_occupancies_fill_a_cell_or_their_vacancies_are_pointed_out(tmp_path):
+    sites = "Ca 0 0 0 0.687", "Sr 0 0 0 0.312", "O .5 .5 .5 0.9999"
+    lattice = cubic(tmp_path, "F m -3 m", 4.9, *sites)
+    assert occupy(None, lattice, (2, 2, 2)).counts == {"Ca": 22, "Sr": 10, "O": 32}
+    assert "0.999, which leaves 4 vacant" in occupy(None, lattice, (10, 10, 10)).warnings[0]
+    with pytest.raises(InputError, match="too small to hold any vacancy"):
+        occupy(None, cubic(tmp_path, "F m -3 m", 4.9, "Ca 0 0 0 .98", sites[2]), (1, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("sites", "words"),
+    [
+        (["Bi1 .04 .04 .04 .125"], "Bi1 and its own image overlap, 0.32 Å apart: .*split site"),
+        (["Ba1 0 0 0 .4", "Bi1 .1 0 0 .1"], r"Ba1 and Bi1 \(line 17\).* 0.40 Å .*split site"),
+        (["Ba1 0 0 0 1", "Bi1 .1 0 0 1"], "Ba1 and Bi1 .* apart. Check their coordinates"),
+    ],
+)
+def test_sites_that_overlap_are_named_by_their_rows(tmp_path, sites, words):
+    with pytest.raises(InputError, match=f"line 16: {words}"):
+        cubic(tmp_path, "P m -3 m", 4.0, *sites, "Zr1 .5 .5 .5 1", "O1 .5 .5 0 1")
