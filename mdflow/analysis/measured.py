@@ -5,7 +5,6 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, product
 from pathlib import Path
@@ -44,6 +43,7 @@ _UNITS = {
 }
 """A factor to W/m/K, or for temperature what to add."""
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}\{}[0-9]{{3}}"
+_NUMERIC = re.compile(r"[+−-]?[.,]?\d[\d\s.,'’eEdD+−±/-]*")
 _RAISED = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
 _COVERAGE = re.compile(r"(?<![\d.,])([123]|1\.96) ?[*×·x-]? ?(?=σ|\\?sigma|sd|std)")
 _IDLE_DIGITS = re.compile(r"\[\d+\]|(?<=[a-zκλ])([_#]?\{?\d+| \d)(?![\d.,^]| ?[-/%*×·a-z])")
@@ -149,11 +149,10 @@ def _rows_below(
 ) -> list[_Row]:
     """The rows of values. None that has the look of one is passed over in silence."""
 
-    def has_values(cells: list[str]) -> bool:
-        with suppress(IndexError):
-            both = (cells[columns[name].index] for name in ("temperature", "kappa"))
-            return all(re.fullmatch(r"[+−-]?[.,]?\d[\d\s.,'’eEdD+−±/-]*", cell) for cell in both)
-        return False
+    def numbers(cells: list[str]) -> int:
+        """How many of the temperature and the conductivity look like numbers."""
+        places = (columns[name].index for name in ("temperature", "kappa"))
+        return sum(bool(_NUMERIC.fullmatch(cells[i])) for i in places if i < len(cells))
 
     first = heading.line + len(heading.lines)
     below = lines[first - 1 :]
@@ -169,7 +168,7 @@ def _rows_below(
     for index, line in enumerate(below):
         if not _is_comment(line):
             continue
-        is_row = is_named and has_values(cells := _split(line, delimiter))
+        is_row = is_named and numbers(cells := _split(line, delimiter))
         if is_row and re.match(r"#\d", cells[0]) and not has_numbered_rows:
             continue
         below[index] = ""
@@ -184,7 +183,7 @@ def _rows_below(
     for row in [heading, *rows]:
         if len(row.lines) > 1 or len(row.cells) == 1:
             unquoted = (_split(line.replace('"', ""), delimiter) for line in row.lines)
-            if sum(map(has_values, unquoted)) > has_values(row.cells):
+            if sum(numbers(cells) == 2 for cells in unquoted) > (numbers(row.cells) == 2):
                 problem = "a quote that opens here takes in a row of values"
                 raise InputError(problem, _CLOSE, path=path, line=row.line)
     return [row for row in rows if _columns(row.cells, path, row.line) != columns]
@@ -206,7 +205,11 @@ def _meaning(heading: str) -> tuple[str, str, float | None] | None:
 def _sigmas(heading: str) -> float | None:
     """1, or 2 for 2σ. None if there is any other number or symbol, as in 1000/T or 10⁻² W/m/K."""
     quantity, watt, unit = heading.partition("w")
-    rest = quantity + watt + re.sub(r"([mk}]|\([^()]*\))[\^{($ ]{0,4}-1(?!\d)", "", unit)
+    rest = (
+        quantity
+        + watt
+        + re.sub(r"([mk}]|\([^()]*\))[\^{($ ]{0,4}[-_ ]1(?![\d.,])|(?<=m)-1(?=[.,]k)", "", unit)
+    )
     if _ARITHMETIC.search(_IDLE_DIGITS.sub("", _COVERAGE.sub("", rest))):
         return None
     return float(coverage[1]) if (coverage := _COVERAGE.search(rest)) else 1.0

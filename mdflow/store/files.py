@@ -20,6 +20,7 @@ JOBS_FOLDER = Path("jobs")
 TRAINING_FOLDER = Path("training")
 TRAINING_PLAN_FILE = TRAINING_FOLDER / "plan.json"
 CONTROLLER_LOCK = ".lock"
+_NOT_OWN = "is damaged, or is not mdflow's"
 
 
 class DamagedFile(OSError):
@@ -63,23 +64,25 @@ def require_json(path: Path) -> dict[str, Any]:
     return fields
 
 
+def free_name(path: Path, key: str) -> bool:
+    """Set aside a file that is not mdflow's JSON with this key. True if mdflow's is there."""
+    if key in read_json(path):
+        return True
+    if os.path.lexists(path):
+        set_aside(path, _NOT_OWN)
+    return False
+
+
 def free_own_names(out: Path) -> None:
-    """Set aside any other file under a name that mdflow cannot do without. Hold the lock.
+    """Set aside any other file under a name that a study cannot do without. Hold the lock.
 
     All the other private files have a hash in their path, which no user's file will share.
     """
-    telling_keys = {
-        Path(PLAN_FILE): "points",
-        Path(IMPORT_FILE): "points",
-        TRAINING_PLAN_FILE: "jobs",
-        JOBS_FOLDER / "slurm.json": "name",
-    }
-    others = [name for name, key in telling_keys.items() if key not in read_json(out / name)]
-    if not any((out / name).exists() and name not in others for name in telling_keys):
-        others.append(JOBS_FOLDER / "tabulate.log")  # Snakemake deletes a rule's old log.
-    for path in (out / name for name in others):
-        if path.is_symlink() or path.exists():
-            set_aside(path, "is damaged, or is not mdflow's")
+    was_planned = free_name(out / PLAN_FILE, "points") | free_name(out / TRAINING_PLAN_FILE, "jobs")
+    free_name(out / JOBS_FOLDER / "slurm.json", "name")
+    # Snakemake deletes a rule's old log.
+    if (log := out / JOBS_FOLDER / "tabulate.log").exists() and not was_planned:
+        set_aside(log, _NOT_OWN)
 
 
 def describe_disk_error(error: OSError) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from mdflow.core.errors import InputError
 from mdflow.core.evidence import Evidence
 from mdflow.store import hdf5
-from mdflow.store.files import IMPORT_FILE, free_own_names, read_json, write_json
+from mdflow.store.files import IMPORT_FILE, free_name, read_json, write_json
 
 IMPORT_FOLDER = "imported"
 _POINT_FILE = re.compile(r"point-[0-9]{4,}-[0-9a-f]{8}\.h5")
@@ -16,7 +16,7 @@ _POINT_FILE = re.compile(r"point-[0-9]{4,}-[0-9a-f]{8}\.h5")
 
 def write_imported(out: Path, points: list[Evidence], notes: list[str]) -> None:
     """Store the points under new names, so an earlier import stays whole until they all are."""
-    free_own_names(out)
+    free_name(out / IMPORT_FILE, "points")
     token = secrets.token_hex(4)
     names = [f"point-{number:04}-{token}.h5" for number in range(1, len(points) + 1)]
     for name, point in zip(names, points, strict=True):

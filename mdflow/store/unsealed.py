@@ -12,7 +12,7 @@ import h5py
 
 _HEAP = re.compile(b"GCOL\x01\0\0\0")
 _HEAP_HEADER_BYTES = 16
-_NEVER_ZERO = re.compile(r".*/(numbers|cell)|/production/(spectrum/)?\w+")
+_NEVER_ZERO = re.compile(r".*[/_](numbers|cell)|/production/(spectrum/)?\w+")
 
 
 def check_heaps(content: bytes) -> None:
@@ -41,19 +41,19 @@ def check_contents(file: h5py.File) -> None:
 
 
 def _check_array(dataset: h5py.Dataset) -> None:
-    values = dataset[()]
     if dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype, logical=True):
         raise ValueError("an array has a strange type")
     if dataset.shape != dataset.maxshape or (dataset.ndim and not dataset.fletcher32):
         raise ValueError("an array has lost its shape or its checksum")
     if not dataset.ndim or not dataset.size:
         return
-    # A chunk that its index has lost is read as zeros, with no error.
+    # HDF5 reads a chunk that its index has lost as zeros, and crashes on one whose size is zero.
     chunks = list(dataset.iter_chunks())
     for chunk in chunks:
         _, stored = dataset.id.read_direct_chunk(tuple(part.start for part in chunk))
         if len(stored) != math.prod(dataset.chunks) * dataset.dtype.itemsize + 4:
             raise ValueError("a chunk has the wrong size")
+    values = dataset[()]
     # The checksum of zeros is zero, so a chunk that is wholly zeroed passes it.
     if _NEVER_ZERO.fullmatch(dataset.name):
         columns = defaultdict(set)

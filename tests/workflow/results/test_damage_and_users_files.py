@@ -52,8 +52,9 @@ def contents(stored):
 def test_damage_anywhere_in_a_result_is_found_or_harmless(finished, tmp_path, is_released):
     sound = (RELEASED_RUN if is_released else next(finished.glob("runs/*/*"))) / "result.h5"
     data, expected = sound.read_bytes(), contents(read_record(sound, 10**9))
-    heap = data.index(b"GCOL")
+    heap, first_chunk_size = data.index(b"GCOL"), data.index(b"TREE\x01") + 24
     known = [zeroed(data, len(data) - 24, 24), zeroed(data, heap + 16, 16), zeroed(data, 0, 512)]
+    known.append(zeroed(data, first_chunk_size, 4))
     for number, damaged in enumerate([*known, *accidents(data, 150)]):
         path = tmp_path / f"{number}.h5"
         path.write_bytes(damaged)
