@@ -50,6 +50,8 @@ class Lattice:
     is_shipped: bool = False
     keep_within: float = 0.0
     """An oxide starts at `lattice_constant_A` if its radii put it within this fraction of it."""
+    warnings: tuple[str, ...] = ()
+    """About the composition in its file."""
 
     @property
     def sites(self) -> np.ndarray:
