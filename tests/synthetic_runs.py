@@ -40,7 +40,8 @@ def noise(rng, count, strength, sample_ps, memory_ps=0.5):
 def thermo(rng, count, system, kelvin, GPa=0.0, heat=None):
     temperature = kelvin * (1 + rng.normal(size=count) / np.sqrt(1.5 * len(system)))
     kinetic = 1.5 * len(system) * K_B / EV * temperature
-    pressure = np.outer(GPa + 0.05 * rng.normal(size=count), [0.5, 1, 1.5, 9, 9, 9])
+    pressure = np.outer(0.05 * rng.normal(size=count), [0.5, 1, 1.5, 9, 9, 9])
+    pressure += [GPa - 0.2, GPa, GPa + 0.2, 0.3, 0.3, 0.3]
     cells = np.broadcast_to(system.cell, (count, 3, 3))
     current = np.zeros((0 if heat is None else len(heat), 3, 3))
     if heat is not None:

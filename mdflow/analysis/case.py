@@ -2,15 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from mdflow.analysis import spectra
 from mdflow.analysis.conduction import Conduction
 from mdflow.analysis.observed import Observed
 from mdflow.analysis.point_result import PointResult
+from mdflow.core import remedies
 from mdflow.core.evidence import Evidence, Measurement
+from mdflow.core.plausibility import guess_top_THz
 from mdflow.stats.estimate import Estimate, student
 
 CHANCE = 0.001
+SHARE_BELOW_TOP = 0.98
+"""Of an element's vibrations. The rest is an anharmonic tail."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,30 @@ class PointCase:
 
     def remedy(self, in_a_study: str, for_imported_runs: str) -> str:
         return for_imported_runs if self.imported else in_a_study
+
+    def setting(self, key: str) -> str:
+        """The study's key, or words for it where the runs were imported."""
+        return remedies.setting(key, not self.imported)
+
+    @cached_property
+    def top_THz(self) -> float:
+        """The highest frequency of any element; a guess where it was not, or cannot be, sampled."""
+        run, densities = self.runs[0], self.result.vdos_per_THz.values()
+        guess, sampling = guess_top_THz(run.start.masses), run.stage.vibrations
+        if not (densities and sampling):
+            return guess
+        nyquist_THz = 500 / (sampling.sample_every * run.stage.time_step_fs)
+        if guess > spectra.TRUSTED_SHARE_OF_NYQUIST * nyquist_THz:
+            return guess
+        return max(
+            float(each.x[np.argmax(each.y.cumsum() >= SHARE_BELOW_TOP * each.y.sum())])
+            for each in densities
+        )
+
+    @property
+    def numerical_remedy(self) -> str:
+        """For a driving force or a time step that is enough to disrupt a solid; else empty."""
+        return remedies.numerical_remedy(self.runs[0].stage, self.top_THz, not self.imported)
 
     @property
     def longer(self) -> str:

@@ -3,17 +3,22 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from mdflow.analysis.runs import cell_of, fixed_atoms, thinned, volume_of
+from mdflow.analysis.runs import AXES, cell_of, fixed_atoms, thinned, volume_of
 from mdflow.core.evidence import Measurement
 from mdflow.core.result import StageResult
-from mdflow.core.system import cell_widths
+from mdflow.core.system import System, cell_widths
 from mdflow.stats.estimate import Curve, Estimate, with_interval
 from mdflow.stats.pooling import TimeSeries, pool_runs
 
 CHANGE_BLOCKS = 20
+COMPONENTS = ("xx", "yy", "zz", "yz", "xz", "xy")
+OFF_SITE_SPACINGS = 0.75
+_WIDEST_SPACING_A = 10 / 3
+"""A cell with vacuum has no meaningful mean spacing."""
 
 Quantity = Callable[[StageResult], np.ndarray]
 
@@ -31,6 +36,8 @@ class Observed:
     """The same, of the potential energy of an atom."""
     share_off_site: float
     """The largest share of any run's atoms that left their sites."""
+    deviators_GPa: list[dict[str, Estimate]]
+    """Of each run, since the stresses of different runs can cancel."""
 
 
 def temperature(samples: StageResult) -> np.ndarray:
@@ -115,27 +122,47 @@ def _change(runs: Iterable[TimeSeries | None]) -> Estimate | None:
     return max(changes, key=lambda each: abs(each.mean), default=None)
 
 
-def _share_off_site(run: Measurement) -> float:
-    """The share of atoms that ended over three quarters of a spacing from where they began."""
-    if run.final is None or len(run.final) != len(run.start) or not volume_of(run):
+def share_moved(before: System, after: System, cell: np.ndarray, spacings: float) -> float:
+    """The share of atoms that moved by over so many mean spacings, beyond any drift or strain."""
+    if len(before) != len(after) or not (volume := abs(float(np.linalg.det(cell)))):
         return 0.0
-    end, start = (each.positions @ np.linalg.inv(each.cell) for each in (run.final, run.start))
+    end, start = (each.positions @ np.linalg.inv(each.cell) for each in (after, before))
     moves = end - start
     moves -= np.angle(np.exp(2j * np.pi * moves).sum(axis=0)) / (2 * np.pi)
-    moves = (moves - np.round(moves)) * np.array(run.start.periodic)
-    spacing = (volume_of(run) / len(run.start)) ** (1 / 3)
-    return float(np.mean(np.linalg.norm(moves @ cell_of(run), axis=1) > min(0.75 * spacing, 2.5)))
+    moves = (moves - np.round(moves)) * np.array(before.periodic)
+    spacing = min((volume / len(before)) ** (1 / 3), _WIDEST_SPACING_A)
+    return float(np.mean(np.linalg.norm(moves @ cell, axis=1) > spacings * spacing))
 
 
-def empty_slab_A(run: Measurement, axis: int) -> float:
+def _share_off_site(run: Measurement) -> float:
+    return share_moved(run.start, run.final, cell_of(run), OFF_SITE_SPACINGS) if run.final else 0.0
+
+
+def empty_slab_A(system: System, axis: int) -> float:
     """By how much the widest gap between atoms along an axis exceeds the next widest.
 
     A crystal repeats its gaps, so this is near zero unless the box is larger than its contents.
     """
-    start = run.start
-    along = np.sort(start.positions @ np.linalg.inv(start.cell)[:, axis] % 1)
-    gaps = np.sort(np.diff(along, append=along[0] + 1)) * cell_widths(start.cell)[axis]
+    along = np.sort(system.positions @ np.linalg.inv(system.cell)[:, axis] % 1)
+    gaps = np.sort(np.diff(along, append=along[0] + 1)) * cell_widths(system.cell)[axis]
     return float(gaps[-1] - gaps[-2]) if len(gaps) > 1 else 0.0
+
+
+def _deviators_GPa(run: Measurement, settling: bool) -> dict[str, Estimate]:
+    """The pressure tensor less its mean, by component. Open axes are left out."""
+    axes = np.flatnonzero(run.start.periodic)
+
+    def component(column: int, samples: StageResult) -> np.ndarray:
+        if not len(tensors := samples.pressure_GPa):
+            return np.empty(0)
+        return tensors[:, column] - (column < 3) * tensors[:, axes].mean(axis=1)
+
+    found = {
+        name: _mean([run], partial(component, column), settling)
+        for column, name in enumerate(COMPONENTS)
+        if all(AXES[axis] in axes for axis in name)
+    }
+    return {name: each for name, each in found.items() if each}
 
 
 def observe(runs: Sequence[Measurement], settling: bool = False) -> Observed:
@@ -149,4 +176,5 @@ def observe(runs: Sequence[Measurement], settling: bool = False) -> Observed:
         None if settling else _change(map(production_temperature, runs)),
         energy and energy.times(1 / len(runs[0].start)),
         max(map(_share_off_site, runs)),
+        [_deviators_GPa(run, settling) for run in runs],
     )

@@ -99,6 +99,8 @@ class PointResult(RowNames):
     """Over all runs, less the transients."""
     warnings: tuple[str, ...] = ()
     """Each is a sentence with its remedy."""
+    is_comparable: bool = True
+    """False if the cell is too small to give a κ, which then enters no difference or trend."""
 
     procedure: Procedure | None = None
     running_kappa_W_mK: Curve | None = None

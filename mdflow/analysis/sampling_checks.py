@@ -13,13 +13,13 @@ def why_unusable(case: PointCase) -> str | None:
     assert case.found
     kappa, shortest = case.found.kappa, min(case.found.durations_ps) + case.found.dropped_ps
     if shortest < MIN_RUN_PS * (1 - 1e-9):
-        remedy = case.remedy(f"{case.longer} to {MIN_RUN_PS:g}", f"run for {MIN_RUN_PS:g} ps")
+        # Runs that meet a target error early stop there, whatever their budget.
+        keys = "production_ps" + " and max_production_ps" * bool(case.evidence.target_error)
+        remedy = case.remedy(f"raise {keys} to {MIN_RUN_PS:g}", f"run for {MIN_RUN_PS:g} ps")
         return f"Runs of {shortest:g} ps are too short to trust κ or its error: {remedy} or more."
     if kappa.mean < 0 and beyond(kappa, 0, 0):
-        return (
-            "κ is negative beyond its noise, which no steady solid gives: check that the structure "
-            "is stable with this potential, and use a shorter time step."
-        )
+        remedy = case.numerical_remedy or "check that the structure is stable with this potential"
+        return f"κ is negative beyond its noise, which no steady solid gives: {remedy}."
     if not kappa.least > 0:
         return f"The runs are too short to tell κ from zero: {case.longer}."
     return None

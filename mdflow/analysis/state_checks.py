@@ -7,19 +7,28 @@ import numpy as np
 
 from mdflow.analysis import spectra
 from mdflow.analysis.case import PointCase, beyond
-from mdflow.analysis.observed import empty_slab_A, production_temperature
-from mdflow.analysis.runs import AXES, fixed_atoms
+from mdflow.analysis.observed import production_temperature
+from mdflow.analysis.runs import cell_of, fixed_atoms
+from mdflow.analysis.solid_checks import (
+    DIFFUSING_SHARE,
+    absurd_volume,
+    empty_space,
+    melting,
+    transformed,
+)
+from mdflow.core.evidence import Measurement
+from mdflow.core.plausibility import longest_step_fs
+from mdflow.core.remedies import step_remedy
 from mdflow.core.units import BOLTZMANN, GPA_PER_EV_A3
 
 MAX_RESIDUAL_GPA = 0.3
+MAX_DEVIATOR_GPA = 0.5
+DISORDER_GPA = 10.0
+"""Over √atoms: the deviator that one arrangement, or one frozen wall, may have by chance."""
 MAX_TEMPERATURE_CHANGE = 0.02
-MAX_ENERGY_CHANGE_KT = 0.1
-DIFFUSING_SHARE, MOLTEN_SHARE = 0.01, 0.3
 MIN_HEAT_CAPACITY_KB = 2 / 3
 COLD_K = 200.0
 ELEMENTS_LIKELY_MIXED = 4
-MAX_EMPTY_SLAB_A = 0.35
-LEAST_ATOMS_FOR_GAPS = 200
 
 
 def residual_pressure(case: PointCase) -> Iterator[str]:
@@ -41,6 +50,60 @@ def residual_pressure(case: PointCase) -> Iterator[str]:
         yield f"The pressure is {pressure.mean:.2f} GPa and not {target:g}: {remedy}."
 
 
+def uneven_stress(case: PointCase) -> Iterator[str]:
+    tolerance = MAX_DEVIATOR_GPA + DISORDER_GPA / math.sqrt(len(case.runs[0].start))
+    faults = [
+        (run, {name: each.mean for name, each in parts.items() if beyond(each, 0, tolerance)})
+        for run, parts in zip(case.runs, case.state.deviators_GPa, strict=True)
+    ]
+    run, worst = max(faults, key=lambda fault: max(map(abs, fault[1].values()), default=0))
+    if not worst:
+        return
+    parts = [
+        f"{GPa:+.1f} GPa from the mean pressure along {a}"
+        if a == b
+        else f"a shear of {GPa:+.1f} GPa in {a}{b}"
+        for (a, b), GPa in ((tuple(name), GPa) for name, GPa in worst.items())
+    ]
+    remedy = _stress_remedy(case, run, is_sheared=any(a != b for a, b in map(tuple, worst)))
+    yield f"The stress is far from hydrostatic, with {' and '.join(parts)}: {remedy}."
+
+
+def _stress_remedy(case: PointCase, run: Measurement, is_sheared: bool) -> str:
+    """What kept the cell from giving way: no relaxation, too few freedoms, or too little time."""
+    if case.imported:
+        return f"relax {'all six components' if is_sheared else 'each axis'}, and run in that cell"
+    cell, built = cell_of(run), (run.built or run.start).cell
+    is_rectangular = np.allclose(cell, np.diag(np.diag(cell)), atol=1e-6)
+    if is_sheared and is_rectangular:
+        return (
+            "relaxation keeps a rectangular cell's angles, so give a structure file whose cell is "
+            "slightly sheared, and a pressure_GPa"
+        )
+    if case.evidence.target_pressure_GPa is None:
+        return "set pressure_GPa to relax the cell"
+    scale = np.linalg.norm(cell) / np.linalg.norm(built)
+    if run.built and np.allclose(cell, scale * built, rtol=1e-7, atol=1e-6):
+        return (
+            "relaxation keeps a cubic lattice cubic, so give a run's last_frame.xyz as the "
+            "structure, whose axes then relax one by one"
+        )
+    return "raise relaxation_ps"
+
+
+def time_step(case: PointCase) -> Iterator[str]:
+    yield from coarse_step(case.runs[0].stage.time_step_fs, case.top_THz, not case.imported)
+
+
+def coarse_step(step_fs: float, top_THz: float, in_a_study: bool = True) -> Iterator[str]:
+    if step_fs > longest_step_fs(top_THz):
+        yield (
+            f"The time step of {step_fs:g} fs is too long for the highest frequency, of about "
+            f"{top_THz:.0f} THz, so the vibrations and κ are distorted: "
+            f"{step_remedy(top_THz, in_a_study)}."
+        )
+
+
 def temperature(case: PointCase) -> Iterator[str]:
     target, measured, warming = (
         case.evidence.temperature_K,
@@ -48,46 +111,23 @@ def temperature(case: PointCase) -> Iterator[str]:
         case.state.warming_K,
     )
     tolerance = MAX_TEMPERATURE_CHANGE * target
-    gentler = (
-        "driving force or time step" if case.runs[0].stage.driving_force_per_A else "time step"
-    )
+    keys = ["driving_force_per_A"] * bool(case.runs[0].stage.driving_force_per_A) + ["time_step_fs"]
+    gentler = f"lower {' or '.join(map(case.setting, keys))}"
     if not all(len(run.samples.temperature_K) or production_temperature(run) for run in case.runs):
         yield (
             "No temperature was logged in production, so heating cannot be ruled out: "
             "put dump_thermo in that run too."
         )
     if warming and beyond(warming, 0, tolerance):
-        yield f"The temperature drifted by {warming.mean:+.0f} K in the runs: lower the {gentler}."
-        return
-    if measured and beyond(measured, target, tolerance):
-        remedy = case.remedy("raise equilibration_ps", "equilibrate for longer")
-        yield (
-            f"The temperature is {measured.mean:.0f} K and not {target:g}: "
-            f"{remedy}, or lower the {gentler}."
-        )
-
-
-def melting(case: PointCase) -> Iterator[str]:
-    share, change = case.state.share_off_site, case.state.energy_change_eV
-    remedy = "lower the temperature, or check the potential at this one"
-    if share > MOLTEN_SHARE:
-        yield (
-            f"The crystal melted or changed its structure, as {share:.0%} of the atoms left their "
-            f"sites, so this result is not that of the solid asked for: {remedy}."
-        )
-    elif share > DIFFUSING_SHARE:
-        yield (
-            f"Atoms diffuse, as {share:.0%} of them left their sites, and the heat that they carry "
-            f"is not counted: {remedy}."
-        )
-    elif change and beyond(
-        change, 0, MAX_ENERGY_CHANGE_KT * BOLTZMANN * case.evidence.temperature_K
-    ):
-        yield (
-            f"The potential energy changed by {1000 * change.mean:+.0f} meV an atom during the "
-            f"runs, so the structure may be melting or still relaxing: "
-            f"{case.remedy('raise equilibration_ps', 'equilibrate for longer')}, or {remedy}."
-        )
+        remedy = case.numerical_remedy or gentler
+        # Latent heat warms or cools a run that has no thermostat.
+        if case.state.share_off_site > DIFFUSING_SHARE and not case.numerical_remedy:
+            remedy = f"atoms left their sites, so lower {case.setting('temperatures_K')}"
+        yield f"The temperature drifted by {warming.mean:+.0f} K in the runs: {remedy}."
+    elif measured and beyond(measured, target, tolerance):
+        longer = case.remedy("raise equilibration_ps", "equilibrate for longer")
+        remedy = case.numerical_remedy or f"{longer}, or {gentler}"
+        yield f"The temperature is {measured.mean:.0f} K and not {target:g}: {remedy}."
 
 
 def classical(case: PointCase) -> Iterator[str]:
@@ -125,28 +165,14 @@ def one_arrangement(case: PointCase) -> Iterator[str]:
         )
 
 
-def empty_space(case: PointCase) -> Iterator[str]:
-    run = case.runs[0]
-    # NEMD measures its length from the atoms, so space behind its wall does no harm.
-    axes = {
-        n: a
-        for n, a in AXES.items()
-        if not (case.result.length_nm and n == case.evidence.direction)
-    }
-    if not all(run.start.periodic[axis] for axis in axes.values()):
-        yield (
-            "The cell is open on some side, and κ counts the whole box: if that holds vacuum, "
-            "multiply κ by the box's thickness over the sample's."
-        )
-    elif case.evidence.counts and len(run.start) >= LEAST_ATOMS_FOR_GAPS:
-        gap, name = max((empty_slab_A(run, axis), name) for name, axis in axes.items())
-        if gap > MAX_EMPTY_SLAB_A:
-            yield (
-                f"The structure has an empty slab of {gap:.1f} Å across {name}, which κ counts as "
-                "solid: if the box was enlarged, scale the positions with it."
-            )
-
-
-OF_STATE = (residual_pressure, temperature, melting)
+OF_STATE = (
+    transformed,
+    absurd_volume,
+    time_step,
+    residual_pressure,
+    uneven_stress,
+    temperature,
+    melting,
+)
 OF_SAMPLE = (classical, one_arrangement, empty_space)
 """These need a κ."""

@@ -31,6 +31,8 @@ class Measurement:
     """For a Green–Kubo run that kept no heat current: (lags, 3) of ⟨J_a(0) J_a(t)⟩ in
     (eV·Å/fs)², at intervals of `lag_fs`."""
     lag_fs: float = 0.0
+    built: System | None = None
+    """The cell and the sites before relaxation, where they are known."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -78,8 +78,8 @@ class RunResult:
 
 
 class BlowUp(MdflowError):
-    """The dynamics became unphysical. The message says when and where."""
+    """The dynamics became unphysical. `event` is the message without its remedy."""
 
-    def __init__(self, message: str, replica: int, last_good_frame: System) -> None:
-        super().__init__(message)
-        self.replica, self.last_good_frame = replica, last_good_frame
+    def __init__(self, event: str, replica: int, last_good_frame: System, remedy: str = "") -> None:
+        super().__init__(f"{event}. {remedy}" if remedy else event)
+        self.event, self.replica, self.last_good_frame = event, replica, last_good_frame

@@ -22,6 +22,7 @@ from mdflow.core.evidence import Evidence, Measurement
 from mdflow.core.protocol import Correlation, Protocol, Stage, Thermostat
 from mdflow.core.system import System, cell_widths
 from mdflow.fields import Schema
+from mdflow.methods.cell_size import size_of
 from mdflow.methods.layers import IN_SPECTRA, SPECTRA, assign_groups, count_layers
 from mdflow.methods.sizing import Load, Standing, extend
 from mdflow.render.citations import Citations
@@ -105,6 +106,8 @@ class Method(Analysis, ABC):
     """The most samples of one series that a run keeps in `SAMPLE_STEPS`, to size a job's memory."""
     settling_rule = ""
     """How long a transient it drops, as a phrase for the paper's methods."""
+    depends_on_length = False
+    """Whether its κ is that of the cell's length, so that a long cell is never outsized."""
 
     # Planning
 
@@ -206,11 +209,16 @@ class Method(Analysis, ABC):
     def _examine(self, evidence: Evidence) -> tuple[PointCase, Sequence[Check]]:
         found = self.conduction(evidence)
         case = summarise(evidence, self._sampled_runs(evidence) or evidence.runs, found)
+        size = size_of(case)
+        warnings = (*case.result.warnings, *size.too_small(self.label))
+        result = replace(case.result, warnings=warnings, is_comparable=not size.is_tiny)
+        case = replace(case, result=result)
         return (self.complete(case, found), self.checks) if found else (case, [self._no_kappa])
 
     def _no_kappa(self, case: PointCase) -> Iterator[str]:
         if self._sampled_runs(case.evidence):
-            yield "The heat current is not finite: use a shorter time step."
+            remedy = case.numerical_remedy or "check that the potential covers these conditions"
+            yield f"The heat current is not finite: {remedy}."
         else:
             yield f"The runs are too short to hold a sample of the heat flow: {case.longer}."
 

@@ -5,11 +5,12 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from mdflow.core.elements import ATOMIC_NUMBERS, MASSES_AMU
 from mdflow.core.errors import InputError
 from mdflow.core.formats.extxyz import format_frame, read_frame
 from mdflow.core.formats.nep_file import read_nep
@@ -60,6 +61,12 @@ class Cells:
             self._sha256, self._unit_cells = _hash(self._file), self.lattice.cells_in(self._file)
             self._is_mixed = bool(warren_cowley_of_file(self._file))
             self.inputs[structure_path(self._sha256)] = format_frame(self._file).encode()
+
+    def masses_amu(self, cell: Cell) -> np.ndarray:
+        """Each mass that the cell holds."""
+        if self._file is not None:
+            return self._file.masses
+        return MASSES_AMU[[ATOMIC_NUMBERS[element] for element in cell.recipe.counts]]
 
     def repeated(self, repeats: list[int]) -> Cell:
         if self._file is None:
@@ -139,7 +146,7 @@ def build_cell(out: Path, run: Run, meanwhile: Callable[..., None] = lambda *_: 
         return _arrange(recipe, seed, None, meanwhile)
     # Annealing takes a while, and its result serves every temperature and method.
     sha256 = run.conditions.potential_sha256 if recipe.annealing_sweeps else None
-    path = out / "cells" / f"{digest([asdict(recipe), seed, sha256])[:16]}.h5"
+    path = _arranged_path(out, run)
     path.parent.mkdir(exist_ok=True)
     while not (lock := try_lock(path.with_suffix(".lock"), patience_s=1)):
         meanwhile()
@@ -150,6 +157,27 @@ def build_cell(out: Path, run: Run, meanwhile: Callable[..., None] = lambda *_: 
         with hdf5.writing(path) as file:
             hdf5.store(file, "cell", system)
     return system
+
+
+def built_sites(out: Path, run: Run) -> System | None:
+    """Where the run's atoms were built, without arranging them again. None if that is lost."""
+    recipe = run.conditions.recipe
+    has_vacancies = any(own.get(VACANCY) for own in (recipe.sites or {}).values())
+    with suppress(OSError, KeyError, InputError):
+        if recipe.structure_sha256 is not None or recipe.arrangement is None:
+            return build_cell(out, run)
+        if not has_vacancies:  # Then the nth atom is on the nth site, whichever element it is.
+            plain = replace(recipe, arrangement=None)
+            return _arrange(plain, run.seeds["arrangement"], None, lambda: None)
+        with hdf5.reading(_arranged_path(out, run)) as file:
+            return hdf5.load(file, "cell")
+    return None
+
+
+def _arranged_path(out: Path, run: Run) -> Path:
+    recipe, seed = run.conditions.recipe, run.seeds["arrangement"]
+    sha256 = run.conditions.potential_sha256 if recipe.annealing_sweeps else None
+    return out / "cells" / f"{digest([asdict(recipe), seed, sha256])[:16]}.h5"
 
 
 def _arrange(

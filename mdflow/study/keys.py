@@ -29,7 +29,7 @@ from mdflow.study.training_keys import Training
 
 TRAINED = "trained"
 """The name of the potential that a `training:` section makes."""
-_ONLY_FOR_BUILT_CELLS = ("lattice_constant_A", "arrangement", "compensation", "oxidation_states")
+ONLY_FOR_BUILT_CELLS = ("lattice_constant_A", "arrangement", "compensation", "oxidation_states")
 
 
 def _cells(value: Any) -> Any:
@@ -116,7 +116,7 @@ class Material(MaterialKeys):
 
     @model_validator(mode="after")
     def _suits_its_source(self) -> "Material":
-        for key in _ONLY_FOR_BUILT_CELLS if self.structure else ():
+        for key in ONLY_FOR_BUILT_CELLS if self.structure else ():
             if key in self.model_fields_set:
                 raise InputError("a structure file has its own cell and atoms", f"Remove {key}")
         if self.series and not self.formula:

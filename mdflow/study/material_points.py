@@ -1,7 +1,8 @@
 """The state points of one material: for each way to measure κ, and for each property."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -9,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from mdflow.analysis.runs import AXES
+from mdflow.analysis.state_checks import coarse_step
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
+from mdflow.core.plausibility import guess_top_THz
 from mdflow.core.system import cell_widths
 from mdflow.crystals.series import end_members
+from mdflow.methods.cell_size import CellSize
 from mdflow.methods.method import Request
 from mdflow.properties.experiment import Experiment
-from mdflow.registry import method_named
+from mdflow.registry import measures_kappa, method_named
 from mdflow.store.points import Conditions, Point, whole_samples
 from mdflow.study.cells import Cell, Cells
 from mdflow.study.keys import Material
@@ -29,6 +33,7 @@ DEFAULT_PRODUCTION_PS = 1000.0
 DEFAULT_BUDGET_PS = 10_000.0
 FIRST_PRODUCTION_PS = 100.0
 """Before a target error is first looked at."""
+OUTSIZED_ATOMS = 25_000
 _TYPICAL_CUTOFF_A = 6.0
 
 
@@ -45,8 +50,11 @@ class Potential:
 
 
 class MaterialPlanner:
-    def __init__(self, name: str, material: Material, document: Document) -> None:
-        self.name, self.material = name, material
+    def __init__(
+        self, name: str, material: Material, document: Document, warnings: Sequence[str] = ()
+    ) -> None:
+        """`warnings` are for each of the material's points."""
+        self.name, self.material, self._warnings = name, material, warnings
         self._blame = partial(blame, document, name)
         with self._blame("lattice"):
             lattice_of(material, document)
@@ -94,6 +102,44 @@ class MaterialPlanner:
             found |= {(point.conditions.key, point.direction): point for point in points}
         return list(found.values())
 
+    def _size(self, point: Point) -> CellSize:
+        recipe = point.conditions.recipe
+        widths_A = cell_widths(self._cell(*recipe.repeats).vectors_A)
+        return CellSize(recipe.atoms, widths_A, recipe.repeats)
+
+    def foreseen(self, point: Point) -> Iterator[str]:
+        """The warnings that need no MD. The analysis judges the size and the time step again."""
+        conditions = point.conditions
+        yield from point.warnings
+        if measures_kappa(conditions):
+            yield from self._size(point).too_small(method_named(conditions.method).label)
+        masses = self.cells.masses_amu(self._cell(*conditions.recipe.repeats))
+        yield from coarse_step(conditions.time_step_fs, guess_top_THz(masses))
+
+    def outsized(self, point: Point) -> Iterator[str]:
+        """A remark on a cell far larger than κ needs, unless the study compares sizes."""
+        size, conditions = self._size(point), point.conditions
+        if size.atoms <= OUTSIZED_ATOMS or len(self.material.supercell) > 1:
+            return
+        asked = np.array(conditions.recipe.repeats)
+        least = np.minimum(size.ample_repeats(), asked)
+        if measures_kappa(conditions) and method_named(conditions.method).depends_on_length:
+            least[conditions.axis] = asked[conditions.axis]
+        near = {tuple(np.minimum(least + more, asked).tolist()) for more in np.ndindex(2, 2, 2)}
+        better = min(near, key=lambda each: (self._flaws(each), math.prod(each), each))
+        if self._flaws(better) < math.inf and (saving := asked.prod() / math.prod(better)) >= 2:
+            yield (
+                f"The cell holds {size.atoms:,} atoms, which is more than most solids need: "
+                f"{size.offer(better)}, costs {saving:.0f} times less for each step."
+            )
+
+    def _flaws(self, repeats: tuple[int, ...]) -> float:
+        """Such as a composition that has to be rounded."""
+        try:
+            return len(self._cell(*repeats).warnings)
+        except InputError:
+            return math.inf
+
     def _point(
         self, cell: Cell, potential: Potential, pressure: float | None, **changes: Any
     ) -> Point:
@@ -120,7 +166,7 @@ class MaterialPlanner:
             production_steps=self._production,
             mixed=cell.mixed,
             unit_cells=cell.unit_cells,
-            warnings=cell.warnings,
+            warnings=[*cell.warnings, *self._warnings],
             sublattices=cell.sublattices,
             volume_A3=abs(float(np.linalg.det(cell.vectors_A))),
             cutoff_A=potential.cutoff_A,

@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +12,17 @@ from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.textfile import write_bytes
 from mdflow.registry import method_named
+from mdflow.render.wording import listed, printable
 from mdflow.store.files import PLAN_FILE, read_json, write_json
 from mdflow.store.points import COVERAGE_FILE, Point, potential_path, stored_point
+from mdflow.study.idle_keys import idle_key_warnings
 from mdflow.study.keys import TRAINED, Material, Study
 from mdflow.study.material_points import MaterialPlanner, Potential
 from mdflow.study.study_file import blame, find_potential, resolve_path
 from mdflow.study.yamlfile import Document
 
 MAX_RUNS = 20_000
+_SHOWN_DOUBTS = 20
 
 
 @dataclass
@@ -28,6 +33,21 @@ class Plan:
     """The rows of the user's measured values."""
     inputs: dict[Path, bytes] = field(default_factory=dict)
     """The files that jobs read, as they were when they were hashed."""
+    warnings: dict[str, list[str]] = field(default_factory=dict)
+    """Those that need no MD, each with the materials that it is about."""
+    remarks: dict[str, list[str]] = field(default_factory=dict)
+    """Likewise, on what costs more than it need."""
+
+    def doubts(self, with_remarks: bool) -> Iterator[str]:
+        """Lines to show before any MD."""
+        for kind, found in (
+            ("Warning", self.warnings),
+            ("Note", self.remarks if with_remarks else {}),
+        ):
+            for text, names in islice(found.items(), _SHOWN_DOUBTS):
+                yield printable(f"{kind} for {listed(names, 3)}: {text}")
+            if len(found) > _SHOWN_DOUBTS:
+                yield f"There are {len(found) - _SHOWN_DOUBTS} more like these."
 
     def freeze(self, out: Path) -> None:
         for path, content in self.inputs.items():
@@ -70,14 +90,19 @@ def make_plan(study: Study, document: Document, trained: Path | None = None) -> 
     if study.training:
         potentials[TRAINED] = _load(TRAINED, trained, plan) if trained else Potential(TRAINED)
     for name, material in materials.items():
-        planner = MaterialPlanner(name, material, document)
+        planner = MaterialPlanner(name, material, document, idle_key_warnings(study, name))
         plan.inputs |= planner.cells.inputs
+        points = []
         for potential in material.potential:
             if potential not in potentials:
                 with blame(document, name, "potential"):
                     path = find_potential(document, potential)
                     potentials[potential] = _load(potential, path, plan)
-            plan.points += planner.points(potentials[potential])
+            points += planner.points(potentials[potential])
+        plan.points += points
+        for found, check in ((plan.warnings, planner.foreseen), (plan.remarks, planner.outsized)):
+            for text in dict.fromkeys(text for point in points for text in check(point)):
+                found.setdefault(text, []).append(name)
     return plan
 
 

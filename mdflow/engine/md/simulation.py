@@ -8,6 +8,7 @@ import numpy as np
 
 from mdflow.core.errors import InputError
 from mdflow.core.protocol import Protocol, Stage
+from mdflow.core.remedies import blow_up_remedy
 from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
 from mdflow.core.units import EV_PER_AMU_A2_FS2
@@ -225,7 +226,7 @@ class Simulation(Staged):
         if cause == arrays.RUNAWAY_CELL:
             replica = culprit
             what = "the barostat strained the cell by more than 5% in one step"
-            remedy = "Check the target pressure, or use a larger modulus or coupling time"
+            remedy = "Check the target pressure, or use a larger modulus or coupling time."
         else:
             if cause == arrays.FORCE_OVERFLOW:
                 replica, atom = self._field.neighbours.atom_in_row(culprit)
@@ -235,12 +236,12 @@ class Simulation(Staged):
                 fault = "moved too fast"
             place = ", ".join(f"{x:.2f}" for x in frames[replica].positions[atom])
             what = f"atom {atom + 1} ({frames[replica].symbols[atom]}) at ({place}) Å {fault}"
-            remedy = "Use a shorter time step, or check that the potential covers these conditions"
+            remedy = blow_up_remedy(self._own_stages[replica], self._first_frames[replica])
         step = self._stepper.step + has_moved
         when = f"step {step} of stage {self.stage_index + 1}"
         time_ps = step * self._stage.time_step_fs / 1000
-        message = f"the run blew up at {when} ({time_ps:g} ps into it): {what}. {remedy}."
-        raise BlowUp(message, replica, frames[replica])
+        event = f"the run blew up at {when} ({time_ps:g} ps into it): {what}"
+        raise BlowUp(event, replica, frames[replica], remedy)
 
     def _frames(self, fractional: Any, cell: Any, velocities: np.ndarray) -> list[System]:
         cells = self._backend.to_host(cell)

@@ -13,6 +13,7 @@ import numpy as np
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Protocol, Stage
+from mdflow.core.remedies import blow_up_remedy
 from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
 from mdflow.core.units import EV_PER_AMU_A2_FS2
@@ -164,10 +165,10 @@ class GpumdSimulation(Staged):
     def _blow_up(self, what: str) -> BlowUp:
         return BlowUp(
             f"the run blew up on GPUMD after step {self._step} of stage {self.stage_index + 1}: "
-            f"{what}. Use a shorter time step, or check that the potential covers these "
-            "conditions.",
+            f"{what}",
             0,
             self._system,
+            blow_up_remedy(self._stage, self._system),
         )
 
     def systems(self) -> list[System]:

@@ -17,9 +17,9 @@ from mdflow.core.system import System
 from mdflow.core.textfile import numbered_words, parse_number, read_text
 from mdflow.gpumd.formats.finished_run_in import read_finished_run_in
 from mdflow.gpumd.formats.output_folder import Attempt, files_in, read_outputs, replicated
-from mdflow.gpumd.formats.run_block import TABLES
+from mdflow.gpumd.formats.run_block import RESTART, TABLES, RunBlock
 from mdflow.gpumd.importer.consistency import check_baths, check_consistency, check_like_the_latest
-from mdflow.gpumd.importer.measurements import ImportedRun, read_run
+from mdflow.gpumd.importer.measurements import ImportedRun, is_left_alone, read_run
 from mdflow.gpumd.importer.run_conditions import MAIN_OUTPUT, RunSetting, measured_runs, setting_of
 
 MAX_FOLDERS = 1_000_000
@@ -141,9 +141,10 @@ class FolderSearch:
             count = main.attempts if main else 1
             for age in reversed(range(count)):
                 which = f"{label}, attempt {count - age}" if count > 1 else label
-                yield _with_reading(
+                read = _with_reading(
                     replace(found, name=which), attempts[age], index, audits[age], name
                 )
+                yield read if age else _with_last_frame(read, script.runs, files.get(RESTART))
 
     def _shared_structure(self, root: Path, folder: Path) -> Path | None:
         """The nearest model.xyz above a folder, within the one that the user gave."""
@@ -182,6 +183,21 @@ def _with_reading(
         problems.append(f"may have a stale {main.name}, as {again[0].tally()}")
     warnings = [f"{folder_name} {problem}." for problem in (*problems, *reading.warnings, *doubts)]
     return replace(found, reading=replace(reading, warnings=warnings))
+
+
+def _with_last_frame(found: FoundRun, runs: tuple[RunBlock, ...], path: Path | None) -> FoundRun:
+    """Adds restart.xyz, which shows whether the atoms kept their sites, if these runs wrote it."""
+    reading, is_written = found.reading, any(run.restart_every for run in runs)
+    if not (reading and path and is_written and is_left_alone(runs, found.setting)):
+        return found
+    try:
+        final = _read_structure(path)
+    except (InputError, OSError):  # GPUMD may be in the middle of writing it.
+        return found
+    if not np.array_equal(final.numbers, reading.measurement.start.numbers):
+        return found
+    measurement = replace(reading.measurement, final=replace(final, velocities=None, groups=None))
+    return replace(found, reading=replace(reading, measurement=measurement))
 
 
 def _inconsistencies(attempt: Attempt, system: System | None) -> list[str] | InputError:

@@ -38,6 +38,8 @@ def read_run(
     _check_main_output(attempt, index, main)
     start, warnings = _start(attempt, index, system)
     stage, samples = run.stage, attempt.thermo(index)
+    is_relaxed = any(each.stage.barostat for each in attempt.runs[: index + 1])
+    is_relaxed &= is_left_alone(attempt.runs[: index + 1], setting)
     measurement = Measurement(
         name,
         replace(stage, spectrum=None, vibrations=None),
@@ -45,6 +47,7 @@ def read_run(
         start,
         driven_before_ps=_driven_before_ps(attempt.runs, index),
         equilibration=None if len(samples.temperature_K) else _equilibration(attempt, index),
+        built=replace(system, velocities=None, groups=None) if system and is_relaxed else None,
     )
     warnings += _ensemble_warnings(stage, setting)
     if force := stage.driving_force_per_A:
@@ -71,6 +74,13 @@ def read_run(
     opening = " ".join(f"{value:.4e}" for value in rows[:2].ravel())
     sampled = frozenset(heapq.nsmallest(_SAMPLED_ROWS, (row.tobytes() for row in rows)))
     return ImportedRun(_driven_forwards(measurement), opening, sampled, warnings)
+
+
+def is_left_alone(runs: tuple[RunBlock, ...], setting: RunSetting) -> bool:
+    """Whether none of these runs was meant to change the structure, as melting or straining is."""
+    held = [run.stage.thermostat for run in runs if run.stage.thermostat]
+    hottest = max((max(t.temperature_K, t.final_temperature_K or 0) for t in held), default=0)
+    return hottest <= setting.temperature_K and not any(run.disturbed_by for run in runs)
 
 
 def _check_main_output(attempt: Attempt, index: int, name: str) -> None:

@@ -25,7 +25,7 @@ def non_linear(case: PointCase) -> Iterator[str]:
     if tried and not tried.linear:
         yield (
             f"The response to the driving force of {force:g}/Å is non-linear, as κ differs at the "
-            "next one: use a weaker force."
+            f"next one: lower {case.setting('driving_force_per_A')}."
         )
     elif not tried and (force > MAX_FORCE_PER_A or case.found.kappa.least * force > MAX_RESPONSE):
         remedy = case.remedy("set driving_force_per_A to auto", "compare with half of it")
@@ -45,17 +45,18 @@ def unexpected_noise(case: PointCase) -> Iterator[str]:
         return
     ratio = math.sqrt(noise.strength / total_ps) / found.predicted_error
     high, low = np.sqrt(scipy.special.chdtri(noise.freedom, [CHANCE, 1 - CHANCE]) / noise.freedom)
+    weaker = f"lower {case.setting('driving_force_per_A')}"
     doubt = math.sqrt(1 + 2 * kappa.error / kappa.mean)
     if ratio > max(MAX_NOISE_RATIO, high * doubt):
         yield (
             f"The noise is {ratio:.1f} times what linear response predicts, which points to "
-            "heating, melting or a non-linear response: lower the driving force."
+            f"heating, melting or a non-linear response: {weaker}."
         )
     elif ratio < min(1 / MAX_NOISE_RATIO, low / doubt):
         yield (
             f"The noise is only {ratio:.2f} of what linear response predicts, which points to a "
-            "saturated response or to correlations that outlast the blocks: lower the driving "
-            f"force, or {case.longer}."
+            f"saturated response or to correlations that outlast the blocks: {weaker}, "
+            f"or {case.longer}."
         )
 
 
@@ -77,7 +78,7 @@ def sum_rule(case: PointCase) -> Iterator[str]:
         chance = 3 * (kappa.thermal_error or 0) * math.sqrt(1 / density.share)
         allowed = max(2.5 * MAX_SUM_RULE_GAP * abs(direct), chance)
     if abs(total - direct) > allowed:
-        remedy = case.remedy("use a shorter time step", "sample compute_shc more often")
+        remedy = case.remedy("lower time_step_fs", "sample compute_shc more often")
         yield (
             f"The spectrum breaks its sum rule, adding up to {total:.3g} W/m/K and not "
             f"{direct:.3g}: do not use it, and {remedy}."

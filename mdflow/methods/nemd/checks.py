@@ -31,9 +31,10 @@ def bath_against_spectrum(case: PointCase) -> Iterator[str]:
     spectral = found.spectral_flux_GW_m2.mean
     if abs(spectral - baths) > MAX_FLUX_GAP * abs(baths) + chance:
         remedy = case.remedy("", "make the wall thicker than twice the cutoff, or ")
+        step = case.setting("time_step_fs")
         yield (
             f"The baths pass {baths:.3g} GW/m² but the spectrum finds {spectral:.3g}, so heat "
-            f"bypasses the channel or is not conserved: {remedy}use a shorter time step."
+            f"bypasses the channel or is not conserved: {remedy}lower {step}."
         )
 
 

@@ -52,6 +52,7 @@ class Nemd(Method):
     name, label = "nemd", "NEMD"
     checks = (too_short, unsteady, bath_against_spectrum, thin_wall, *OF_SAMPLE)
     settling_rule = "in NEMD, three thermal diffusion times of the channel"
+    depends_on_length = True
     columns: ClassVar = {
         "conductance_GW_m2K": "details.conductance_GW_m2K.mean",
         "conductance_err_GW_m2K": "details.conductance_GW_m2K.error",

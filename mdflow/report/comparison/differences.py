@@ -116,6 +116,7 @@ def _against_nemd(points: Sequence[PointResult], fits: Sequence[LengthFit]) -> W
         if fit.kappa_W_mK
         for index, point in enumerate(points)
         if point.kappa_W_mK
+        and point.is_comparable
         and not point.length_nm
         and all(value(point, name) == value(points[fit.points[0]], name) for name in same)
     ]

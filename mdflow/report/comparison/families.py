@@ -61,6 +61,7 @@ def families(points: Sequence[PointResult], varies: str) -> list[list[int]]:
         index
         for index, point in enumerate(points)
         if point.kappa_W_mK is not None
+        and point.is_comparable
         and 0 < point.kappa_W_mK.error < math.inf
         and not (varies == "method" and point.length_nm)
     ]

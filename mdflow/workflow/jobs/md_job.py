@@ -22,6 +22,7 @@ from mdflow.core.formats.extxyz import write_system
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.progress import Progress
 from mdflow.core.protocol import Protocol
+from mdflow.core.remedies import blow_up_remedy
 from mdflow.core.result import BlowUp
 from mdflow.engine import Backend, Devices, ForceField, Simulation
 from mdflow.engine.md.batching import box_alone, families_for, shared_part
@@ -329,9 +330,12 @@ class _Worker:
                 record_properties(folder, batch[folder], result, self.model, self.backend)
                 return
             phase = "relaxation" if relaxing else self._phase(first_step + simulation.steps_done)
+            stage = self.protocols[blow_up.replica].stages[simulation.stage_index]
+            pressure = folder.run.conditions.pressure_GPa or 0.0
+            remedy = blow_up_remedy(stage, batch[folder].start, True, pressure)
             self.fail(
                 [folder],
-                f"In {phase}, {str(blow_up).rstrip('.')}. "
+                f"In {phase}, {blow_up.event}. {remedy} "
                 f"The last good frame is {frame.relative_to(self.out)}.",
                 too_strong=folder.run.name in self.job.on_trial and not relaxing,
             )

@@ -13,7 +13,7 @@ from mdflow.registry import experiment_named, measures_kappa, method_named
 from mdflow.store.points import SAMPLE_STEPS, Point
 from mdflow.store.record import Record, read_record, recorded_steps
 from mdflow.store.run_folder import RunFolder
-from mdflow.study.cells import build_cell
+from mdflow.study.cells import build_cell, built_sites
 
 
 class Runs:
@@ -67,6 +67,7 @@ class Runs:
             arrangement=self._arrangement(record),
             final=record.final,
             driven_before_ps=conditions.equilibration_steps * conditions.time_step_fs / 1000,
+            built=built_sites(self.out, run),
         )
 
     def _names(self) -> dict[str, Any]:

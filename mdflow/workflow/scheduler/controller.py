@@ -67,6 +67,8 @@ class Controller(Launcher):
 
     def start(self) -> None:
         """Take the results folder, and find the work that is left."""
+        for line in self.plan.doubts(with_remarks=self.dry_run):
+            say(line)
         if not self.dry_run:
             self._find_gpumd()
             self._held.enter_context(lock_results(self.out))
