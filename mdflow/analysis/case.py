@@ -10,13 +10,13 @@ from mdflow.analysis import spectra
 from mdflow.analysis.conduction import Conduction
 from mdflow.analysis.observed import Observed
 from mdflow.analysis.point_result import PointResult
-from mdflow.core import remedies
+from mdflow.core.diagnosis import remedies
+from mdflow.core.diagnosis.plausibility import guess_top_THz
 from mdflow.core.evidence import Evidence, Measurement
-from mdflow.core.plausibility import guess_top_THz
 from mdflow.stats.estimate import Estimate, student
 
 CHANCE = 0.001
-SHARE_BELOW_TOP = 0.98
+SHARE_BELOW_TOP = 0.99
 """Of an element's vibrations. The rest is an anharmonic tail."""
 
 

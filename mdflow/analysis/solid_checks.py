@@ -8,10 +8,10 @@ import numpy as np
 from mdflow.analysis.case import PointCase, beyond
 from mdflow.analysis.observed import empty_slab_A, share_moved
 from mdflow.analysis.runs import AXES, cell_of, volume_of
+from mdflow.core.diagnosis.plausibility import MAX_BOND_MISFIT_A, bond_misfit_A, odd_bonds
+from mdflow.core.diagnosis.remedies import HOT_K, USUAL_GPA, cell_remedy
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.evidence import Measurement
-from mdflow.core.plausibility import MAX_BOND_MISFIT_A, bond_misfit_A, odd_bonds
-from mdflow.core.remedies import HOT_K, USUAL_GPA, cell_remedy
 from mdflow.core.units import BOLTZMANN
 
 MAX_ENERGY_CHANGE_KT = 0.1

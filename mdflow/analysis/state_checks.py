@@ -13,17 +13,18 @@ from mdflow.analysis.solid_checks import (
     DIFFUSING_SHARE,
     absurd_volume,
     empty_space,
+    has_changed,
     melting,
     transformed,
 )
+from mdflow.core.diagnosis.plausibility import longest_step_fs
+from mdflow.core.diagnosis.remedies import step_remedy
 from mdflow.core.evidence import Measurement
-from mdflow.core.plausibility import longest_step_fs
-from mdflow.core.remedies import step_remedy
 from mdflow.core.units import BOLTZMANN, GPA_PER_EV_A3
 
 MAX_RESIDUAL_GPA = 0.3
 MAX_DEVIATOR_GPA = 0.5
-DISORDER_GPA = 10.0
+DISORDER_GPA = 6.0
 """Over √atoms: the deviator that one arrangement, or one frozen wall, may have by chance."""
 MAX_TEMPERATURE_CHANGE = 0.02
 MIN_HEAT_CAPACITY_KB = 2 / 3
@@ -31,13 +32,20 @@ COLD_K = 200.0
 ELEMENTS_LIKELY_MIXED = 4
 
 
+_CHANGED = "the structure changed, so mend that first"
+
+
+def _lack_GPa(case: PointCase) -> float:
+    """Atoms held still lack their thermal pressure, γ × 3 k_B T each, with γ up to about 2."""
+    frozen = int(fixed_atoms(case.runs[0]).sum()) * BOLTZMANN * case.evidence.temperature_K
+    return 6 * frozen / case.state.volume_A3 * GPA_PER_EV_A3 if frozen else 0.0
+
+
 def residual_pressure(case: PointCase) -> Iterator[str]:
     pressure, target = case.state.pressure_GPa, case.evidence.target_pressure_GPa
     if pressure is None:
         return
-    # Atoms held still lack their thermal pressure, γ × 3 k_B T each, with γ up to about 2.
-    frozen = int(fixed_atoms(case.runs[0]).sum()) * BOLTZMANN * case.evidence.temperature_K
-    lack = 6 * frozen / case.state.volume_A3 * GPA_PER_EV_A3 if frozen else 0.0
+    lack = _lack_GPa(case)
     if not beyond(pressure, (target or 0) - lack / 2, MAX_RESIDUAL_GPA + lack / 2):
         return
     if target is None:
@@ -47,11 +55,13 @@ def residual_pressure(case: PointCase) -> Iterator[str]:
         yield f"The kept cell is at a pressure of {pressure.mean:.2f} GPa: {remedy}."
     else:
         remedy = case.remedy("raise relaxation_ps", "relax for longer, and run in the mean cell")
+        remedy = _CHANGED if has_changed(case) else remedy
         yield f"The pressure is {pressure.mean:.2f} GPa and not {target:g}: {remedy}."
 
 
 def uneven_stress(case: PointCase) -> Iterator[str]:
     tolerance = MAX_DEVIATOR_GPA + DISORDER_GPA / math.sqrt(len(case.runs[0].start))
+    tolerance += _lack_GPa(case) / 4
     faults = [
         (run, {name: each.mean for name, each in parts.items() if beyond(each, 0, tolerance)})
         for run, parts in zip(case.runs, case.state.deviators_GPa, strict=True)
@@ -63,7 +73,7 @@ def uneven_stress(case: PointCase) -> Iterator[str]:
         f"{GPa:+.1f} GPa from the mean pressure along {a}"
         if a == b
         else f"a shear of {GPa:+.1f} GPa in {a}{b}"
-        for (a, b), GPa in ((tuple(name), GPa) for name, GPa in worst.items())
+        for (a, b), GPa in zip(map(tuple, worst), worst.values(), strict=True)
     ]
     remedy = _stress_remedy(case, run, is_sheared=any(a != b for a, b in map(tuple, worst)))
     yield f"The stress is far from hydrostatic, with {' and '.join(parts)}: {remedy}."
@@ -71,6 +81,8 @@ def uneven_stress(case: PointCase) -> Iterator[str]:
 
 def _stress_remedy(case: PointCase, run: Measurement, is_sheared: bool) -> str:
     """What kept the cell from giving way: no relaxation, too few freedoms, or too little time."""
+    if has_changed(case):
+        return _CHANGED
     if case.imported:
         return f"relax {'all six components' if is_sheared else 'each axis'}, and run in that cell"
     cell, built = cell_of(run), (run.built or run.start).cell

@@ -11,10 +11,10 @@ import numpy as np
 
 from mdflow.analysis.runs import AXES
 from mdflow.analysis.state_checks import coarse_step
+from mdflow.core.diagnosis.plausibility import guess_top_THz
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import InputError
 from mdflow.core.nep import NepModel
-from mdflow.core.plausibility import guess_top_THz
 from mdflow.core.system import cell_widths
 from mdflow.crystals.series import end_members
 from mdflow.methods.cell_size import CellSize
@@ -125,7 +125,7 @@ class MaterialPlanner:
         least = np.minimum(size.ample_repeats(), asked)
         if measures_kappa(conditions) and method_named(conditions.method).depends_on_length:
             least[conditions.axis] = asked[conditions.axis]
-        near = {tuple(np.minimum(least + more, asked).tolist()) for more in np.ndindex(2, 2, 2)}
+        near = {tuple(np.minimum(least + more, asked).tolist()) for more in np.ndindex(3, 3, 3)}
         better = min(near, key=lambda each: (self._flaws(each), math.prod(each), each))
         if self._flaws(better) < math.inf and (saving := asked.prod() / math.prod(better)) >= 2:
             yield (

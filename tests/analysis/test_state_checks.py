@@ -9,9 +9,9 @@ from ase.build import bulk
 from ase.spacegroup import crystal as from_space_group
 from synthetic_runs import CRYSTAL, evidence, green_kubo_run, hnemd_run, nemd_run, with_vibrations
 
-from mdflow.core.plausibility import bond_misfit_A, odd_bonds
+from mdflow.core.diagnosis.plausibility import bond_misfit_A, odd_bonds
+from mdflow.core.diagnosis.remedies import blow_up_remedy
 from mdflow.core.protocol import Barostat, Stage, Thermostat
-from mdflow.core.remedies import blow_up_remedy
 from mdflow.core.system import System
 from mdflow.registry import analyse_point
 from mdflow.study.keys import Material
@@ -163,17 +163,17 @@ def test_the_time_step_against_the_highest_frequency(run):
 def test_the_measured_frequency_counts_unless_it_is_too_high_to_be_sampled(rng):
     run = hnemd_run(rng, ps=200)
     assert not said("too long", with_vibrations(run, 8, 30))
-    # Each peak is a Gaussian 2 THz wide, and 98% of it lies below its centre + 4.1 THz.
+    # Each peak is a Gaussian 2 THz wide, and 99% of it lies below its centre + 4.7 THz.
     sampled = with_vibrations(with_step(run, 5), 8, 30)
     every_10_fs = replace(sampled.stage.vibrations, sample_every=2)
     sampled = replace(sampled, stage=replace(sampled.stage, vibrations=every_10_fs))
-    assert "about 34 THz" in said("too long", sampled)
+    assert "about 35 THz" in said("too long", sampled)
     hydroxide = replace(CRYSTAL, numbers=np.r_[1, CRYSTAL.numbers[1:]])
     assert "about 80 THz" in said("too long", with_vibrations(replace(run, start=hydroxide)))
 
 
 def test_melting_is_blamed_on_what_is_beyond_reason(rng):
-    molten = shaken(CRYSTAL, rng, 0.4)
+    molten = replace(CRYSTAL, positions=rng.random((len(CRYSTAL), 3)) @ CRYSTAL.cell)
     for run, key in (
         (hnemd_run(rng, ps=200, force=0.05), "driving_force_per_A"),
         (with_step(hnemd_run(rng, ps=200), 9), "time_step_fs"),

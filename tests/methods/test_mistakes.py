@@ -69,7 +69,8 @@ def test_a_cell_that_was_not_relaxed(rng):
 def test_a_frozen_wall_excuses_some_tension_but_no_compression(rng):
     run = nemd_run(rng)
     for shift, warnings in ((-1, 0), (-5, 1), (1, 1)):
-        strained = with_samples(run, pressure_GPa=run.samples.pressure_GPa + shift)
+        GPa = run.samples.pressure_GPa + shift * np.array([1, 1, 1, 0, 0, 0])
+        strained = with_samples(run, pressure_GPa=GPa)
         assert len(analyse_point(evidence([strained])).warnings) == warnings
 
 

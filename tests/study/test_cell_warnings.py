@@ -95,9 +95,10 @@ def test_a_long_time_step_is_foreseen(doubts):
 
 def test_an_outsized_cell_is_offered_a_smaller_one_that_holds_its_composition(doubts):
     large = {"supercell": [10, 10, 10], "lattice": "pyrochlore", "potential": "j14"}
+    large["lattice_constant_A"] = 10.5
     said = doubts(**large, materials={"P": "Mg2Ni2O7"})
     assert "88,000 atoms" in said and "[4, 4, 4]`, of 5,632 atoms" in said
-    assert "[4, 4, 5]`" in doubts(**large, materials={"P": "(Mg,Co,Ni,Cu,Zn)2Ni2O7"})
+    assert "[4, 4, 6]`" in doubts(**large, materials={"P": "(Mg,Co,Zn)2Ni2O7"})
     assert "[4, 10, 4]`" in doubts(**large, materials={"P": "Mg2Ni2O7"}, method="nemd")
     assert not doubts(supercell=[10, 80, 10], method="nemd")
     assert not doubts(supercell=[[10, 10, 10], [20, 20, 20]])

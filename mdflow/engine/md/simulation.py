@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.core.diagnosis.remedies import blow_up_remedy
 from mdflow.core.errors import InputError
 from mdflow.core.protocol import Protocol, Stage
-from mdflow.core.remedies import blow_up_remedy
 from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
 from mdflow.core.units import EV_PER_AMU_A2_FS2

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from mdflow.core.diagnosis.remedies import blow_up_remedy
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Protocol, Stage
-from mdflow.core.remedies import blow_up_remedy
 from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
 from mdflow.core.units import EV_PER_AMU_A2_FS2

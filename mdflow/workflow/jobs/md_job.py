@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 from mdflow import __version__
+from mdflow.core.diagnosis.remedies import blow_up_remedy
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import MdflowError
 from mdflow.core.formats.extxyz import write_system
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.progress import Progress
 from mdflow.core.protocol import Protocol
-from mdflow.core.remedies import blow_up_remedy
 from mdflow.core.result import BlowUp
 from mdflow.engine import Backend, Devices, ForceField, Simulation
 from mdflow.engine.md.batching import box_alone, families_for, shared_part

@@ -1,6 +1,6 @@
 """Which setting made a run heat up, melt or blow up, and what to do about it."""
 
-from mdflow.core.plausibility import guess_top_THz, longest_step_fs, odd_bonds
+from mdflow.core.diagnosis.plausibility import guess_top_THz, longest_step_fs, odd_bonds
 from mdflow.core.protocol import Stage
 from mdflow.core.system import System
 

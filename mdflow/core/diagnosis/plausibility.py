@@ -12,9 +12,9 @@ LEAST_STEPS_PER_PERIOD = 10.0
 MAX_BOND_MISFIT_A = 0.2
 
 # The length of each element's bond to oxygen at a valence of 1, by atomic number; 0 if unknown.
-# They follow from O'Keeffe and Brese's parameters of 1991, except copper's, which fits tenorite.
+# They follow from O'Keeffe and Brese's parameters of 1991, but Si fits quartz and Cu tenorite.
 _UNIT_BONDS_PM = """
-    94 0 150 139 138 139 135 126 121 0 184 174 170 170 170 165 162 0 215 198 186 181 177 174 175
+    94 0 150 139 138 139 135 126 121 0 184 174 170 162 170 165 162 0 215 198 186 181 177 174 175
     174 168 163 168 166 174 178 183 180 176 0 225 211 201 195 192 191 0 177 175 166 168 184 190
     196 200 203 195 0 243 232 219 216 214 212 0 209 208 207 205 203 202 200 200 197 197 194 193
     193 193 0 194 0 0 188 217 210 212 0 0 0 0 0 0 219 0 211
