@@ -56,6 +56,8 @@ def read_run(
         per_integral = columns.kappa_per_integral(setting.temperature_K, start.volume)
         correlation = columns.autocorrelation(attempt.hac(index), hac, lag_fs, per_integral)
     steps = _steps_logged(run, samples, setting.method)
+    is_relaxed = any(each.stage.barostat for each in attempt.runs[: index + 1])
+    is_relaxed &= is_left_alone(attempt.runs[: index + 1], setting)
     measurement = Measurement(
         name,
         replace(stage, steps=steps, spectrum=None, vibrations=None),
@@ -65,6 +67,7 @@ def read_run(
         equilibration=equilibration,
         autocorrelation=correlation,
         lag_fs=lag_fs,
+        built=replace(system, velocities=None, groups=None) if system and is_relaxed else None,
     )
     if run.shc and setting.method in ("hnemd", "nemd"):
         measurement = _with_spectrum(measurement, attempt, index, setting, warnings)
@@ -72,6 +75,13 @@ def read_run(
     first_rows = " ".join(f"{value:.4e}" for value in rows[:2].ravel())
     sampled = frozenset(heapq.nsmallest(_SAMPLED_ROWS, (row.tobytes() for row in rows)))
     return ImportedRun(_driven_forwards(measurement), first_rows, sampled, warnings)
+
+
+def is_left_alone(runs: tuple[RunBlock, ...], setting: RunSetting) -> bool:
+    """Whether none of these runs was meant to change the structure, as melting or straining is."""
+    held = [run.stage.thermostat for run in runs if run.stage.thermostat]
+    hottest = max((max(t.temperature_K, t.final_temperature_K or 0) for t in held), default=0)
+    return hottest <= setting.temperature_K and not any(run.disturbed_by for run in runs)
 
 
 def _check_main_output(attempt: Attempt, index: int, name: str) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from mdflow import __version__
+from mdflow.core.diagnosis.remedies import blow_up_remedy
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import MdflowError
 from mdflow.core.formats.extxyz import write_system
@@ -329,9 +330,12 @@ class _Worker:
                 record_properties(folder, batch[folder], result, self.model, self.backend)
                 return
             phase = "relaxation" if relaxing else self._phase(first_step + simulation.steps_done)
+            stage = self.protocols[blow_up.replica].stages[simulation.stage_index]
+            pressure = folder.run.conditions.pressure_GPa or 0.0
+            remedy = blow_up_remedy(stage, batch[folder].start, True, pressure)
             self.fail(
                 [folder],
-                f"In {phase}, {str(blow_up).rstrip('.')}. "
+                f"In {phase}, {blow_up.event}. {remedy} "
                 f"The last good frame is {frame.relative_to(self.out)}.",
                 too_strong=folder.run.name in self.job.on_trial and not relaxing,
             )

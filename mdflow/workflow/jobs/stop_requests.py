@@ -39,7 +39,7 @@ def running_jobs(out: Path) -> dict[Path, str]:
 
 
 def forget_killed_jobs(out: Path) -> None:
-    for lock in (out / _RUNNING).glob("*"):
+    for lock in (out / _RUNNING).glob("*." + "[0-9a-f]" * 8):
         if not is_locked(lock):
             lock.unlink(missing_ok=True)
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from mdflow.core.errors import InputError, MdflowError
-from mdflow.store.files import JOBS_FOLDER
+from mdflow.store.files import JOBS_FOLDER, free_own_names
 from mdflow.workflow.scheduler.site import Machine
 from mdflow.workflow.scheduler.takeover import lasting_slurm_name, lock_results
 from mdflow.workflow.slurm import commands
@@ -29,6 +29,7 @@ def submit_controller(out: Path, machine: Machine, arguments: list[str]) -> str:
     """Queue `mdflow run` with these arguments, in this working directory."""
     log = out / JOBS_FOLDER / "controller.log"
     with lock_results(out):
+        free_own_names(out)
         name = lasting_slurm_name(out)
 
         def queued() -> str | None:
