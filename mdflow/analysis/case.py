@@ -41,7 +41,10 @@ class PointCase:
 
 
 Check = Callable[[PointCase], Iterator[str]]
-"""Yields a warning for each reason to doubt the result, as a sentence with its remedy."""
+"""Yields a warning for each reason to doubt the result, as a sentence with its remedy.
+
+A check that knows how far κ may be off yields a `Doubt`, which is ranked by that.
+"""
 
 
 def beyond(value: Estimate, expected: float, tolerance: float) -> bool:

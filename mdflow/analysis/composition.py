@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from mdflow.core.elements import ATOMIC_NUMBERS, MASSES_AMU
 
 Sites = Sequence[Mapping[str, int]]
+ENTROPY_UNIT = "kB on one site of each kind"
+"""The basis of `entropy_kB`. A formula unit, which may hold several, is the other usual one."""
 
 
 def _shares(site: Mapping[str, int]) -> dict[str, float]:
@@ -20,6 +22,11 @@ def fractions(sites: Sites) -> dict[str, float]:
         / sum(sum(site.values()) for site in sites if site.get(name))
         for name in elements
     }
+
+
+def share_of_one_atom(sites: Sites) -> float:
+    """On the smallest kind of site that is mixed, or 0 if none is."""
+    return max((1 / sum(site.values()) for site in sites if len(_shares(site)) > 1), default=0.0)
 
 
 def entropy_kB(sites: Sites) -> float:

@@ -36,12 +36,12 @@ class Spectrum:
     """The total over the direct κ of the same atoms, where that was measured."""
     quantum_W_mK_THz: Curve
     quantum_total_W_mK: Estimate
-    """With each frequency weighted by its quantum heat capacity."""
+    """The point's κ times the share of the spectrum that quantum heat capacities leave."""
     conductance_GW_m2K_THz: Curve | None = None
     """G(ω): the ballistic runs' for HNEMD, and the channel's own for NEMD."""
     mean_free_path_nm: Curve | None = None
     kappa_of_length_W_mK: Curve | None = None
-    """Against the sample's length in nm."""
+    """Against the sample's length in nm. It tends to the point's κ."""
     ballistic_drop: float | None = None
     """The share of ΔT that falls along the ballistic runs' channel: 0 if it is truly ballistic."""
 
@@ -82,6 +82,8 @@ class PointResult(RowNames):
 
     fractions: dict[str, float] = field(default_factory=dict)
     """Each element's share of its kind of site; of all atoms, where the sites are not known."""
+    share_of_one_atom: float = 0.0
+    """How finely this cell can set `fractions`."""
     entropy_kB: float | None = None
     """−Σ x ln x, added over the kinds of site: ln 5 for five cations in equal parts."""
     mass_disorder: float | None = None
@@ -98,7 +100,7 @@ class PointResult(RowNames):
     sampled_ps: float = 0.0
     """Over all runs, less the transients."""
     warnings: tuple[str, ...] = ()
-    """Each is a sentence with its remedy."""
+    """Each is a sentence with its remedy. Those that may move κ most come first."""
 
     procedure: Procedure | None = None
     running_kappa_W_mK: Curve | None = None

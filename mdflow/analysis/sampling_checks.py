@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mdflow.analysis.case import PointCase, beyond
+from mdflow.core.doubt import WHOLLY, Doubt
 
 MAX_RELATIVE_ERROR = 0.1
 MIN_RUN_PS = 50.0
@@ -28,7 +29,7 @@ def why_unusable(case: PointCase) -> str | None:
 def too_short(case: PointCase) -> Iterator[str]:
     assert case.found
     if warning := why_unusable(case):
-        yield warning
+        yield Doubt(warning, WHOLLY)
         return
     kappa, target = case.found.kappa, case.evidence.target_error
     relative, wanted = kappa.error / kappa.mean, target or MAX_RELATIVE_ERROR
@@ -42,7 +43,8 @@ def too_short(case: PointCase) -> Iterator[str]:
         else:
             opening = f"The runs are too short or too few, with an error of {relative:.0%}"
         factor = max((relative / wanted) ** 2, 1.1)
-        yield f"{opening}: about {factor:.1f} times the {more} would give {100 * wanted:g}%."
+        remedy = f"about {factor:.1f} times the {more} would give {100 * wanted:g}%"
+        yield Doubt(f"{opening}: {remedy}.", relative)
 
 
 def unsteady(case: PointCase) -> Iterator[str]:

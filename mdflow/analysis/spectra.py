@@ -11,7 +11,7 @@ from mdflow.analysis.runs import running_integral
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.evidence import Measurement
 from mdflow.core.units import BOLTZMANN, JOULE_PER_EV
-from mdflow.stats.estimate import Curve, Estimate, with_interval
+from mdflow.stats.estimate import UNKNOWN, Curve, Estimate, joint_freedom, with_interval
 from mdflow.stats.pooling import pool_rows
 
 PLANCK_EV_PS = 6.62607015e-34 / JOULE_PER_EV * 1e12
@@ -123,12 +123,11 @@ def describe(density: Density, kappa: Estimate, temperature_K: float) -> Spectru
     x, y = density.curve.x, density.curve.y
     weight = quantum_weight(x, temperature_K)
     cumulative = running_integral(y, x[1] - x[0])
-    total, quantum = density.integral(), density.integral(weight)
+    total = density.integral()
     top = _top_THz(x, y)
     edges = np.append(np.arange(0, top, BAND_THZ), top)
     parts = np.diff(np.interp(edges, x, cumulative))
     direct = total[0] - sum_rule_gap(density)[0]
-    kept = math.sqrt(min(1.0, abs(quantum[0] / total[0]))) if total[0] else 1.0
     return Spectrum(
         density.resolution_THz,
         shown(density.curve, top),
@@ -137,8 +136,30 @@ def describe(density: Density, kappa: Estimate, temperature_K: float) -> Spectru
         tuple(zip(edges[:-1].tolist(), edges[1:].tolist(), parts.tolist(), strict=True)),
         total[0] / direct if math.isfinite(direct) and direct else None,
         shown(density.curve.times(weight), top),
-        _with_least_error(quantum, kappa.error * kept, kappa.freedom),
+        _weighted(density, weight, kappa),
     )
+
+
+def _weighted(density: Density, weight: np.ndarray, kappa: Estimate) -> Estimate:
+    """κ times the share r of the spectrum's area that a weight between 0 and 1 leaves.
+
+    The area itself is not κ: it may be of some atoms only, and it keeps the transient. Each
+    frequency's noise has a variance in proportion to its κ(ν), so r and κ err independently.
+    """
+    total = density.integral()[0]
+    if not (total > 0 and kappa.mean > 0):
+        return UNKNOWN
+    # Noise can make parts of a spectrum negative.
+    ratio = float(np.clip(density.integral(weight)[0] / total, 0, 1))
+    _, stray, freedom = density.integral(weight - ratio)
+    if freedom and math.isfinite(stray):
+        error = kappa.mean * stray / total
+    else:
+        # One block shows no noise, but a weight with the mean r has a variance of r(1 − r) at most.
+        error, freedom = kappa.error * math.sqrt(ratio * (1 - ratio) / density.share), 0
+    parts = [(ratio * kappa.error) ** 2, error**2]
+    joint = joint_freedom(parts, [kappa.freedom, freedom or kappa.freedom])
+    return with_interval(ratio * kappa.mean, math.sqrt(sum(parts)), joint)
 
 
 def _with_least_error(found: tuple[float, float, int], least: float, freedom: float) -> Estimate:

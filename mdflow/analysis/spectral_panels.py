@@ -69,7 +69,8 @@ def _spectrum(point: PointResult, spectrum: Spectrum) -> Captioned:
             "λ = κ(ν)/G(ν), only where both stand out from their noise.",
         )
     if (of_length := spectrum.kappa_of_length_W_mK) and has_values(of_length):
-        series, guides = [line_of("", of_length)], [Guide("Bulk", "y", spectrum.total_W_mK.mean)]
+        series = [line_of("", of_length)]
+        guides = [Guide("Bulk", "y", point.kappa_W_mK.mean)] if point.kappa_W_mK else []
         yield (
             Panel("Size effect", "Length L (nm)", KAPPA_AXIS, series, guides, True, from_zero=True),
             "The κ that κ(ν) and G(ν) give a sample of length L.",
@@ -81,5 +82,7 @@ def spectral_facts(point: PointResult) -> Iterator[Fact]:
         rule = spectrum.sum_rule
         remark = f"sum rule: {rule:.1%}" if exists(rule) else ""
         yield "Spectral total (W/m/K)", plus_minus(spectrum.total_W_mK), remark
-        quantum = plus_minus(spectrum.quantum_total_W_mK)
-        yield "Quantum κ (W/m/K)", quantum, "for strong disorder only"
+        if exists((quantum := spectrum.quantum_total_W_mK).mean):
+            yield "Quantum κ (W/m/K)", plus_minus(quantum), "for strong disorder only"
+        else:
+            yield "Quantum κ (W/m/K)", "none", "κ or the spectral total is not above zero"

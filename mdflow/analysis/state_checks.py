@@ -9,9 +9,12 @@ from mdflow.analysis import spectra
 from mdflow.analysis.case import PointCase, beyond
 from mdflow.analysis.observed import empty_slab_A, production_temperature
 from mdflow.analysis.runs import AXES, fixed_atoms
+from mdflow.core.doubt import WHOLLY, Doubt
 from mdflow.core.units import BOLTZMANN, GPA_PER_EV_A3
 
 MAX_RESIDUAL_GPA = 0.3
+KAPPA_SHIFT_PER_GPA = 0.04
+"""About that of MgO. It only ranks the warning."""
 MAX_TEMPERATURE_CHANGE = 0.02
 MAX_ENERGY_CHANGE_KT = 0.1
 DIFFUSING_SHARE, MOLTEN_SHARE = 0.01, 0.3
@@ -31,14 +34,15 @@ def residual_pressure(case: PointCase) -> Iterator[str]:
     lack = 6 * frozen / case.state.volume_A3 * GPA_PER_EV_A3 if frozen else 0.0
     if not beyond(pressure, (target or 0) - lack / 2, MAX_RESIDUAL_GPA + lack / 2):
         return
+    shift = KAPPA_SHIFT_PER_GPA * (pressure.mean - (target or 0))
     if target is None:
         remedy = case.remedy(
             "set pressure_GPa to relax it", "relax it at this temperature, and run in that cell"
         )
-        yield f"The kept cell is at a pressure of {pressure.mean:.2f} GPa: {remedy}."
+        yield Doubt(f"The kept cell is at a pressure of {pressure.mean:.2f} GPa: {remedy}.", shift)
     else:
         remedy = case.remedy("raise relaxation_ps", "relax for longer, and run in the mean cell")
-        yield f"The pressure is {pressure.mean:.2f} GPa and not {target:g}: {remedy}."
+        yield Doubt(f"The pressure is {pressure.mean:.2f} GPa and not {target:g}: {remedy}.", shift)
 
 
 def temperature(case: PointCase) -> Iterator[str]:
@@ -57,13 +61,17 @@ def temperature(case: PointCase) -> Iterator[str]:
             "put dump_thermo in that run too."
         )
     if warming and beyond(warming, 0, tolerance):
-        yield f"The temperature drifted by {warming.mean:+.0f} K in the runs: lower the {gentler}."
+        yield Doubt(
+            f"The temperature drifted by {warming.mean:+.0f} K in the runs: lower the {gentler}.",
+            warming.mean / target,
+        )
         return
     if measured and beyond(measured, target, tolerance):
         remedy = case.remedy("raise equilibration_ps", "equilibrate for longer")
-        yield (
+        yield Doubt(
             f"The temperature is {measured.mean:.0f} K and not {target:g}: "
-            f"{remedy}, or lower the {gentler}."
+            f"{remedy}, or lower the {gentler}.",
+            measured.mean / target - 1,
         )
 
 
@@ -71,9 +79,10 @@ def melting(case: PointCase) -> Iterator[str]:
     share, change = case.state.share_off_site, case.state.energy_change_eV
     remedy = "lower the temperature, or check the potential at this one"
     if share > MOLTEN_SHARE:
-        yield (
+        yield Doubt(
             f"The crystal melted or changed its structure, as {share:.0%} of the atoms left their "
-            f"sites, so this result is not that of the solid asked for: {remedy}."
+            f"sites, so this result is not that of the solid asked for: {remedy}.",
+            WHOLLY,
         )
     elif share > DIFFUSING_SHARE:
         yield (
@@ -99,12 +108,13 @@ def classical(case: PointCase) -> Iterator[str]:
             return
         cause = f"where the quantum heat capacity is {capacity:.0%} of the classical"
     elif kelvin < COLD_K:
-        cause = "where many phonons of most solids are frozen out"
+        cause, capacity = "where many phonons of most solids are frozen out", MIN_HEAT_CAPACITY_KB
     else:
         return
-    yield (
+    yield Doubt(
         f"Classical statistics are doubtful at {kelvin:g} K, {cause}: go by higher temperatures, "
-        "or, if the solid is strongly disordered, by the quantum-corrected spectrum."
+        "or, if the solid is strongly disordered, by the quantum-corrected spectrum.",
+        1 - capacity,
     )
 
 
@@ -118,10 +128,11 @@ def one_arrangement(case: PointCase) -> Iterator[str]:
     shared = len(case.runs) > 1 and len({run.arrangement for run in case.runs}) == 1
     if not (shared and case.imported and len(counts) >= ELEMENTS_LIKELY_MIXED):
         return
-    if kappa.error * math.sqrt(sum(counts) - max(counts)) < kappa.mean:
-        yield (
+    if kappa.error * math.sqrt(mixed := sum(counts) - max(counts)) < kappa.mean:
+        yield Doubt(
             "All replicas share one arrangement of atoms, so the error leaves out how "
-            "arrangements differ: if the sites are mixed, give each run its own."
+            "arrangements differ: if the sites are mixed, give each run its own.",
+            1 / math.sqrt(mixed),
         )
 
 
@@ -141,9 +152,10 @@ def empty_space(case: PointCase) -> Iterator[str]:
     elif case.evidence.counts and len(run.start) >= LEAST_ATOMS_FOR_GAPS:
         gap, name = max((empty_slab_A(run, axis), name) for name, axis in axes.items())
         if gap > MAX_EMPTY_SLAB_A:
-            yield (
+            yield Doubt(
                 f"The structure has an empty slab of {gap:.1f} Å across {name}, which κ counts as "
-                "solid: if the box was enlarged, scale the positions with it."
+                "solid: if the box was enlarged, scale the positions with it.",
+                WHOLLY,
             )
 
 

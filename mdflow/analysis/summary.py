@@ -54,6 +54,7 @@ def without_runs(evidence: Evidence) -> PointResult:
         target_error=evidence.target_error,
         provenance=evidence.provenance,
         fractions=composition.fractions(sites or [evidence.counts]),
+        share_of_one_atom=composition.share_of_one_atom(sites or [evidence.counts]),
         entropy_kB=composition.entropy_kB(sites) if sites else None,
         mass_disorder=composition.mass_disorder(sites) if sites else None,
         warnings=tuple(evidence.warnings),

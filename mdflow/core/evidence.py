@@ -76,4 +76,4 @@ class Evidence(RowNames):
     force_error_eV_A: float | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
     """For the methods paragraph. Any of: relaxation_ps, equilibration_ps, arrangement (random, sqs
-    or annealed), lattice, versions {name: version}, devices [description], source."""
+    or annealed), lattice, lattice_key, versions {name: version}, devices [description], source."""

@@ -1,6 +1,7 @@
 """`mdflow build`: one supercell in a file, and an account of it."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -129,6 +130,11 @@ def _composition(held: Occupancy, lattice: Lattice) -> Iterator[str]:
         f"Ideal configurational entropy: {held.entropy_kB:.3f} R = "
         f"{held.entropy_kB * _GAS_CONSTANT_J_MOL_K:.2f} J/K for a mole of "
         f"{sum(lattice.ratio)}-site formula units"
+    )
+    each_kind = (n / sum(own.values()) for own in held.sites.values() for n in own.values() if n)
+    yield (
+        f"  or {sum(x * math.log(1 / x) for x in each_kind):.3f} kB on one site of each kind, "
+        "which is the report's entropy_kB"
     )
 
 

@@ -18,6 +18,7 @@ from mdflow.analysis.sampling_checks import too_short, unsteady
 from mdflow.analysis.spectral_panels import spectral_facts, spectral_panels
 from mdflow.analysis.state_checks import OF_SAMPLE, OF_STATE
 from mdflow.analysis.summary import summarise, without_runs
+from mdflow.core.doubt import WHOLLY, Doubt, ranked
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.core.protocol import Correlation, Protocol, Stage, Thermostat
 from mdflow.core.system import System, cell_widths
@@ -69,7 +70,7 @@ class Analysis:
             return without_runs(evidence)
         case, checks = self._examine(evidence)
         warnings = [text for check in (*OF_STATE, *checks) for text in check(case)]
-        return replace(case.result, warnings=(*case.result.warnings, *warnings))
+        return replace(case.result, warnings=ranked([*case.result.warnings, *warnings]))
 
     def _examine(self, evidence: Evidence) -> tuple[PointCase, Sequence[Check]]:
         return summarise(evidence, evidence.runs, None, settling=True), ()
@@ -100,7 +101,7 @@ class Method(Analysis, ABC):
     keys: type[Schema] = Schema
     """The study keys that it adds."""
     checks: Sequence[Check] = (too_short, unsteady, *OF_SAMPLE)
-    """Of a point that has a κ, in the order of their warnings."""
+    """Of a point that has a κ."""
     stored_samples = 1
     """The most samples of one series that a run keeps in `SAMPLE_STEPS`, to size a job's memory."""
     settling_rule = ""
@@ -210,9 +211,11 @@ class Method(Analysis, ABC):
 
     def _no_kappa(self, case: PointCase) -> Iterator[str]:
         if self._sampled_runs(case.evidence):
-            yield "The heat current is not finite: use a shorter time step."
+            yield Doubt("The heat current is not finite: use a shorter time step.", WHOLLY)
         else:
-            yield f"The runs are too short to hold a sample of the heat flow: {case.longer}."
+            yield Doubt(
+                f"The runs are too short to hold a sample of the heat flow: {case.longer}.", WHOLLY
+            )
 
 
 def correlation_steps(time_step_fs: float) -> int:

@@ -12,9 +12,9 @@ class Citations:
     def __call__(self, *works: str) -> str:
         return f"[{', '.join(str(self._number(work)) for work in works)}]"
 
-    def after(self, sentence: str, work: str) -> str:
+    def after(self, sentence: str, *works: str) -> str:
         """The sentence, with the citation before its full stop."""
-        return f"{sentence.removesuffix('.')} {self(work)}."
+        return f"{sentence.removesuffix('.')} {self(*works)}."
 
     def renumbered(self, section: Section) -> str:
         """A section's methods, with its own numbers replaced by the page's."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mdflow.analysis.point_result import PointResult
+from mdflow.core.doubt import ranked
 from mdflow.methods.method import Npt
 from mdflow.render.content import Block, Caution, Cell, Facts, Link, Section, Table
 from mdflow.render.wording import align, count, interval, listed, number, plus_minus, printable
@@ -19,7 +20,7 @@ _TERMINAL_ROWS, _TERMINAL_NOTES = 40, 20
 
 
 def answer_section(findings: Findings, names: Names, notes: Sequence[str]) -> Section:
-    points = findings.points
+    points, notes = findings.points, [*findings.left_out, *notes]
     blocks: list[Block] = []
     if len(points) <= _HEADLINES:
         headlines = zip(names.labels, points, strict=True)
@@ -113,24 +114,29 @@ def _table(points: Sequence[PointResult], names: Names) -> Table:
     return as_table(caption, "kappa.csv", kappa_rows(points), shown)
 
 
-def _warnings(points: Sequence[PointResult], names: Names) -> list[str]:
-    """Each sentence once, after the points that it is about."""
+def _warnings(points: Sequence[PointResult], names: Names, first: int = 0) -> list[str]:
+    """Each sentence once, after the points from `first` on that it is about, the gravest first."""
     about = defaultdict(list)
-    for label, point in zip(names.apart(range(len(points))), points, strict=True):
+    for label, point in list(zip(names.apart(range(len(points))), points, strict=True))[first:]:
         for warning in point.warnings:
             about[warning].append(label)
+    every = [warning for point in points[first:] for warning in point.warnings]
     lines = []
-    for warning, labels in sorted(about.items(), key=lambda item: -len(item[1])):
+    for warning in ranked(sorted(every, key=lambda warning: -len(about[warning]))):
+        labels = about[warning]
         who = "Every point" if len(labels) == len(points) else listed(labels, 3, "; ")
         lines.append(warning if len(points) == 1 else f"{who}: {warning}")
     if len(points) > 1 and len(lines) > _SHOWN_WARNINGS:
         more = len(lines) - _SHOWN_WARNINGS + 1
-        lines[_SHOWN_WARNINGS - 1 :] = [f"{more} more stand with each point's evidence."]
+        lines[_SHOWN_WARNINGS - 1 :] = [
+            f"{more} more, which should move κ no further, stand with each point's evidence."
+        ]
     return lines
 
 
 def terminal_summary(out: Path, findings: Findings, names: Names, notes: Sequence[str]) -> str:
     points, lines = findings.points[:_TERMINAL_ROWS], [""]
+    notes = [*findings.left_out, *notes]
     if points:
         cells = [
             (printable(series), f"{point.temperature_K:g}", kappa_text(point) + length_text(point))
@@ -142,6 +148,7 @@ def terminal_summary(out: Path, findings: Findings, names: Names, notes: Sequenc
             lines += [line, *(f"    Warning: {warning}" for warning in point.warnings)]
         if len(findings.points) > len(points):
             lines.append(f"and {len(findings.points) - len(points)} more rows")
+            lines += [f"    {line}" for line in _warnings(findings.points, names, len(points))]
     lines += [*_conclusions(findings), *(f"Note: {note}" for note in notes[:_TERMINAL_NOTES])]
     if len(notes) > _TERMINAL_NOTES:
         lines.append(f"The report has {count(len(notes) - _TERMINAL_NOTES, 'more note')}.")

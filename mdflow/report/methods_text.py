@@ -160,7 +160,7 @@ def _transport(findings: Findings, points: Points, cite: Citations) -> Iterator[
         yield cite.after(
             "Spectra are Hann-windowed cosine transforms of the virial–velocity correlation over "
             "both signs of time. The quantum correction weights κ(ω) by x²eˣ/(eˣ − 1)², with x = "
-            "ħω/(kB T).",
+            "ħω/(kB T), and multiplies κ by the share of the spectrum that is left.",
             _WANG_2023,
         )
         if any(spectrum.mean_free_path_nm for spectrum in spectra):

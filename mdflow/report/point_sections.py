@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from mdflow.analysis.point_result import PointResult
+from mdflow.core.doubt import shift_of
 from mdflow.registry import analysis_named
 from mdflow.render.content import Block, Caution, Chart, Fact, Facts, Section, SmallPrint
 from mdflow.render.wording import count, duration, exists, interval, number, plus_minus
@@ -17,12 +18,13 @@ def evidence_section(points: Sequence[PointResult], names: Names) -> tuple[Secti
     """Also gives the figures that the page has no room for."""
     charts = [_chart(point, stem) for point, stem in zip(points, names.stems, strict=True)]
     drawable = [index for index, chart in enumerate(charts) if chart.panels]
-    left_out = set(sorted(drawable, key=lambda i: not points[i].warnings)[DRAWN_POINTS:])
+    drawable.sort(key=lambda i: -max(map(shift_of, points[i].warnings), default=-1))
+    left_out = set(drawable[DRAWN_POINTS:])
     blocks: list[Block] = []
     if left_out:
         blocks.append(
-            f"The page has figures for {DRAWN_POINTS} points, those with warnings first. The "
-            "command “mdflow report --all” puts every point's in the figures folder."
+            f"The page has figures for {DRAWN_POINTS} points, those with the gravest warnings "
+            "first. The command “mdflow report --all” puts every point's in the figures folder."
         )
     for index, point in enumerate(points):
         chart = charts[index]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mdflow.analysis.composition import ENTROPY_UNIT
 from mdflow.analysis.point_result import PointResult
 from mdflow.core.elements import SYMBOLS
 from mdflow.properties.property_point import PropertyPoint
@@ -42,7 +43,7 @@ from mdflow.report.comparison.findings import Findings
 from mdflow.stats.estimate import UNKNOWN, Estimate
 
 _DISORDER = (
-    with_errors("Entropy (k_B for each mixed site)", "entropy", "kB"),
+    with_errors(f"Entropy ({ENTROPY_UNIT})", "entropy", "kB"),
     with_errors("Mass disorder Γ", "mass_disorder"),
     with_errors("Distortion (Å)", "distortion", "A"),
     with_errors("Displacement (Å)", "displacement", "A"),

@@ -96,6 +96,8 @@ def trend_rows(findings: Findings, names: Names) -> list[Row]:
         {
             "variable": trend.variable,
             "element": trend.element,
+            "replaces": " ".join(trend.replaces),
+            "lattice": trend.lattice,
             "series": names.shared(trend.points),
             "rows": _row_numbers(trend.points),
             "slope": _find(trend, "slope.mean"),

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from mdflow.analysis.composition import ENTROPY_UNIT
 from mdflow.analysis.measured import MeasuredValue
 from mdflow.analysis.point_result import PointResult
 from mdflow.render.content import (
@@ -21,7 +22,7 @@ from mdflow.render.content import (
     Table,
     markers_of,
 )
-from mdflow.render.wording import number, plus_minus
+from mdflow.render.wording import listed, number, plus_minus
 from mdflow.report.answer import length_text
 from mdflow.report.comparison.findings import Findings, Trend
 from mdflow.report.naming import Names
@@ -36,7 +37,7 @@ _SHOWN_CHARTS = 3
 _MARKS = "Bars are one standard error, and open markers have warnings."
 _VARIABLES = {
     "fraction": ("composition", "Share of {} on its sites"),
-    "entropy_kB": ("entropy", "Configurational entropy S/kB"),
+    "entropy_kB": ("entropy", f"Entropy ({ENTROPY_UNIT})"),
     "mass_disorder": ("mass_disorder", "Mass disorder Γ"),
     "pressure_GPa": ("pressure", "Pressure (GPa)"),
 }
@@ -161,25 +162,36 @@ class TrendsPart:
 
     def _against(self, variable: str) -> list[Chart]:
         stem, x_label = _VARIABLES[variable]
-        by_element = defaultdict(list)
+        by_trade = defaultdict(list)
         for trend in self._findings.trends:
             if trend.variable == variable:
-                by_element[trend.element].append(trend)
+                by_trade[trend.element, trend.replaces].append(trend)
         panels = []
-        for element, trends in by_element.items():
-            for page in _pages(trends, MOST_SERIES):
+        for (element, replaces), trends in by_trade.items():
+            title = f"{element} in place of {listed(replaces, 4)}" if replaces else element
+            for page in _pages(list(zip(self._labels(trends), trends, strict=True)), MOST_SERIES):
                 series = []
-                for colour, trend in enumerate(page):
+                for colour, (label, trend) in enumerate(page):
                     points = [self._points[index] for index in trend.points]
-                    label = self._names.shared(trend.points)
                     drawn = _kappas(label, trend.x, points, colour, "points")
                     series += self._with_fit(drawn, trend, "slope")
-                panels.append(self._panel(element, x_label.format(element), series))
+                panels.append(self._panel(title, x_label.format(element), series))
         caption = (
             f"Thermal conductivity against {stem.replace('_', ' ')}. {_MARKS} "
             "Dashed lines are straight-line fits."
         )
         return _charts(f"kappa_vs_{stem}", caption, panels)
+
+    def _labels(self, trends: Sequence[Trend]) -> list[str]:
+        """What each one's points share and, where that is not enough, its lattice or its start."""
+        labels = [self._names.shared(trend.points) for trend in trends]
+        for extras in (
+            [trend.lattice for trend in trends],
+            [f"from {self._points[trend.points[0]].material}" for trend in trends],
+        ):
+            if len(set(pairs := list(zip(labels, extras, strict=True)))) > len(set(labels)):
+                labels = [", ".join(filter(None, pair)) for pair in pairs]
+        return labels
 
     def _against_length(self) -> list[Chart]:
         panels = []
@@ -230,6 +242,6 @@ def _materials(points: Sequence[PointResult]) -> Iterator[Block]:
         (p.material, p.formula, number(p.entropy_kB, 3), number(p.mass_disorder, 3)) for p in points
     )
     if len(rows) > 1:
-        headings = ("Material", "Formula", "Entropy (kB)", "Mass disorder Γ")
+        headings = ("Material", "Formula", f"Entropy ({ENTROPY_UNIT})", "Mass disorder Γ")
         table = Table("", [*map(Column, headings)], list(rows))
         yield Section("The materials' disorder", [table], folded=len(rows) > _OPEN_ROWS)

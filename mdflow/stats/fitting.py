@@ -1,4 +1,4 @@
-"""A straight line through values whose errors are known."""
+"""A straight line or a parabola through values whose errors are known."""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +18,38 @@ class Line:
     """If not, the errors come from the scatter about the line."""
 
 
+def fit_polynomial(
+    x: Sequence[float],
+    y: Sequence[float],
+    errors: Sequence[float],
+    freedoms: Sequence[float],
+    degree: int,
+    one_curve: bool = False,
+) -> tuple[list[Estimate], bool]:
+    """The coefficients from x⁰ up, and whether the points fit, by weighted least squares.
+
+    It needs more distinct x than `degree`, and positive errors.
+
+    Points on `one_curve` stray from the fit by its bend, which is no random sample: it widens the
+    errors, but takes no degrees of freedom. Otherwise a steep, precise curve would show no slope.
+    """
+    powers, ys, sigmas = np.vander(x, degree + 1, increasing=True), np.array(y), np.array(errors)
+    to_coefficients = np.linalg.pinv(powers / sigmas[:, None]) / sigmas
+    residuals = (ys - powers @ to_coefficients @ ys) / sigmas
+    spare = len(ys) - degree - 1
+    misfit = float(residuals @ residuals) / spare if spare else 0.0
+    fits = not spare or bool(misfit <= scipy.special.fdtri(spare, sum(freedoms), 0.95))
+
+    def coefficient(weights: np.ndarray) -> Estimate:
+        parts = (weights * sigmas) ** 2
+        mean, error = float(weights @ ys), math.sqrt(parts.sum())
+        own = with_interval(mean, error, joint_freedom(parts.tolist(), freedoms))
+        freedom = own.freedom if one_curve else spare
+        return own if fits else with_interval(mean, error * math.sqrt(misfit), freedom)
+
+    return list(map(coefficient, to_coefficients)), fits
+
+
 def fit_line(
     x: Sequence[float],
     y: Sequence[float],
@@ -25,39 +57,22 @@ def fit_line(
     freedoms: Sequence[float],
     one_curve: bool = False,
 ) -> Line:
-    """Weighted least squares, for two or more distinct x and positive errors.
-
-    Points on `one_curve` stray from a line by its bend, which is no random sample: it widens the
-    errors, but takes no degrees of freedom. Otherwise a steep, precise curve would show no slope.
-    """
-    xs, ys, variances = np.array(x), np.array(y), np.array(errors) ** 2
-    shares = 1 / variances / (1 / variances).sum()
-    offsets = xs - shares @ xs
-    to_slope = shares * offsets / (shares @ offsets**2)
-    to_intercept = shares - (shares @ xs) * to_slope
-    residuals = ys - to_intercept @ ys - (to_slope @ ys) * xs
-    spare = len(xs) - 2
-    misfit = float((residuals**2 / variances).sum()) / spare if spare else 0.0
-    fits = not spare or bool(misfit <= scipy.special.fdtri(spare, sum(freedoms), 0.95))
-
-    def coefficient(weights: np.ndarray) -> Estimate:
-        parts = weights**2 * variances
-        mean, error = float(weights @ ys), math.sqrt(parts.sum())
-        own = with_interval(mean, error, joint_freedom(parts.tolist(), freedoms))
-        freedom = own.freedom if one_curve else spare
-        return own if fits else with_interval(mean, error * math.sqrt(misfit), freedom)
-
-    return Line(coefficient(to_intercept), coefficient(to_slope), fits)
+    (intercept, slope), fits = fit_polynomial(x, y, errors, freedoms, 1, one_curve)
+    return Line(intercept, slope, fits)
 
 
-def fit_resistivity(x: Sequence[float], kappas: Sequence[Estimate]) -> Line:
-    """1/κ against x, for positive κ."""
-    return fit_line(
-        x,
+def resistivities(kappas: Sequence[Estimate]) -> tuple[list[float], list[float], list[float]]:
+    """1/κ, its errors and their degrees of freedom, for positive κ."""
+    return (
         [1 / each.mean for each in kappas],
         [full_error(each) / each.mean**2 for each in kappas],
         [each.freedom for each in kappas],
     )
+
+
+def fit_resistivity(x: Sequence[float], kappas: Sequence[Estimate]) -> Line:
+    """1/κ against x."""
+    return fit_line(x, *resistivities(kappas))
 
 
 def reciprocal(value: Estimate) -> Estimate | None:

@@ -54,6 +54,14 @@ class Recipe:
     def atoms(self) -> int:
         return sum(self.counts.values())
 
+    @property
+    def lattice_key(self) -> str | None:
+        """Tells users' lattices apart by their cells and sites, to a 24th, whatever fills them."""
+        if not isinstance(self.lattice, dict):
+            return None
+        parts = [self.lattice["cell"], *(each["sites"] for each in self.lattice["sublattices"])]
+        return digest(sorted(sorted([round(24 * x) for x in row] for row in p) for p in parts))
+
 
 @dataclass(frozen=True)
 class Conditions:

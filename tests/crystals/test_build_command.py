@@ -82,3 +82,9 @@ def test_a_job_builds_its_cell_without_the_slow_imports():
         "print({'pymatgen', 'ase', 'scipy', 'numba'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_each_entropy_is_given_with_its_basis(build):
+    _, said = build("(La,Ce,Nd,Sm,Eu)2Zr2O7 --lattice pyrochlore --supercell 5 1 1 -o a.xyz")
+    assert "3.219 R = 26.76 J/K for a mole of 11-site formula units" in said
+    assert "1.609 kB on one site of each kind, which is the report's entropy_kB" in said

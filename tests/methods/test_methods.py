@@ -5,7 +5,6 @@ import pytest
 from synthetic_runs import (
     CRYSTAL,
     CURRENT,
-    EV,
     K_B,
     evidence,
     green_kubo_run,
@@ -14,9 +13,7 @@ from synthetic_runs import (
     thermo,
 )
 
-from mdflow.core.protocol import Thermostat
 from mdflow.methods.green_kubo.method import GreenKubo
-from mdflow.methods.hnemd.force_error import added_noise_eV_A
 from mdflow.registry import analyse_point
 from mdflow.report.comparison.differences import compare
 
@@ -142,24 +139,6 @@ def test_a_length_with_a_wide_interval_still_counts_in_the_extrapolation(rng):
 def test_the_procedure_has_the_shortest_and_the_longest_run(rng):
     procedure = analyse_point(evidence([hnemd_run(rng, ps=ps) for ps in (90, 60)])).procedure
     assert (procedure.shortest_ps, procedure.production_ps) == (60, 90)
-
-
-def test_the_force_error_is_extrapolated_away(rng):
-    def noisy(coupling_fs):
-        mass = (24.305 + 15.999) / 2 * 1.66053907e-27
-        added = np.sqrt(2 * mass * K_B * 900 / (coupling_fs * 2e-30)) * 1e-10 / EV
-        run = hnemd_run(rng, 1 / (0.1 + 2 * np.hypot(0.05, added)), loud=0.01)
-        thermostat = Thermostat("langevin", 900, coupling_fs)
-        run = replace(run, stage=replace(run.stage, thermostat=thermostat, adds_noise=True))
-        assert added_noise_eV_A(run) == pytest.approx(added)
-        return [run]
-
-    levels = [noisy(coupling_fs) for coupling_fs in (1e5, 3e4, 1e4)]
-    point = evidence([hnemd_run(rng, 5, loud=0.01)], noisy=levels, force_error_eV_A=0.05)
-    result = analyse_point(point)
-    assert result.kappa_W_mK.mean == pytest.approx(5, rel=0.01)
-    assert result.details.force_error.corrected_W_mK.mean == pytest.approx(10, rel=0.01)
-    assert result.details.force_error.slope == pytest.approx(2, rel=0.01)
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import constants, stats
@@ -30,6 +32,58 @@ def test_the_quantum_correction_is_einsteins_heat_capacity():
     capacity = (energy(300.5) - energy(299.5)) / constants.k
     found = spectrum_of(peak(12, 0.5)).quantum_total_W_mK.mean
     assert found == pytest.approx(2.5 * capacity, rel=0.002)
+
+
+def louder(run, factor):
+    """As when the atoms summed, or the transient, carried more heat than the whole run did."""
+    spectrum = run.samples.spectrum
+    scaled = replace(
+        spectrum, correlation=factor * spectrum.correlation, direct=factor * spectrum.direct
+    )
+    return replace(run, samples=replace(run.samples, spectrum=scaled))
+
+
+def einstein(THz, kelvin):
+    x = constants.h * THz * 1e12 / (constants.k * kelvin)
+    return x**2 * np.exp(x) / np.expm1(x) ** 2
+
+
+@pytest.mark.parametrize(("make", "group"), [(hnemd_run, None), (nemd_run, 4)])
+def test_the_quantum_kappa_is_a_share_of_kappa_whatever_the_spectrum_adds_up_to(make, group):
+    own = np.random.default_rng(1)
+    run = with_spectrum(own, make(own, kelvin=900), peak(12, 0.5), group)
+    result = analyse_point(evidence([louder(run, 1.3)]))
+    kappa, spectrum = result.kappa_W_mK, result.spectrum
+    assert spectrum.total_W_mK.mean == pytest.approx(1.3 * kappa.mean, rel=0.01)
+    assert spectrum.quantum_total_W_mK.mean == pytest.approx(kappa.mean * einstein(12, 900), 1e-3)
+
+
+def test_noise_cannot_lift_the_quantum_kappa_above_kappa_or_make_one_of_nothing():
+    own = np.random.default_rng(1)
+    dipping = with_spectrum(own, RUN, 1.3 * peak(2, 0.5) - 0.3 * peak(20))
+    assert analyse_point(evidence([dipping])).spectrum.quantum_total_W_mK.mean == pytest.approx(2.5)
+    backwards = louder(with_spectrum(own, RUN, peak(10)), -1)
+    assert np.isnan(analyse_point(evidence([backwards])).spectrum.quantum_total_W_mK.mean)
+
+
+def test_the_quantum_kappa_has_the_error_that_it_shows_over_many_studies():
+    own = np.random.default_rng(2)
+    found = [
+        analyse_point(
+            evidence([with_spectrum(own, hnemd_run(own, kelvin=300), peak(10), blur=0.03)])
+        ).spectrum.quantum_total_W_mK
+        for _ in range(100)
+    ]
+    errors = np.sqrt(np.mean([each.error**2 for each in found]))
+    assert np.std([each.mean for each in found]) == pytest.approx(errors, rel=0.2)
+
+
+def test_kappa_of_length_tends_to_kappa_whatever_the_spectrum_adds_up_to():
+    own = np.random.default_rng(1)
+    cold = with_spectrum(own, nemd_run(own, 2.0, kelvin=20), peak(10), group=4)
+    run = louder(with_spectrum(own, RUN, peak(10)), 1.3)
+    curve = analyse_point(evidence([run], ballistic=[cold])).spectrum.kappa_of_length_W_mK
+    assert curve.y[-1] == pytest.approx(2.5, rel=0.015)
 
 
 def test_one_mean_free_path_gives_the_grey_length_dependence():

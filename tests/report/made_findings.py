@@ -91,7 +91,7 @@ def full_hnemd(**changes):
         },
         details=HnemdDetails(
             Linearity((1e-4, 4e-4, 1.6e-3), kappas, True, 0.2),
-            ForceErrorCorrection((0.1, 0.2, 0.3), noisy, value(2.78, 0.06), 0.4),
+            ForceErrorCorrection((0.1, 0.2, 0.3), noisy, value(2.78, 0.06), (0.36, 0.4, 0)),
         ),
     )
 

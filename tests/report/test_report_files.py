@@ -172,7 +172,7 @@ def test_each_kind_of_trend_is_drawn_against_its_own_variable(tmp_path, drawn):
 
     kappas = ("2.9", "2.8", "2.6")
     for stem, panel, x in (
-        ("kappa_vs_composition", "Ni", ("0.1", "0.2", "0.4")),
+        ("kappa_vs_composition", "Ni in place of Mg", ("0.1", "0.2", "0.4")),
         ("kappa_vs_entropy", "", ("0.2", "0.4", "0.8")),
         ("kappa_vs_mass_disorder", "", ("0.01", "0.02", "0.04")),
     ):

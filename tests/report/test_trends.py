@@ -81,10 +81,10 @@ def test_trends_with_composition_and_pressure():
         )
 
     squeezed = replace(alloy(0), target_pressure_GPa=10, kappa_W_mK=point(5.1, 0.05).kappa_W_mK)
-    found = compare([alloy(0.5), alloy(0), alloy(0.2), squeezed]).trends
+    found = compare([alloy(0.2), alloy(0), alloy(0.5), squeezed]).trends
     trends = {each.element or each.variable: each for each in found}
-    assert set(trends) == {"Mg", "Ni", "entropy_kB", "mass_disorder", "pressure_GPa"}
-    assert trends["Ni"].points == (1, 2, 0) and trends["Ni"].resolved
+    assert set(trends) == {"Ni", "entropy_kB", "mass_disorder", "pressure_GPa"}
+    assert trends["Ni"].points == (1, 0, 2) and trends["Ni"].resolved
     assert (trends["Ni"].slope.mean, trends["pressure_GPa"].slope.mean) == pytest.approx((-4, 0.01))
     assert "not resolved" in trends["pressure_GPa"].sentence
     assert "stray from the fit" in trends["entropy_kB"].sentence

@@ -60,7 +60,8 @@ def test_each_row_has_its_spectra_and_corrections(out):
     assert nemd.details.flux_GW_m2.mean > 0
     noisy = standing_of(out, read_plan(out).points[0]).evidence().noisy
     added = [added_noise_eV_A(runs[0]) for runs in noisy]
-    assert added == pytest.approx([0.1, 0.2, 0.3], rel=0.01)
+    # A force that is held for 4 fs scatters as twice that force does in 1 fs.
+    assert added == pytest.approx([0.2, 0.4, 0.6], rel=0.01)
 
 
 def test_a_cell_too_short_for_nemd_is_lengthened_and_says_so(out):

@@ -8,6 +8,7 @@ import scipy
 
 from mdflow.analysis import spectra
 from mdflow.analysis.case import CHANCE, PointCase
+from mdflow.core.doubt import NOT_AT_ALL, Doubt
 from mdflow.methods.hnemd.conductivity import force_of
 from mdflow.methods.hnemd.linearity import MAX_RESPONSE
 from mdflow.stats.estimate import student
@@ -23,9 +24,12 @@ def non_linear(case: PointCase) -> Iterator[str]:
     assert case.found
     force, tried = force_of(case.runs[0]), case.result.details.linearity
     if tried and not tried.linear:
-        yield (
+        kappa = case.result.kappa_W_mK
+        assert kappa
+        yield Doubt(
             f"The response to the driving force of {force:g}/Å is non-linear, as κ differs at the "
-            "next one: use a weaker force."
+            "next one: use a weaker force.",
+            (kappa.bias or math.nan) / max(abs(kappa.mean), kappa.error),
         )
     elif not tried and (force > MAX_FORCE_PER_A or case.found.kappa.least * force > MAX_RESPONSE):
         remedy = case.remedy("set driving_force_per_A to auto", "compare with half of it")
@@ -78,19 +82,21 @@ def sum_rule(case: PointCase) -> Iterator[str]:
         allowed = max(2.5 * MAX_SUM_RULE_GAP * abs(direct), chance)
     if abs(total - direct) > allowed:
         remedy = case.remedy("use a shorter time step", "sample compute_shc more often")
-        yield (
+        yield Doubt(
             f"The spectrum breaks its sum rule, adding up to {total:.3g} W/m/K and not "
-            f"{direct:.3g}: do not use it, and {remedy}."
+            f"{direct:.3g}: do not use it, and {remedy}.",
+            NOT_AT_ALL,
         )
 
 
 def not_ballistic(case: PointCase) -> Iterator[str]:
     drop = case.result.spectrum.ballistic_drop if case.result.spectrum else None
     if drop is not None and drop >= MAX_BALLISTIC_DROP:
-        yield (
+        yield Doubt(
             f"The cold channel is not ballistic, as {drop:.0%} of the temperature difference falls "
             "along it, so G(ν) is too low: take the mean free paths as upper bounds and κ(L) as a "
-            "lower one. κ itself is not affected."
+            "lower one. κ itself is not affected.",
+            NOT_AT_ALL,
         )
 
 
@@ -98,6 +104,7 @@ def uncorrected(case: PointCase) -> Iterator[str]:
     if not case.evidence.noisy or case.result.details.force_error:
         return
     if case.evidence.force_error_eV_A is None:
-        yield "The correction needs the potential's force error: set force_error_meV_A."
+        cause = "The correction needs the potential's force error: set force_error_meV_A"
     else:
-        yield f"The runs with added noise are too short to correct the force error: {case.longer}."
+        cause = f"The runs with added noise are too short to correct the force error: {case.longer}"
+    yield Doubt(f"{cause}.", NOT_AT_ALL)

@@ -1,4 +1,7 @@
-"""Extrapolate κ to a potential without force errors: Wu et al., arXiv:2401.11427."""
+"""Extrapolate κ to a potential without force errors.
+
+Wu et al., arXiv:2401.11427, to second order as in Zhou et al., arXiv:2411.04769.
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +12,16 @@ from mdflow.core.evidence import Measurement
 from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2
 from mdflow.methods.hnemd.conductivity import conduction, has_samples
 from mdflow.stats.estimate import Estimate
-from mdflow.stats.fitting import fit_resistivity, reciprocal
+from mdflow.stats.fitting import fit_polynomial, reciprocal, resistivities
 from mdflow.store.points import Point
 
 NOISE_LEVELS = (1.0, 2.0, 3.0)
-"""The added force noise, in units of the potential's own force error."""
+"""The random force added in each step, in units of the potential's own force error."""
+NOISE_HELD_FS = 1.0
+"""A force error is taken to scatter phonons as a random force does that is drawn anew this often.
+
+It is a convention. The time step cannot stand here, since a potential's error does not know of it.
+"""
 
 
 @dataclass(frozen=True)
@@ -23,48 +31,69 @@ class ForceErrorCorrection:
     kappas_W_mK: tuple[Estimate, ...]
     corrected_W_mK: Estimate
     """At zero force error. The point's κ is left uncorrected."""
-    slope: float
-    """Of 1/κ against the force error, in (m K/W)/(eV/Å)."""
+    resistivity: tuple[float, ...]
+    """The coefficients of 1/κ = 1/κ₀ + β₁σ + β₂σ², in m K/W with σ in eV/Å."""
+
+
+def _diffusion(mass_amu: float, temperature_K: float) -> float:
+    """2 m k_B T. A Langevin force that is held for a time t has the variance 2 m k_B T/(τ t)."""
+    return 2 * mass_amu * EV_PER_AMU_A2_FS2 * BOLTZMANN * temperature_K
+
+
+def noise_of(coupling_fs: float, mass_amu: float, temperature_K: float) -> float:
+    """The force error in eV/Å that scatters phonons as a Langevin thermostat does."""
+    return math.sqrt(_diffusion(mass_amu, temperature_K) / (coupling_fs * NOISE_HELD_FS))
+
+
+def coupling_for(force_eV_A: float, mass_amu: float, temperature_K: float, step_fs: float) -> float:
+    """The Langevin time constant in fs whose random force in one step has this spread."""
+    coupling_fs = _diffusion(mass_amu, temperature_K) / (force_eV_A**2 * step_fs)
+    return float(f"{max(coupling_fs, 10 * step_fs):.3g}")
 
 
 def added_noise_eV_A(run: Measurement) -> float:
-    """The spread of the Langevin force: σ² = 2 m k_B T/(τ Δt), with the mean mass."""
-    thermostat = run.stage.thermostat
-    if thermostat is None or thermostat.method != "langevin":
+    bath = run.stage.thermostat
+    if bath is None or bath.method != "langevin":
         return 0.0
-    mass = float(run.start.masses.mean()) * EV_PER_AMU_A2_FS2
-    energy = BOLTZMANN * thermostat.temperature_K
-    return math.sqrt(2 * mass * energy / (thermostat.coupling_fs * run.stage.time_step_fs))
+    return noise_of(bath.coupling_fs, float(run.start.masses.mean()), bath.temperature_K)
 
 
-def with_noise(point: Point, noise_eV_A: float) -> Point:
-    """The point with the Langevin time constant τ that gives this `added_noise_eV_A`."""
+def with_noise(point: Point, force_eV_A: float) -> Point:
     conditions, recipe = point.conditions, point.conditions.recipe
     total_amu = sum(MASSES_AMU[ATOMIC_NUMBERS[name]] * n for name, n in recipe.counts.items())
-    mass = total_amu / recipe.atoms * EV_PER_AMU_A2_FS2
-    time_step = conditions.time_step_fs
-    coupling_fs = 2 * mass * BOLTZMANN * conditions.temperature_K / (noise_eV_A**2 * time_step)
-    rounded = float(f"{max(coupling_fs, 10 * time_step):.3g}")
-    return replace(point, conditions=replace(conditions, noise_coupling_fs=rounded))
+    coupling_fs = coupling_for(
+        force_eV_A, total_amu / recipe.atoms, conditions.temperature_K, conditions.time_step_fs
+    )
+    return replace(point, conditions=replace(conditions, noise_coupling_fs=coupling_fs))
 
 
 def correct(
     kappa: Estimate, noisy: Sequence[Sequence[Measurement]], force_error_eV_A: float
 ) -> ForceErrorCorrection | None:
-    """Fit 1/κ = 1/κ₀ + βσ, where σ² adds the potential's error and the noise.
-
-    None if the runs do not bound κ₀.
-    """
-    levels = [(force_error_eV_A, kappa)]
+    """From the point's own κ and its runs at each level of noise, whose variances add."""
+    errors, kappas = [force_error_eV_A], [kappa]
     for level in noisy:
         runs = [run for run in level if has_samples(run)]
         if runs and (added := added_noise_eV_A(runs[0])):
-            levels.append((math.hypot(force_error_eV_A, added), conduction(runs).kappa))
-    levels = sorted((each for each in levels if each[1].least > 0), key=lambda each: each[0])
-    errors, kappas = tuple(each[0] for each in levels), tuple(each[1] for each in levels)
-    if len(set(errors)) < 2:
+            errors.append(math.hypot(force_error_eV_A, added))
+            kappas.append(conduction(runs).kappa)
+    return extrapolate(errors, kappas)
+
+
+def extrapolate(
+    errors_eV_A: Sequence[float], kappas: Sequence[Estimate]
+) -> ForceErrorCorrection | None:
+    """Fit 1/κ = 1/κ₀ + β₁σ + β₂σ². None if the runs do not bound κ₀.
+
+    Noise adds a scattering rate in proportion to σ², which is all that phonons of one lifetime
+    show. Long waves that outlive the rest give the term in σ. With that term alone, κ₀ would be
+    too high, and would depend on the levels of noise.
+    """
+    clear = [level for level in zip(errors_eV_A, kappas, strict=True) if level[1].least > 0]
+    if len({error for error, _ in clear}) < 3:
         return None
-    line = fit_resistivity(errors, kappas)
-    if (corrected := reciprocal(line.intercept)) is None:
+    errors, kept = zip(*sorted(clear, key=lambda level: level[0]), strict=True)
+    terms, _ = fit_polynomial(errors, *resistivities(kept), degree=2, one_curve=True)
+    if (corrected := reciprocal(terms[0])) is None:
         return None
-    return ForceErrorCorrection(errors, kappas, corrected, line.slope.mean)
+    return ForceErrorCorrection(errors, kept, corrected, tuple(term.mean for term in terms))

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, TypeAdapter
 
 from mdflow.analysis import spectra
 from mdflow.analysis.case import PointCase
@@ -31,6 +31,7 @@ from mdflow.analysis.runs import AXES
 from mdflow.analysis.sampling_checks import too_short, unsteady
 from mdflow.analysis.spectral_panels import spectral_facts, spectral_panels
 from mdflow.analysis.state_checks import OF_SAMPLE
+from mdflow.core.errors import InputError
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.core.protocol import Correlation, Stage, Thermostat
 from mdflow.fields import DISTINCT, ONE_OR_MORE, Number, Schema
@@ -43,7 +44,12 @@ from mdflow.methods.hnemd.checks import (
     unexpected_noise,
 )
 from mdflow.methods.hnemd.conductivity import conduction, force_of, has_samples
-from mdflow.methods.hnemd.force_error import NOISE_LEVELS, ForceErrorCorrection, correct
+from mdflow.methods.hnemd.force_error import (
+    NOISE_HELD_FS,
+    NOISE_LEVELS,
+    ForceErrorCorrection,
+    correct,
+)
 from mdflow.methods.hnemd.linearity import Linearity
 from mdflow.methods.hnemd.sizing import HnemdStanding, search_force, strongest_force
 from mdflow.methods.hnemd.spectrum import spectral_kappa, with_mean_free_paths
@@ -62,14 +68,16 @@ _BALLISTIC_K, _BALLISTIC_OFFSET_K = 20.0, 10.0
 _BALLISTIC_LAYERS, _BALLISTIC_PS = 2, 200.0
 _EVANS_1982 = "D. J. Evans, Phys. Lett. A 91, 457 (1982)."
 _WU_2024 = "X. Wu et al., J. Chem. Phys. 161, 014103 (2024)."
+_ZHOU_2025 = "W. Zhou et al., Mater. Today Phys. 50, 101638 (2025)."
 _LINEARITY_RULE = (
     "The driving force was halved until κ agreed, at the 5% level, with that at twice the force. "
     "The bias that this comparison cannot exclude, for a response quadratic in the force, was "
     "added to each side of the interval."
 )
 _FORCE_ERROR_RULE = (
-    "Known force noise was added with a Langevin thermostat, and 1/κ was extrapolated linearly to "
-    "zero total force error."
+    "Force noise was added with a Langevin thermostat of time constant τ, and counted as a force "
+    f"error of variance 2 m kB T/(τ × {NOISE_HELD_FS:g} fs) at any time step. 1/κ was "
+    "extrapolated to zero total force error, to second order in that error."
 )
 
 
@@ -80,11 +88,34 @@ def _none_if_auto(value: Any) -> Any:
 Force = Annotated[Annotated[Number, Field(ge=1e-8, le=1)] | None, BeforeValidator(_none_if_auto)]
 
 
+_ForceError = Annotated[Number, Field(ge=1, le=1000)]
+_BY_TEMPERATURE = "Write one error for each temperature, like {300: 60, 900: 100}"
+
+
+def _force_errors(value: Any) -> Any:
+    """Each form is checked apart, so that a mistake in one is not blamed on the other."""
+    if isinstance(value, list):
+        raise InputError("a list does not say which error is whose", _BY_TEMPERATURE)
+    if not isinstance(value, dict):
+        return TypeAdapter(_ForceError | None).validate_python(value)
+    try:
+        kelvins = TypeAdapter(list[Number]).validate_python(list(value))
+    except ValueError:
+        raise InputError("each key must be a number of kelvins", _BY_TEMPERATURE) from None
+    if len(set(kelvins)) < len(kelvins):
+        raise InputError("a temperature is given twice", "Remove one")
+    errors = TypeAdapter(dict[Any, _ForceError]).validate_python(value)
+    return dict(zip(kelvins, errors.values(), strict=True))
+
+
 class HnemdKeys(Schema):
     driving_force_per_A: Annotated[list[Force], ONE_OR_MORE, DISTINCT] = Field([4e-4])
     """None stands for auto."""
     mean_free_paths: bool = False
-    force_error_meV_A: Annotated[Number, Field(ge=1, le=1000)] | None = None
+    force_error_meV_A: Annotated[
+        float | dict[float, float] | None, BeforeValidator(_force_errors)
+    ] = None
+    """One for all temperatures, or one for each."""
 
 
 @dataclass(frozen=True)
@@ -114,16 +145,22 @@ class Hnemd(Method):
         ):
             if getattr(keys, key) and self.name not in keys.method:
                 yield key, problem, "Add hnemd to method"
+        if isinstance(errors := keys.force_error_meV_A, dict) and (
+            missing := [kelvin for kelvin in keys.temperatures_K if kelvin not in errors]
+        ):
+            problem = f"force_error_meV_A has no error for {span(missing, 'K')}"
+            yield "force_error_meV_A", problem, _BY_TEMPERATURE
 
     def count_points(self, keys: Any) -> int:
         return len(keys.driving_force_per_A) * len(keys.direction)
 
     def points(self, request: Request) -> Iterator[Point]:
-        keys, error = request.keys, request.keys.force_error_meV_A
+        keys, errors = request.keys, request.keys.force_error_meV_A
         ballistic = [_ballistic(request)] if keys.mean_free_paths else []
         point_at = partial(request.point, request.repeats, direction=request.direction)
         for force, kelvin in product(keys.driving_force_per_A, keys.temperatures_K):
             point = point_at(driving_force_per_A=force, temperature_K=kelvin)
+            error = errors[kelvin] if isinstance(errors, dict) else errors
             yield replace(point, force_error_eV_A=error and error / 1000, companions=ballistic)
 
     def predicted_error(self, point: Point, ps: float) -> float:
@@ -173,7 +210,7 @@ class Hnemd(Method):
         density = None if axis is None else spectral_kappa(case.runs, axis)
         if density and axis is not None:
             spectrum = spectra.describe(density, found.kappa, evidence.temperature_K)
-            spectrum = with_mean_free_paths(spectrum, density, evidence.ballistic, axis)
+            spectrum = with_mean_free_paths(spectrum, density, kappa.mean, evidence.ballistic, axis)
         details = HnemdDetails(tried, corrected)
         result = replace(case.result, kappa_W_mK=kappa, spectrum=spectrum, details=details)
         return replace(case, result=result, density=density)
@@ -210,7 +247,7 @@ class Hnemd(Method):
 
     def describe_corrections(self, points: Points, cite: Citations) -> Iterator[str]:
         if any(_details(point).force_error for point in points):
-            yield cite.after(_FORCE_ERROR_RULE, _WU_2024)
+            yield cite.after(_FORCE_ERROR_RULE, _WU_2024, _ZHOU_2025)
 
 
 def _details(point: PointResult) -> HnemdDetails:
@@ -258,9 +295,10 @@ def _other_runs_panels(point: PointResult) -> Captioned:
         series = [
             markers_of("Runs", noise.force_errors_eV_A, noise.kappas_W_mK),
             markers_of("Corrected", [0], [corrected]),
-            Series("Fit", x, 1 / (1 / corrected.mean + noise.slope * x), None, "dashed", 0),
+            Series("Fit", x, 1 / np.polyval(noise.resistivity[::-1], x), None, "dashed", 0),
         ]
         yield (
             Panel("Force-error correction", "Total force error (eV/Å)", KAPPA_AXIS, series),
-            f"κ with random forces added, which gives {plus_minus(corrected)} W/m/K at no error.",
+            f"κ with random forces added, which gives {plus_minus(corrected)} W/m/K at no error, "
+            f"if the potential's error acts as a random force that lasts {NOISE_HELD_FS:g} fs.",
         )

@@ -30,7 +30,11 @@ def spectral_kappa(runs: Sequence[Measurement], axis: int) -> Density | None:
 
 
 def with_mean_free_paths(
-    spectrum: Spectrum, density: Density, ballistic_runs: Sequence[Measurement], axis: int
+    spectrum: Spectrum,
+    density: Density,
+    kappa_W_mK: float,
+    ballistic_runs: Sequence[Measurement],
+    axis: int,
 ) -> Spectrum:
     if (ballistic := conductance(ballistic_runs, axis)) is None:
         return spectrum
@@ -39,7 +43,7 @@ def with_mean_free_paths(
         spectrum,
         conductance_GW_m2K_THz=shown(ballistic.curve, spectrum.top_THz),
         mean_free_path_nm=shown(paths, spectrum.top_THz),
-        kappa_of_length_W_mK=_kappa_of_length(density.curve, paths),
+        kappa_of_length_W_mK=_kappa_of_length(density.curve, paths, kappa_W_mK),
         ballistic_drop=channel_drop(ballistic_runs, axis),
     )
 
@@ -66,14 +70,16 @@ def _mean_free_paths(diffusive: Density, ballistic: Density) -> Curve:
     return Curve(kappa.x, kappa.y / g, np.hypot(kappa.error, g_error * kappa.y / g) / g)
 
 
-def _kappa_of_length(kappa: Curve, paths: Curve) -> Curve | None:
-    """κ(L) = ∫κ(ν)/(1 + λ(ν)/L) dν. A masked λ takes its value from the nearest that are not.
+def _kappa_of_length(kappa: Curve, paths: Curve, bulk_W_mK: float) -> Curve | None:
+    """κ(L) = ∫κ(ν)/(1 + λ(ν)/L) dν, with the area of κ(ν) scaled to the bulk κ.
 
-    None if too much of κ would rest on such guesses.
+    A masked λ takes its value from the nearest that are not. None if too much of κ would rest on
+    such guesses.
     """
     known = np.isfinite(paths.y)
     if not known.any() or kappa.y[known].sum() < LEAST_UNMASKED_SHARE * abs(kappa.y).sum():
         return None
     filled = np.interp(kappa.x, paths.x[known], paths.y[known])
     lengths = np.geomspace(filled.max() / 100, filled.max() * 100, 61)
-    return Curve(lengths, np.trapezoid(kappa.y / (1 + filled / lengths[:, None]), kappa.x))
+    areas = np.trapezoid(kappa.y / (1 + filled / lengths[:, None]), kappa.x)
+    return Curve(lengths, bulk_W_mK * np.clip(areas / np.trapezoid(kappa.y, kappa.x), 0, 1))

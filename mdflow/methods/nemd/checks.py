@@ -7,6 +7,7 @@ import numpy as np
 
 from mdflow.analysis.case import PointCase
 from mdflow.analysis.runs import AXES
+from mdflow.core.doubt import Doubt
 from mdflow.core.units import BOLTZMANN
 from mdflow.methods.nemd.conductivity import GW_M2K_PER_EV_FS_A2_K, flux_series, layout
 
@@ -31,9 +32,10 @@ def bath_against_spectrum(case: PointCase) -> Iterator[str]:
     spectral = found.spectral_flux_GW_m2.mean
     if abs(spectral - baths) > MAX_FLUX_GAP * abs(baths) + chance:
         remedy = case.remedy("", "make the wall thicker than twice the cutoff, or ")
-        yield (
+        yield Doubt(
             f"The baths pass {baths:.3g} GW/m² but the spectrum finds {spectral:.3g}, so heat "
-            f"bypasses the channel or is not conserved: {remedy}use a shorter time step."
+            f"bypasses the channel or is not conserved: {remedy}use a shorter time step.",
+            (spectral - baths) / max(abs(spectral), abs(baths)),
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import combinations, pairwise
 
 from mdflow.analysis.point_result import PointResult
+from mdflow.core.doubt import Doubt, ranked
 from mdflow.report.comparison.families import (
     SETTINGS,
     STATE,
@@ -17,8 +18,10 @@ from mdflow.report.comparison.families import (
     value,
 )
 from mdflow.report.comparison.findings import Difference, Findings, LengthFit
+from mdflow.report.comparison.left_out import left_out
 from mdflow.report.comparison.trends import find_trends, fit_lengths
 from mdflow.stats import significance
+from mdflow.stats.estimate import Estimate
 from mdflow.stats.significance import spelled_out
 
 MOST_PAIRED = 8
@@ -48,10 +51,12 @@ def compare(points: Sequence[PointResult]) -> Findings:
     ):
         added[index].append(warning)
     warned = [
-        replace(point, warnings=tuple(dict.fromkeys([*point.warnings, *added[index]])))
+        replace(point, warnings=ranked([*point.warnings, *added[index]]))
         for index, point in enumerate(points)
     ]
-    return Findings(tuple(warned), tuple(differences), tuple(find_trends(points)), tuple(fits))
+    trends = tuple(find_trends(points))
+    omitted = left_out(points, trends, fits)
+    return Findings(tuple(warned), tuple(differences), trends, tuple(fits), omitted)
 
 
 def _pairs(points: Sequence[PointResult], varies: str) -> list[tuple[int, int]]:
@@ -95,13 +100,21 @@ def _quoted(point: PointResult) -> str:
     return f"{spelled_out(kappa_of(point).mean, kappa_of(point).error)} W/m/K"
 
 
+def _gap(first: Estimate, second: Estimate) -> float:
+    """As a share of the larger."""
+    return (second.mean - first.mean) / max(abs(first.mean), abs(second.mean), first.error)
+
+
 def _disagreements(points: Sequence[PointResult], differences: Sequence[Difference]) -> Warnings:
     for each in differences:
         pair = points[each.first], points[each.second]
         alike = value(pair[0], "potential") == value(pair[1], "potential")
         if each.resolved and each.varies in _SHOULD_AGREE and alike:
             sides = [f"{label(point, each.varies)} gives {_quoted(point)}" for point in pair]
-            warning = f"Results disagree, as {' and '.join(sides)}: {_SHOULD_AGREE[each.varies]}."
+            warning = Doubt(
+                f"Results disagree, as {' and '.join(sides)}: {_SHOULD_AGREE[each.varies]}.",
+                _gap(*map(kappa_of, pair)),
+            )
             if each.varies != "driving_force_per_A":
                 yield each.first, warning
             yield each.second, warning
@@ -121,9 +134,10 @@ def _against_nemd(points: Sequence[PointResult], fits: Sequence[LengthFit]) -> W
     ]
     effects = [significance.difference(kappa, kappa_of(points[i])) for _, kappa, i in pairs]
     for (fit, kappa, index), resolved in zip(pairs, significance.resolved(effects), strict=True):
-        warning = (
+        warning = Doubt(
             f"Results disagree, as {label(points[index], 'method')} gives {_quoted(points[index])} "
-            f"and NEMD extrapolates to {spelled_out(kappa.mean, kappa.error)}: add a longer cell."
+            f"and NEMD extrapolates to {spelled_out(kappa.mean, kappa.error)}: add a longer cell.",
+            _gap(kappa, kappa_of(points[index])),
         )
         yield from ((member, warning) for member in (index, *fit.points) if resolved)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 from mdflow.analysis.point_result import PointResult
+from mdflow.methods.method import Npt
 from mdflow.registry import analysis_named
 from mdflow.stats.estimate import Estimate
 
@@ -24,12 +25,17 @@ def value(point: PointResult, name: str) -> Hashable:
     return getattr(point, name)
 
 
+def has_kappa(point: PointResult) -> bool:
+    """With an error, without which it can be neither compared nor fitted."""
+    return point.kappa_W_mK is not None and 0 < point.kappa_W_mK.error < math.inf
+
+
 def kappa_of(point: PointResult) -> Estimate:
     assert point.kappa_W_mK is not None
     return point.kappa_W_mK
 
 
-def _split(members: Sequence[int], key: Callable[[int], Hashable]) -> list[list[int]]:
+def split(members: Sequence[int], key: Callable[[int], Hashable]) -> list[list[int]]:
     groups = defaultdict(list)
     for index in members:
         groups[key(index)].append(index)
@@ -46,26 +52,30 @@ def _split_by_setting(
     always = (varies in SETTINGS and SETTINGS.index(setting) < SETTINGS.index(varies)) or (
         setting == "supercell" and points[members[0]].length_nm
     )
-    alike = _split(members, lambda index: value(points[index], varies))
+    alike = split(members, lambda index: value(points[index], varies))
     if not (always or any(len(set(map(key, group))) > 1 for group in alike)):
         return [members]
     # A method without a driving force is compared with each force.
     unset = [index for index in members if key(index) is None]
-    groups = _split([index for index in members if key(index) is not None], key)
+    groups = split([index for index in members if key(index) is not None], key)
     return [sorted(group + unset) for group in groups] or [unset]
 
 
-def families(points: Sequence[PointResult], varies: str) -> list[list[int]]:
-    """The indices of points that have a κ and differ in `varies`, but in nothing else of STATE."""
+def families(
+    points: Sequence[PointResult], varies: str, unmeasured_too: bool = False
+) -> list[list[int]]:
+    """The indices of points that have a κ and differ in `varies`, but in nothing else of STATE.
+
+    With `unmeasured_too`, it is enough that they were meant to have one.
+    """
     known = [
         index
         for index, point in enumerate(points)
-        if point.kappa_W_mK is not None
-        and 0 < point.kappa_W_mK.error < math.inf
+        if (has_kappa(point) or (unmeasured_too and point.method != Npt.name))
         and not (varies == "method" and point.length_nm)
     ]
     same = [name for name in STATE if name != varies]
-    found = _split(known, lambda index: tuple(value(points[index], name) for name in same))
+    found = split(known, lambda index: tuple(value(points[index], name) for name in same))
     for setting in SETTINGS:
         if setting != varies:
             found = [p for each in found for p in _split_by_setting(points, each, varies, setting)]

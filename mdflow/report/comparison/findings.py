@@ -39,6 +39,10 @@ class Trend:
     more_sampling: float | None
     sentence: str
     element: str = ""
+    replaces: tuple[str, ...] = ()
+    """The elements whose shares fall as that of `element` rises."""
+    lattice: str = ""
+    """That which the materials share, if it is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,3 +66,5 @@ class Findings:
     differences: tuple[Difference, ...] = ()
     trends: tuple[Trend, ...] = ()
     length_fits: tuple[LengthFit, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """A sentence on each fit that could not be made, or that lacks some of its points."""

@@ -6,30 +6,42 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mdflow.analysis.composition import ENTROPY_UNIT
 from mdflow.analysis.point_result import PointResult
+from mdflow.render.wording import listed
 from mdflow.report.comparison.families import compared_in, families, kappa_of, subject
 from mdflow.report.comparison.findings import LengthFit, Trend
+from mdflow.report.comparison.trades import LEAST_MATERIALS, by_lattice, find_trades, lattice_of
 from mdflow.stats import significance
 from mdflow.stats.estimate import Curve, full_error
 from mdflow.stats.fitting import Line, fit_line, fit_resistivity, reciprocal
 from mdflow.stats.significance import spelled_out
 
-LEAST_MATERIALS = 3
-"""A line through two materials says no more than their difference."""
+LEAST_SPREAD = 0.02
+"""Of entropy or Γ, as a share of it. Rounding to whole atoms can make a smaller one."""
 FIT_POINTS = 50
+_OF_ONE_MATERIAL = ("temperature_K", "pressure_GPa")
 _WORDS = {
     "temperature_K": ("temperature", ""),
     "pressure_GPa": ("pressure", "for each GPa"),
-    "entropy_kB": ("configurational entropy", "for each kB"),
+    "entropy_kB": ("configurational entropy", f"for each {ENTROPY_UNIT}"),
     "mass_disorder": ("mass disorder", "for each unit of Γ"),
-    "fraction": ("the fraction of {}", "from none to all"),
+    "fraction": ("the fraction of {}", "for each unit of that fraction"),
 }
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _Axis:
     variable: str
-    element: str
+    places: dict[int, float | None]
+    """Each member's x."""
+    element: str = ""
+    replaces: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    axis: _Axis
     members: tuple[int, ...]
     x: tuple[float, ...]
     line: Line
@@ -41,46 +53,51 @@ def _pressure(point: PointResult) -> float | None:
     return point.pressure_GPa.mean if point.pressure_GPa else None
 
 
-def _abscissae(points: Sequence[PointResult]) -> Iterator[tuple[str, str, dict[int, float | None]]]:
-    """The variable, the element, and each member's x, for every line worth fitting."""
+def _axes(points: Sequence[PointResult]) -> Iterator[_Axis]:
+    """One for every line worth fitting."""
     for family in families(points, "temperature_K"):
         # A logarithm needs a κ that is clear of zero.
         clear = [i for i in family if kappa_of(points[i]).least > 0]
-        yield "temperature_K", "", {i: points[i].temperature_K for i in clear}
+        yield _Axis("temperature_K", {i: points[i].temperature_K for i in clear})
     for family in families(points, "target_pressure_GPa"):
-        yield "pressure_GPa", "", {i: _pressure(points[i]) for i in family}
+        yield _Axis("pressure_GPa", {i: _pressure(points[i]) for i in family})
     for family in families(points, "material"):
-        yield "entropy_kB", "", {i: points[i].entropy_kB for i in family}
-        yield "mass_disorder", "", {i: points[i].mass_disorder for i in family}
-        # Shares of a site and shares of all atoms cannot stand on one axis.
-        known = [i for i in family if points[i].entropy_kB is not None]
-        known = known or [i for i in family if points[i].fractions]
-        for element in dict.fromkeys(name for i in known for name in points[i].fractions):
-            yield "fraction", element, {i: points[i].fractions.get(element, 0.0) for i in known}
+        for alike in by_lattice(points, family):
+            yield _Axis("entropy_kB", {i: points[i].entropy_kB for i in alike})
+            yield _Axis("mass_disorder", {i: points[i].mass_disorder for i in alike})
+            for trade in find_trades(points, alike):
+                yield _Axis(
+                    "fraction",
+                    {i: points[i].fractions.get(trade.element, 0.0) for i in trade.members},
+                    trade.element,
+                    trade.replaces,
+                )
 
 
 def _candidates(points: Sequence[PointResult]) -> Iterator[_Candidate]:
-    for variable, element, places in _abscissae(points):
-        pairs = sorted((x, index) for index, x in places.items() if x is not None)
-        one_material = variable in ("temperature_K", "pressure_GPa")
-        least = 2 if one_material else LEAST_MATERIALS
-        if len(pairs) < least or math.isclose(pairs[0][0], pairs[-1][0], abs_tol=1e-9):
+    for axis in _axes(points):
+        pairs = sorted((x, index) for index, x in axis.places.items() if x is not None)
+        one_material = axis.variable in _OF_ONE_MATERIAL
+        if len(pairs) < (2 if one_material else LEAST_MATERIALS):
+            continue
+        spread = 0 if one_material or axis.element else LEAST_SPREAD
+        if math.isclose(pairs[0][0], pairs[-1][0], rel_tol=spread, abs_tol=1e-9):
             continue
         x, members = zip(*pairs, strict=True)
         kappas = [kappa_of(points[index]) for index in members]
         y, errors = np.array([(each.mean, full_error(each)) for each in kappas]).T
         along = np.array(x)
-        if variable == "temperature_K":
+        if axis.variable == "temperature_K":
             along, y, errors = np.log(along), np.log(y), errors / y
         freedoms = [each.freedom for each in kappas]
         line = fit_line(along.tolist(), y.tolist(), errors.tolist(), freedoms, one_material)
-        yield _Candidate(variable, element, members, x, line)
+        yield _Candidate(axis, members, x, line)
 
 
 def find_trends(points: Sequence[PointResult]) -> list[Trend]:
     candidates, named, trends = list(_candidates(points)), compared_in(points), []
     for variable in _WORDS:
-        kind = [each for each in candidates if each.variable == variable]
+        kind = [each for each in candidates if each.axis.variable == variable]
         verdicts = significance.resolved([each.line.slope for each in kind])
         for each, verdict in zip(kind, verdicts, strict=True):
             members = [points[index] for index in each.members]
@@ -91,11 +108,15 @@ def find_trends(points: Sequence[PointResult]) -> list[Trend]:
 def _trend(
     found: _Candidate, members: list[PointResult], opening: str, resolved: bool, count: int
 ) -> Trend:
-    line, slope = found.line, found.line.slope
-    name, unit = _WORDS[found.variable]
-    name = name.format(found.element)
+    axis, line, slope = found.axis, found.line, found.line.slope
+    name, unit = _WORDS[axis.variable]
+    name = name.format(axis.element)
+    name += f" in place of {listed(axis.replaces)}" if axis.replaces else ""
+    lattice = lattice_of(members[0])
+    if axis.variable not in _OF_ONE_MATERIAL:
+        opening += f", all on {lattice}" if lattice else ", taken to share one lattice"
     x = np.linspace(found.x[0], found.x[-1], FIT_POINTS)
-    if found.variable == "temperature_K":
+    if axis.variable == "temperature_K":
         y = np.exp(line.intercept.mean + slope.mean * np.log(x))
         interval = f"{slope.low:.2f} to {slope.high:.2f}".replace("-", "−")
         size = f"κ ∝ Tⁿ with n = {spelled_out(slope.mean, slope.error)}, 95% interval {interval}"
@@ -118,7 +139,7 @@ def _trend(
     sentence = f"{opening}, {verdict}."
     curve = Curve(x, y)
     return Trend(
-        found.variable,
+        axis.variable,
         found.members,
         found.x,
         slope,
@@ -126,7 +147,9 @@ def _trend(
         resolved,
         more,
         sentence,
-        found.element,
+        axis.element,
+        axis.replaces,
+        lattice,
     )
 
 

@@ -122,6 +122,7 @@ class Runs:
             "arrangement": arrangement if self.point.mixed else None,
             "annealing_temperature_K": recipe.annealing_temperature_K,
             "lattice": self._lattice(),
+            "lattice_key": recipe.lattice_key,
             "cutoff_A": self.point.cutoff_A,
             "versions": self.versions(),
             "devices": sorted({segment["device_description"] for segment in self._segments()}),
