@@ -10,6 +10,7 @@ from mdflow.analysis.observed import empty_slab_A, share_moved
 from mdflow.analysis.runs import AXES, cell_of, volume_of
 from mdflow.core.diagnosis.plausibility import MAX_BOND_MISFIT_A, bond_misfit_A, odd_bonds
 from mdflow.core.diagnosis.remedies import HOT_K, USUAL_GPA, cell_remedy
+from mdflow.core.doubt import WHOLLY, Doubt
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.evidence import Measurement
 from mdflow.core.units import BOLTZMANN
@@ -85,9 +86,10 @@ def has_changed(case: PointCase) -> bool:
 
 def transformed(case: PointCase) -> Iterator[str]:
     if change := _change_from_built(case):
-        yield (
+        yield Doubt(
             f"The relaxed structure is not the one that was built, as {change}, so this result is "
-            f"not that of the solid asked for: {_why_unstable(case, from_the_start=True)}."
+            f"not that of the solid asked for: {_why_unstable(case, from_the_start=True)}.",
+            WHOLLY,
         )
 
 
@@ -96,9 +98,10 @@ def absurd_volume(case: PointCase) -> Iterator[str]:
     for run in dict.fromkeys(pick(runs, key=volume_of) for pick in (min, max) if runs):
         if reason := _why_absurd(run, _pressure_GPa(case)):
             remedy = _why_unstable(case, from_the_start=True)
-            yield (
+            yield Doubt(
                 f"The volume of {volume_of(run) / len(run.start):.1f} Å³ an atom is absurd, as "
-                f"{reason}, so this result is not that of the solid asked for: {remedy}."
+                f"{reason}, so this result is not that of the solid asked for: {remedy}.",
+                WHOLLY,
             )
             return
 
@@ -123,9 +126,10 @@ def melting(case: PointCase) -> Iterator[str]:
     share, change = case.state.share_off_site, case.state.energy_change_eV
     remedy = _why_unstable(case, from_the_start=bool(_change_from_built(case)))
     if share > MOLTEN_SHARE:
-        yield (
+        yield Doubt(
             f"The crystal melted or changed its structure, as {share:.0%} of the atoms left their "
-            f"sites, so this result is not that of the solid asked for: {remedy}."
+            f"sites, so this result is not that of the solid asked for: {remedy}.",
+            WHOLLY,
         )
     elif share > DIFFUSING_SHARE:
         yield (
@@ -162,7 +166,8 @@ def empty_space(case: PointCase) -> Iterator[str]:
             remedy = "if the box was enlarged, scale the positions with it"
             if run.built and empty_slab_A(run.built, axes[name]) < MAX_EMPTY_SLAB_A / 2:
                 remedy = f"it opened in relaxation, so {_why_unstable(case, from_the_start=True)}"
-            yield (
+            yield Doubt(
                 f"The structure has an empty slab of {gap:.1f} Å across {name}, which κ counts as "
-                f"solid: {remedy}."
+                f"solid: {remedy}.",
+                WHOLLY,
             )

@@ -19,10 +19,13 @@ from mdflow.analysis.solid_checks import (
 )
 from mdflow.core.diagnosis.plausibility import longest_step_fs
 from mdflow.core.diagnosis.remedies import step_remedy
+from mdflow.core.doubt import Doubt
 from mdflow.core.evidence import Measurement
 from mdflow.core.units import BOLTZMANN, GPA_PER_EV_A3
 
 MAX_RESIDUAL_GPA = 0.3
+KAPPA_SHIFT_PER_GPA = 0.04
+"""About that of MgO. It only ranks the warnings."""
 MAX_DEVIATOR_GPA = 0.5
 DISORDER_GPA = 6.0
 """Over √atoms: the deviator that one arrangement, or one frozen wall, may have by chance."""
@@ -48,15 +51,16 @@ def residual_pressure(case: PointCase) -> Iterator[str]:
     lack = _lack_GPa(case)
     if not beyond(pressure, (target or 0) - lack / 2, MAX_RESIDUAL_GPA + lack / 2):
         return
+    shift = KAPPA_SHIFT_PER_GPA * (pressure.mean - (target or 0))
     if target is None:
         remedy = case.remedy(
             "set pressure_GPa to relax it", "relax it at this temperature, and run in that cell"
         )
-        yield f"The kept cell is at a pressure of {pressure.mean:.2f} GPa: {remedy}."
+        yield Doubt(f"The kept cell is at a pressure of {pressure.mean:.2f} GPa: {remedy}.", shift)
     else:
         remedy = case.remedy("raise relaxation_ps", "relax for longer, and run in the mean cell")
         remedy = _CHANGED if has_changed(case) else remedy
-        yield f"The pressure is {pressure.mean:.2f} GPa and not {target:g}: {remedy}."
+        yield Doubt(f"The pressure is {pressure.mean:.2f} GPa and not {target:g}: {remedy}.", shift)
 
 
 def uneven_stress(case: PointCase) -> Iterator[str]:
@@ -76,7 +80,10 @@ def uneven_stress(case: PointCase) -> Iterator[str]:
         for (a, b), GPa in zip(map(tuple, worst), worst.values(), strict=True)
     ]
     remedy = _stress_remedy(case, run, is_sheared=any(a != b for a, b in map(tuple, worst)))
-    yield f"The stress is far from hydrostatic, with {' and '.join(parts)}: {remedy}."
+    yield Doubt(
+        f"The stress is far from hydrostatic, with {' and '.join(parts)}: {remedy}.",
+        KAPPA_SHIFT_PER_GPA * max(map(abs, worst.values())),
+    )
 
 
 def _stress_remedy(case: PointCase, run: Measurement, is_sheared: bool) -> str:
@@ -135,11 +142,17 @@ def temperature(case: PointCase) -> Iterator[str]:
         # Latent heat warms or cools a run that has no thermostat.
         if case.state.share_off_site > DIFFUSING_SHARE and not case.numerical_remedy:
             remedy = f"atoms left their sites, so lower {case.setting('temperatures_K')}"
-        yield f"The temperature drifted by {warming.mean:+.0f} K in the runs: {remedy}."
+        yield Doubt(
+            f"The temperature drifted by {warming.mean:+.0f} K in the runs: {remedy}.",
+            warming.mean / target,
+        )
     elif measured and beyond(measured, target, tolerance):
         longer = case.remedy("raise equilibration_ps", "equilibrate for longer")
         remedy = case.numerical_remedy or f"{longer}, or {gentler}"
-        yield f"The temperature is {measured.mean:.0f} K and not {target:g}: {remedy}."
+        yield Doubt(
+            f"The temperature is {measured.mean:.0f} K and not {target:g}: {remedy}.",
+            measured.mean / target - 1,
+        )
 
 
 def classical(case: PointCase) -> Iterator[str]:
@@ -151,12 +164,13 @@ def classical(case: PointCase) -> Iterator[str]:
             return
         cause = f"where the quantum heat capacity is {capacity:.0%} of the classical"
     elif kelvin < COLD_K:
-        cause = "where many phonons of most solids are frozen out"
+        cause, capacity = "where many phonons of most solids are frozen out", MIN_HEAT_CAPACITY_KB
     else:
         return
-    yield (
+    yield Doubt(
         f"Classical statistics are doubtful at {kelvin:g} K, {cause}: go by higher temperatures, "
-        "or, if the solid is strongly disordered, by the quantum-corrected spectrum."
+        "or, if the solid is strongly disordered, by the quantum-corrected spectrum.",
+        1 - capacity,
     )
 
 
@@ -170,10 +184,11 @@ def one_arrangement(case: PointCase) -> Iterator[str]:
     shared = len(case.runs) > 1 and len({run.arrangement for run in case.runs}) == 1
     if not (shared and case.imported and len(counts) >= ELEMENTS_LIKELY_MIXED):
         return
-    if kappa.error * math.sqrt(sum(counts) - max(counts)) < kappa.mean:
-        yield (
+    if kappa.error * math.sqrt(mixed := sum(counts) - max(counts)) < kappa.mean:
+        yield Doubt(
             "All replicas share one arrangement of atoms, so the error leaves out how "
-            "arrangements differ: if the sites are mixed, give each run its own."
+            "arrangements differ: if the sites are mixed, give each run its own.",
+            1 / math.sqrt(mixed),
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from mdflow.analysis.case import PointCase
 from mdflow.analysis.runs import cell_of
+from mdflow.core.doubt import UNKNOWN_SHIFT, WHOLLY, Doubt
 from mdflow.core.system import cell_widths
 
 SMALL_ATOMS, SMALL_WIDTH_A = 200, 10.0
@@ -56,7 +57,8 @@ class CellSize:
         if self.repeats:
             larger = np.maximum(self.ample_repeats(), self.repeats).tolist()
             remedy = f"give this material {self.offer(larger)}"
-        return [f"The cell, of {size}, is too small for {method}, so {effect}: {remedy}."]
+        sentence = f"The cell, of {size}, is too small for {method}, so {effect}: {remedy}."
+        return [Doubt(sentence, WHOLLY if self.is_tiny else UNKNOWN_SHIFT)]
 
 
 def size_of(case: PointCase) -> CellSize:

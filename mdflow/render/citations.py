@@ -9,9 +9,9 @@ class Citations:
         numbers = [self._numbers.setdefault(work, len(self._numbers) + 1) for work in works]
         return f"[{', '.join(map(str, numbers))}]"
 
-    def after(self, sentence: str, work: str) -> str:
+    def after(self, sentence: str, *works: str) -> str:
         """The sentence, with the citation before its full stop."""
-        return f"{sentence.removesuffix('.')} {self(work)}."
+        return f"{sentence.removesuffix('.')} {self(*works)}."
 
     def listed(self) -> list[str]:
         return [f"[{number}] {work}" for work, number in self._numbers.items()]

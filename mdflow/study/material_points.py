@@ -38,7 +38,7 @@ _TYPICAL_CUTOFF_A = 6.0
 
 
 @dataclass(frozen=True)
-class Potential:
+class NamedPotential:
     name: str
     sha256: str = ""
     model: NepModel | None = None
@@ -85,7 +85,7 @@ class MaterialPlanner:
                 )
         return steps
 
-    def points(self, potential: Potential) -> list[Point]:
+    def points(self, potential: NamedPotential) -> list[Point]:
         material = self.material
         found: dict[tuple[str, str | None], Point] = {}
         for repeats, pressure in itertools.product(material.supercell, material.pressure_GPa):
@@ -141,7 +141,7 @@ class MaterialPlanner:
             return math.inf
 
     def _point(
-        self, cell: Cell, potential: Potential, pressure: float | None, **changes: Any
+        self, cell: Cell, potential: NamedPotential, pressure: float | None, **changes: Any
     ) -> Point:
         material = self.material
         conditions: dict[str, Any] = {
@@ -173,7 +173,7 @@ class MaterialPlanner:
         )
 
     def _kappa_points(
-        self, cell: Cell, potential: Potential, pressure: float | None
+        self, cell: Cell, potential: NamedPotential, pressure: float | None
     ) -> Iterator[Point]:
         material = self.material
 
@@ -209,7 +209,7 @@ class MaterialPlanner:
                 )
 
     def _property_points(
-        self, cell: Cell, potential: Potential, pressure: float | None
+        self, cell: Cell, potential: NamedPotential, pressure: float | None
     ) -> Iterator[Point]:
         for experiment in self.material.experiments():
             needs_ends = any(
@@ -226,7 +226,7 @@ class MaterialPlanner:
 
     def _experiment(
         self,
-        potential: Potential,
+        potential: NamedPotential,
         pressure: float | None,
         experiment: Experiment,
         kelvin: float,

@@ -17,7 +17,7 @@ from mdflow.store.files import PLAN_FILE, read_json, write_json
 from mdflow.store.points import COVERAGE_FILE, Point, potential_path, stored_point
 from mdflow.study.idle_keys import idle_key_warnings
 from mdflow.study.keys import TRAINED, Material, Study
-from mdflow.study.material_points import MaterialPlanner, Potential
+from mdflow.study.material_points import MaterialPlanner, NamedPotential
 from mdflow.study.study_file import blame, find_potential, resolve_path
 from mdflow.study.yamlfile import Document
 
@@ -89,9 +89,9 @@ def make_plan(study: Study, document: Document, trained: Path | None = None) -> 
         from mdflow.analysis.measured import read_measured
 
         plan.measured = list(map(asdict, read_measured(resolve_path(document, study.measured))))
-    potentials: dict[str, Potential] = {}
+    potentials: dict[str, NamedPotential] = {}
     if study.training:
-        potentials[TRAINED] = _load(TRAINED, trained, plan) if trained else Potential(TRAINED)
+        potentials[TRAINED] = _load(TRAINED, trained, plan) if trained else NamedPotential(TRAINED)
     for name, material in materials.items():
         planner = MaterialPlanner(name, material, document, idle_key_warnings(study, name))
         plan.inputs |= planner.cells.inputs
@@ -121,11 +121,11 @@ def _count_runs(material: Material) -> int:
     return math.prod(map(len, sweeps)) * kinds * material.arrangements * material.replicas
 
 
-def _load(name: str, path: Path, plan: Plan) -> Potential:
+def _load(name: str, path: Path, plan: Plan) -> NamedPotential:
     model, content = read_nep(path), path.read_bytes()
     sha256 = hashlib.sha256(content).hexdigest()
     copy, coverage = potential_path(sha256), path.with_name(COVERAGE_FILE)
     plan.inputs[copy] = content
     if coverage.is_file():
         plan.inputs[copy.with_name(COVERAGE_FILE)] = coverage.read_bytes()
-    return Potential(name, sha256, model)
+    return NamedPotential(name, sha256, model)

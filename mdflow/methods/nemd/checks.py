@@ -7,6 +7,7 @@ import numpy as np
 
 from mdflow.analysis.case import PointCase
 from mdflow.analysis.runs import AXES
+from mdflow.core.doubt import Doubt
 from mdflow.core.units import BOLTZMANN
 from mdflow.methods.nemd.conductivity import GW_M2K_PER_EV_FS_A2_K, flux_series, layout
 
@@ -32,9 +33,10 @@ def bath_against_spectrum(case: PointCase) -> Iterator[str]:
     if abs(spectral - baths) > MAX_FLUX_GAP * abs(baths) + chance:
         remedy = case.remedy("", "make the wall thicker than twice the cutoff, or ")
         step = case.setting("time_step_fs")
-        yield (
+        yield Doubt(
             f"The baths pass {baths:.3g} GW/m² but the spectrum finds {spectral:.3g}, so heat "
-            f"bypasses the channel or is not conserved: {remedy}lower {step}."
+            f"bypasses the channel or is not conserved: {remedy}lower {step}.",
+            (spectral - baths) / max(abs(spectral), abs(baths)),
         )
 
 
