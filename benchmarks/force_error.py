@@ -1,6 +1,6 @@
 """Whether the force-error correction recovers a known κ in real MD, at several time steps.
 
-    python benchmarks/force_error.py    about 9 core-minutes
+    python benchmarks/force_error.py    about 6 core-minutes
 
 A NEP is too slow for the 1% that this needs. So the crystal is a toy, the φ⁴ model: a simple cubic
 lattice of springs, whose atoms move along one axis in anharmonic wells. Its "force error" is a
@@ -37,26 +37,21 @@ def _mean_current(
     The boundaries are helical: atom i is bonded to i + 1, i + SIDE and i + SIDE².
     """
     plane, v = SIDE**2, state[1]
-    u = np.concatenate((state[0], state[0, :plane]))
-    x, y, z = np.zeros((3, ATOMS + plane), np.float32)
+    # The displacements, between copies of the planes at the other end.
+    u = np.concatenate((state[0, -plane:], state[0], state[0, :plane]))
     kept = math.exp(-friction * step_fs)
     # Random integers are uniform over 2³², and so have the variance 2⁶⁴/12.
     spread = f32(math.sqrt(12 * (1 - kept**2) * KT / MASS) / 2**32)
     kick, lean, current = f32(step_fs / MASS), f32(drive * SPACING_A / 2), 0.0
     scale, drift = f32(1), f32(0)
     for _ in range(steps):
-        for i in range(ATOMS):
-            x[i + plane] = f32(SPRING) * (u[i + 1] - u[i])
-            y[i + plane] = f32(SPRING) * (u[i + SIDE] - u[i])
-            z[i + plane] = f32(SPRING) * (u[i + plane] - u[i])
-        for i in range(plane):
-            x[i], y[i], z[i] = x[i + ATOMS], y[i + ATOMS], z[i + ATOMS]
         power = momentum = squares = f32(0)
         for i in range(ATOMS):
-            ahead, behind = x[i + plane], x[i + (plane - 1)]
-            force = ahead - behind + y[i + plane] - y[i + (plane - SIDE)] + z[i + plane] - z[i]
-            force -= f32(PINNING) * u[i] * u[i] * u[i]
-            virial = -ahead - behind
+            own, ahead, behind = u[i + plane], u[i + (plane + 1)], u[i + (plane - 1)]
+            beside = u[i + (plane + SIDE)] + u[i + (plane - SIDE)] + u[i + 2 * plane] + u[i]
+            force = f32(SPRING) * (ahead + behind + beside - f32(6) * own)
+            force -= f32(PINNING) * own * own * own
+            virial = f32(SPRING) * (behind - ahead)
             dice[i] = dice[i] * 1664525 + 1013904223
             before = scale * (v[i] - drift) + spread * f32(dice[i])
             v[i] = after = before + kick * (force + lean * virial)
@@ -65,14 +60,14 @@ def _mean_current(
             squares += after * after
         drift = momentum / f32(ATOMS)
         for i in range(ATOMS):
-            u[i] += f32(step_fs) * (v[i] - drift)
+            u[i + plane] += f32(step_fs) * (v[i] - drift)
         for i in range(plane):
-            u[i + ATOMS] = u[i]
+            u[i], u[i + (ATOMS + plane)] = u[i + ATOMS], u[i + plane]
         current += power * SPACING_A / 4
         # A global thermostat takes away the drive's heat, and scatters no phonons.
         excess = MASS * squares / (ATOMS * KT)
         scale = f32(kept * math.sqrt(1 + step_fs / THERMOSTAT_FS * (1 / excess - 1)))
-    state[0] = u[:ATOMS]
+    state[0] = u[plane:-plane]
     return current / steps
 
 
@@ -119,9 +114,9 @@ def trial(ps: float, step_fs: float, drive: float) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ps", type=float, default=16000, help="of each run")
+    parser.add_argument("--ps", type=float, default=8000, help="of each run")
     parser.add_argument("--steps", type=float, nargs="+", default=[1, 2, 3], help="in fs")
-    parser.add_argument("--drive", type=float, default=6e-4, help="the driving force in 1/Å")
+    parser.add_argument("--drive", type=float, default=8e-4, help="the driving force in 1/Å")
     arguments = parser.parse_args()
     rows = [trial(arguments.ps, step_fs, arguments.drive) for step_fs in arguments.steps]
     print(f"κ in W/m/K, from {ATOMS} atoms and {arguments.ps:g} ps a run.")

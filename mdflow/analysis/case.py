@@ -10,6 +10,7 @@ from mdflow.analysis import spectra
 from mdflow.analysis.conduction import Conduction
 from mdflow.analysis.observed import Observed
 from mdflow.analysis.point_result import PointResult
+from mdflow.analysis.runs import running_integral
 from mdflow.core.diagnosis import remedies
 from mdflow.core.diagnosis.plausibility import guess_top_THz
 from mdflow.core.evidence import Evidence, Measurement
@@ -53,10 +54,8 @@ class PointCase:
         nyquist_THz = 500 / (sampling.sample_every * run.stage.time_step_fs)
         if guess > spectra.TRUSTED_SHARE_OF_NYQUIST * nyquist_THz:
             return guess
-        return max(
-            float(each.x[np.argmax(each.y.cumsum() >= SHARE_BELOW_TOP * each.y.sum())])
-            for each in densities
-        )
+        areas = [(each.x, running_integral(each.y, each.x[1] - each.x[0])) for each in densities]
+        return max(float(x[np.argmax(area >= SHARE_BELOW_TOP * area[-1])]) for x, area in areas)
 
     @property
     def numerical_remedy(self) -> str:

@@ -54,12 +54,14 @@ class Cells:
         self.inputs: dict[Path, bytes] = {}
         """What the jobs will need to read."""
         self._file: System | None = None
+        self._doubts: list[str] = []
         if material.structure:
             if material.arrangements > 1:
                 raise InputError("a structure file has one arrangement", "Use replicas instead")
-            self._file = read_structure(resolve_path(document, material.structure))
+            self._file = read_structure(resolve_path(document, material.structure), self._doubts)
             self._sha256, self._unit_cells = _hash(self._file), self.lattice.cells_in(self._file)
-            self._is_mixed = bool(warren_cowley_of_file(self._file))
+            if warren_cowley_of_file(self._file):
+                self._doubts.append(_FILE_IS_ONE_ARRANGEMENT)
             self.inputs[structure_path(self._sha256)] = format_frame(self._file).encode()
 
     def masses_amu(self, cell: Cell) -> np.ndarray:
@@ -79,7 +81,7 @@ class Cells:
             format_counts(counts),
             self._file.cell * np.array(repeats)[:, None],
             None if self._unit_cells is None else self._unit_cells * copies,
-            warnings=[_FILE_IS_ONE_ARRANGEMENT] if self._is_mixed else [],
+            warnings=list(self._doubts),
         )
 
     def built(self, formula: str | None, repeats: list[int], is_pure: bool = False) -> Cell:

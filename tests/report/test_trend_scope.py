@@ -15,7 +15,7 @@ from mdflow.report.naming import Names
 from mdflow.report.rows import kappa_rows, trend_rows
 from mdflow.report.trend_charts import TrendsPart
 from mdflow.stats.estimate import with_interval
-from mdflow.study.material_points import MaterialPlanner, Potential
+from mdflow.study.material_points import MaterialPlanner, NamedPotential
 from mdflow.study.study_file import read_study
 from mdflow.workflow.results.gather import Runs
 
@@ -32,7 +32,9 @@ def planned(folder, materials, **keys):
     study, document = read_study(write_study(folder, materials=materials, **keys))
     points = []
     for name in study.materials:
-        for each in MaterialPlanner(name, study.settings_of(name), document).points(Potential("p")):
+        for each in MaterialPlanner(name, study.settings_of(name), document).points(
+            NamedPotential("p")
+        ):
             bare = without_runs(Runs(folder, each).evidence())
             kappa = 5 - 4 * bare.fractions.get("Ni", 0) - bare.fractions.get("Cu", 0)
             points.append(replace(bare, kappa_W_mK=with_interval(kappa, 0.02, 50), warnings=()))

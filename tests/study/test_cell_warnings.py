@@ -41,8 +41,9 @@ def test_unit_cells_give_no_conductivity_and_no_comparison(tmp_path, capsys):
     findings = analyse_folder(run_here(tmp_path, production_ps=4, **study))
     assert not findings.differences
     for row, atoms in zip(findings.points, (8, 2), strict=True):
-        ignored, small = row.warnings[:2]
-        assert row.kappa_W_mK.error > 0 and "supercell was not applied" in ignored
+        small = row.warnings[0]
+        (ignored,) = (text for text in row.warnings if "supercell was not applied" in text)
+        assert row.kappa_W_mK.error > 0
         assert f"of {atoms} atoms" in small and "cannot give a conductivity" in small
         assert ignored in before and small in before
 

@@ -277,13 +277,12 @@ def _sites(block: _Block) -> CifSites:
     warnings: list[str] = []
     for word in _given(block, "_chemical_formula_sum"):
         with located(None, word.line):
-            elements = {element for mixture in mixtures for element in mixture}
-            units = _formula_units(block) if len(operations) == 1 else 1
-            warnings += compare_with_formula(word.text, sites, elements, units)
+            units = _formula_units(block)
+            warnings += compare_with_formula(word.text, sites, units, len(operations) == 1)
     held, names = [sites[index] for index in kept], [named[index] for index in kept]
     return CifSites(cell, fractional[kept], held, names, tuple(warnings))
 
 
 def _formula_units(block: _Block) -> int:
     words = _given(block, "_cell_formula_units_z")
-    return int(words[0].text) if words and re.fullmatch("[0-9]{1,9}", words[0].text) else 1
+    return int(words[0].text) if words and re.fullmatch("[1-9][0-9]{0,8}", words[0].text) else 1

@@ -2,8 +2,9 @@
 
 import io
 import itertools
-import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,14 @@ def format_of(path: Path) -> str | None:
     return _SUFFIXES.get(path.suffix.lower(), "vasp" if is_vasp else None)
 
 
-def read_structure(path: Path) -> System:
-    """The atoms, masses and cell of a periodic structure, in any format that ASE reads."""
-    readers = {"extxyz": _read_xyz, "cif": _read_ordered_cif, "vasp": read_poscar}
+def read_structure(path: Path, warnings: list[str] | None = None) -> System:
+    """The atoms, masses and cell of a periodic structure, in any format that ASE reads.
+
+    Any doubt about the file is added to `warnings`.
+    """
+    read_ordered = partial(_read_ordered_cif, warnings=[] if warnings is None else warnings)
+    readers: dict[str, Callable[[Path], System]]
+    readers = {"extxyz": _read_xyz, "cif": read_ordered, "vasp": read_poscar}
     with located(path):
         system = readers.get(format_of(path) or "", _read_with_ase)(path)
         if not all(system.periodic):
@@ -57,11 +63,10 @@ def _read_xyz(path: Path) -> System:
     return read_frame(path).system
 
 
-def _read_ordered_cif(path: Path) -> System:
+def _read_ordered_cif(path: Path, warnings: list[str]) -> System:
     sites = read_cif(path)
     _refuse_partial(sites.shares)
-    for warning in sites.warnings:
-        print(f"Warning: {path}: {warning}", file=sys.stderr)
+    warnings += sites.warnings
     numbers = [ATOMIC_NUMBERS[name] for shares in sites.shares for name in shares]
     return System(np.array(numbers, dtype=int), sites.fractional @ sites.cell, sites.cell)
 

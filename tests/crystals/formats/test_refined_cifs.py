@@ -1,5 +1,7 @@
+import re
+
 import pytest
-from ase.build import bulk
+from ase.build import bulk, sort
 
 from mdflow.core.errors import InputError
 from mdflow.crystals.formats.structure_file import read_structure
@@ -44,32 +46,85 @@ def test_only_rounded_occupancies_are_made_up_to_one(tmp_path, shares, vacancies
     assert occupy(None, lattice, (5, 5, 3)).sites["cation"].get("Va", 0) == vacancies
 
 
+def listed_in_full(folder, atoms, formula):
+    """The file and its lines, with a row for each atom and this in place of ASE's formula."""
+    path = folder / "a.cif"
+    atoms.write(path)
+    path.write_text(re.sub('(_formula_sum +)".*"', rf"\1'{formula}'", path.read_text()))
+    return path, path.read_text().splitlines(keepends=True)
+
+
+def doubts_of(path):
+    read_structure(path, warnings := [])
+    return warnings
+
+
+def lime():
+    return bulk("CaO", "rocksalt", a=4.8).repeat(2)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
 @pytest.mark.parametrize(
     "formula", ["Ca8 O8", "CA8 O8", "Ca8O8", "Ca O'\n_cell_formula_units_Z '8"]
 )
-def test_a_file_that_has_lost_rows_is_refused(tmp_path, formula):
-    path = tmp_path / "a.cif"
-    bulk("CaO", "rocksalt", a=4.8).repeat(2).write(path)
-    head, _, tail = path.read_text().partition('"Ca8 O8"')
-    lines = f"{head}'{formula}'{tail}".splitlines(keepends=True)
-    path.write_text("".join(lines))
-    assert len(read_structure(path)) == 16
+def test_a_file_that_has_lost_rows_is_refused(tmp_path, formula, is_sorted):
+    path, lines = listed_in_full(tmp_path, sort(lime()) if is_sorted else lime(), formula)
+    assert not doubts_of(path)
     for lost in range(1, 16):
-        # With Z, one unit or a primitive cell's share of them is how some programs write it.
-        if "Z" in formula and lost in (8, 12, 14):
-            continue
         path.write_text("".join(lines[:-lost]))
-        with pytest.raises(InputError, match=r"line 3: .*formula.*is complete"):
-            read_structure(path)
+        if is_sorted or lost % 2:
+            with pytest.raises(InputError, match=r"line 3: .*formula.*is complete"):
+                read_structure(path)
+        # What is left has the right proportions, as a smaller cell would. Beside a Z, one unit or
+        # a primitive cell's share is how some programs write it.
+        elif not ("Z" in formula and lost in (8, 12, 14)):
+            assert "check that none is missing" in doubts_of(path)[0]
 
 
-def test_a_lost_site_is_refused_but_refined_occupancies_are_only_remarked_on(tmp_path):
+@pytest.mark.parametrize(
+    ("formula", "removed", "is_doubted"),
+    [
+        ("Ca O", [], False),
+        ("Ca4 O4", [], False),
+        ("Ca O'\n_cell_formula_units_Z '32", [], False),
+        ("Ca O'\n_cell_formula_units_Z '0", [], False),
+        ("Ca0.999 O1.00", [], False),
+        ("Ca32 O32", [], True),
+        ("Ca8 H2 O8", [], True),
+        ("Ca8 D2 O8", [], True),
+        ("Ca (O H)2", [], True),
+        ("Ca0.98 Eu0.02 O", [], True),
+        ("Sr8 O8", [], True),
+        ("Ca O", [15], True),
+        ("Ca8 O8", [3], True),
+    ],
+)
+def test_a_whole_file_is_read_whatever_its_formula(tmp_path, formula, removed, is_doubted):
+    atoms = sort(lime())
+    del atoms[removed]
+    path, _ = listed_in_full(tmp_path, atoms, formula)
+    assert len(read_structure(path)) == len(atoms) and bool(doubts_of(path)) == is_doubted
+
+
+def test_a_dopant_need_not_be_in_the_formula(tmp_path):
+    atoms = lime()
+    atoms.symbols[0] = "Sr"
+    assert not doubts_of(listed_in_full(tmp_path, atoms, "Ca8 O8")[0])
+
+
+def test_a_refinement_may_differ_from_its_formula_unless_it_has_lost_its_oxygen(tmp_path):
     sites = "Gd .5 .5 .5 1", "Zr 0 0 0 1", "O1 .34 .125 .125 .95", "O2 .375 .375 .375 1"
-    with pytest.raises(InputError, match=r"sites hold Gd16 Zr16 O45\.6"):
-        cubic(tmp_path, "F d -3 m :2", 10.53, *sites[:3], formula="Gd2 Zr2 O7")
-    for formula, doubts in (("Gd2 Zr2 O7", 1), ("Gd2 Zr2 O6.7 H0.2", 0)):
-        lattice = cubic(tmp_path, "F d -3 m :2", 10.53, *sites, formula=formula)
-        assert " ".join(occupy(None, lattice, (5, 1, 1)).warnings).count("O53.6") == doubts
+
+    def doubts(rows, formula):
+        lattice = cubic(tmp_path, "F d -3 m :2", 10.53, *sites[:rows], formula=formula)
+        return [each for each in occupy(None, lattice, (5, 1, 1)).warnings if "sites" in each]
+
+    assert not doubts(4, "Gd2 Zr2 O6.7")
+    assert "Gd16 Zr16 O53.6" in doubts(4, "Gd2 Zr2 O7")[0]
+    assert "Gd16 Zr16 O45.6" in doubts(3, "Gd2 Zr2 O7")[0]
+    assert "H0.2" in doubts(4, "Gd2 Zr2 O6.7 H0.2")[0]
+    with pytest.raises(InputError, match="sites hold Gd16 Zr16, but"):
+        doubts(2, "Gd2 Zr2 O7")
 
 
 @pytest.mark.parametrize(
