@@ -230,7 +230,7 @@ def _columns(cells: list[str], path: Path, line: int) -> dict[str, _Column] | No
         if name not in columns:
             raise InputError(
                 f"the heading {cells[index][:100]!r} has a factor, a power or another symbol, "
-                f"so the column is not plainly the {name}",
+                f"so the column is not plainly the {name.replace('kappa', 'conductivity')}",
                 f"Convert it to {_PLAINLY[name]}",
                 path=path,
                 line=line,

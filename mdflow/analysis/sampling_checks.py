@@ -9,11 +9,20 @@ MAX_RELATIVE_ERROR = 0.1
 MIN_RUN_PS = 50.0
 
 
+def _shortest_ps(case: PointCase) -> float:
+    assert case.found
+    return min(case.found.durations_ps) + case.found.dropped_ps
+
+
+def _is_brief(case: PointCase) -> bool:
+    return _shortest_ps(case) < MIN_RUN_PS * (1 - 1e-9)
+
+
 def why_unusable(case: PointCase) -> str | None:
     """The warning for a κ that says nothing at all, after which its error is not worth judging."""
     assert case.found
-    kappa, shortest = case.found.kappa, min(case.found.durations_ps) + case.found.dropped_ps
-    if shortest < MIN_RUN_PS * (1 - 1e-9):
+    kappa, shortest = case.found.kappa, _shortest_ps(case)
+    if _is_brief(case):
         # Runs that meet a target error early stop there, whatever their budget.
         keys = "production_ps" + " and max_production_ps" * bool(case.evidence.target_error)
         remedy = case.remedy(f"raise {keys} to {MIN_RUN_PS:g}", f"run for {MIN_RUN_PS:g} ps")
@@ -28,6 +37,8 @@ def why_unusable(case: PointCase) -> str | None:
 
 def too_short(case: PointCase) -> Iterator[str]:
     assert case.found
+    if not (case.result.is_comparable or _is_brief(case)):
+        return  # No length of run helps a cell that cannot give a κ.
     if warning := why_unusable(case):
         yield Doubt(warning, WHOLLY)
         return

@@ -49,15 +49,15 @@ class CellSize:
         if self.widths_A.min() < SMALL_WIDTH_A:
             size += f" and {self.widths_A.min():.1f} Å across"
         effect = (
-            "it cannot give a conductivity, however long it runs"
+            "so it cannot give a conductivity, however long it runs"
             if self.is_tiny
-            else "it holds too few phonons, and κ may be far from the bulk's"
+            else "as it holds too few phonons, so κ may be far from the bulk's"
         )
         remedy = f"repeat it to about {AMPLE_WIDTH_A:g} Å each way"
         if self.repeats:
             larger = np.maximum(self.ample_repeats(), self.repeats).tolist()
             remedy = f"give this material {self.offer(larger)}"
-        sentence = f"The cell, of {size}, is too small for {method}, so {effect}: {remedy}."
+        sentence = f"The cell, of {size}, is too small for {method}, {effect}: {remedy}."
         return [Doubt(sentence, WHOLLY if self.is_tiny else UNKNOWN_SHIFT)]
 
 

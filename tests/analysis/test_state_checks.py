@@ -77,6 +77,26 @@ def test_a_stress_whose_mean_is_zero(run):
     assert "GPa in xz" in sheared and "keeps a rectangular cell's angles" in sheared
 
 
+def test_a_stress_is_ranked_by_its_size_and_a_changed_structure_above_any(run, rng):
+    def order(run):
+        return analyse_point(evidence([run], warnings=["Plain text."])).warnings
+
+    for GPa, is_graver in ((1.5, False), (4, True)):
+        warnings = order(stressed(run, [GPa, -GPa, 0, 0, 0, 0]))
+        (place,) = (i for i, text in enumerate(warnings) if "hydrostatic" in text)
+        assert (place < warnings.index("Plain text.")) == is_graver
+    relaxed = shaken(run.start, rng, 0.2)
+    changed = stressed(replace(run, start=relaxed, final=relaxed), [9, -9, 0, 0, 0, 0])
+    assert "not the one that was built" in order(changed)[0]
+
+
+def test_a_unit_cell_is_not_told_to_run_for_longer(rng):
+    noisy = hnemd_run(rng, force=1e-5, ps=100)
+    thin = in_cell(noisy, [0.1, 1, 1])
+    assert said("production_ps", noisy)
+    assert said("cannot give a conductivity", thin) and not said("production_ps", thin)
+
+
 def test_the_stresses_of_two_runs_do_not_cancel(run):
     GPa = np.array([3, -3, 0, 0, 0, 0])
     assert said("hydrostatic", stressed(run, GPa), stressed(run, -GPa))

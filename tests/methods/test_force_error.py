@@ -13,6 +13,7 @@ from mdflow.methods.hnemd.force_error import NOISE_LEVELS, coupling_for, extrapo
 from mdflow.registry import analyse_point
 from mdflow.stats.estimate import with_interval
 from mdflow.study.plan import read_plan
+from mdflow.workflow.results.gather import standing_of
 
 MASS_AMU, ERROR_EV_A = (24.305 + 15.999) / 2, 0.1
 _NEWTONS = ERROR_EV_A * constants.eV / constants.angstrom
@@ -79,6 +80,13 @@ def test_friction_lowers_the_kappa_of_a_real_crystal_alike_at_any_time_step():
     )
     assert abs(short.mean - long.mean) < 3 * np.hypot(short.error, long.error)
     assert weak.mean - long.mean > 5 * np.hypot(weak.error, long.error)
+
+
+def test_the_runs_with_noise_are_those_that_earlier_releases_stored(tmp_path):
+    """The time constant is hashed into a run's folder."""
+    controller = plan(tmp_path, force_error_meV_A=100)
+    noisy = standing_of(controller.out, controller.plan.points[0]).noisy
+    assert [each.conditions.noise_coupling_fs for each in noisy] == [7700, 1930, 856]
 
 
 def planned_errors(folder, errors):

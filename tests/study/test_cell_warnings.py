@@ -81,6 +81,15 @@ def test_a_file_with_keys_of_its_own_is_in_order(doubts):
     assert not doubts(materials={"F": own, "A": "MgO"}, arrangements=3)
 
 
+def test_a_doubt_about_a_structure_file_stands_in_its_row(tmp_path):
+    path = tmp_path / "cell.cif"
+    bulk("MgO", "rocksalt", a=4.0, cubic=True).write(path)
+    path.write_text(path.read_text().replace('"Mg4 O4"', '"Mg4 O4 H2"'))
+    materials = {"A": {"structure": "cell.cif", "supercell": [3, 3, 3]}}
+    (row,) = rows(plan(tmp_path, materials=materials).out)
+    assert "the file's formula is Mg4 O4 H2" in " ".join(row.warnings)
+
+
 def test_a_key_that_nothing_uses(doubts):
     force = {"driving_force_per_A": 1e-3, "method": "green-kubo"}
     assert "driving_force_per_A was not applied, as it needs `method: hnemd`" in doubts(**force)

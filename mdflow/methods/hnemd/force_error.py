@@ -1,6 +1,7 @@
 """Extrapolate κ to a potential without force errors.
 
-Wu et al., arXiv:2401.11427, to second order as in Zhou et al., arXiv:2411.04769.
+The idea is that of Wu et al., arXiv:2401.11427. Zhou et al., arXiv:2411.04769, go to second order.
+The equations here were not compared with theirs, as only the abstracts were at hand.
 """
 
 import math
