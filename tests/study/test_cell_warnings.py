@@ -41,8 +41,9 @@ def test_unit_cells_give_no_conductivity_and_no_comparison(tmp_path, capsys):
     findings = analyse_folder(run_here(tmp_path, production_ps=4, **study))
     assert not findings.differences
     for row, atoms in zip(findings.points, (8, 2), strict=True):
-        ignored, small = row.warnings[:2]
-        assert row.kappa_W_mK.error > 0 and "supercell was not applied" in ignored
+        small = row.warnings[0]
+        (ignored,) = (text for text in row.warnings if "supercell was not applied" in text)
+        assert row.kappa_W_mK.error > 0
         assert f"of {atoms} atoms" in small and "cannot give a conductivity" in small
         assert ignored in before and small in before
 
@@ -78,6 +79,15 @@ def test_a_key_that_a_structure_file_does_not_take(doubts, keys):
 def test_a_file_with_keys_of_its_own_is_in_order(doubts):
     own = FILE | {"supercell": [1, 1, 1], "arrangements": 1}
     assert not doubts(materials={"F": own, "A": "MgO"}, arrangements=3)
+
+
+def test_a_doubt_about_a_structure_file_stands_in_its_row(tmp_path):
+    path = tmp_path / "cell.cif"
+    bulk("MgO", "rocksalt", a=4.0, cubic=True).write(path)
+    path.write_text(path.read_text().replace('"Mg4 O4"', '"Mg4 O4 H2"'))
+    materials = {"A": {"structure": "cell.cif", "supercell": [3, 3, 3]}}
+    (row,) = rows(plan(tmp_path, materials=materials).out)
+    assert "the file's formula is Mg4 O4 H2" in " ".join(row.warnings)
 
 
 def test_a_key_that_nothing_uses(doubts):
