@@ -9,6 +9,7 @@ It disturbs the cluster, so it runs only on the project's own:
 
 import argparse
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -44,8 +45,12 @@ from studies import (
 )
 
 from mdflow.study.scaffold import create_study_folder
+from mdflow.workflow.jobs.stop_requests import running_jobs
 from mdflow.workflow.results.table import write_outputs
+from mdflow.workflow.scheduler.takeover import stored_slurm_name
 
+Way = Callable[[Path, subprocess.Popen], None]
+"""A way to stop the study in this folder, which has this controller."""
 UNDER_SLURM = [*SNAKEMAKE, "--profile", "cluster/slurm"]
 # Long enough to be caught in the middle.
 LONG = {"production_ps": 20, "checkpoint_minutes": 0.001}
@@ -205,31 +210,56 @@ def controller_as_a_job(folder: Path) -> str:
     return f"{states(folder)}, after {jobs(folder)[0]['Restarts']} restart of the controller"
 
 
-def stop_when(is_at_work: Callable[[], object], folder: Path, command: list[str]) -> str:
-    with started(command, folder):
+def by_command(folder: Path, controller: subprocess.Popen) -> None:
+    call([*MDFLOW, "stop", str(folder)], folder.parent)
+
+
+def by_sigterm(folder: Path, controller: subprocess.Popen) -> None:
+    controller.terminate()
+    controller.wait(60)
+    if stored_slurm_name(folder / "results"):  # There it ends only the controller.
+        require("RUNNING" in states(folder), said_in(folder))
+        by_command(folder, controller)
+
+
+def by_moving(folder: Path, controller: subprocess.Popen) -> None:
+    (folder / "results").rename(folder / "moved")
+    controller.wait(60)
+    require("was moved to" in said_in(folder), said_in(folder))
+    require(not (folder / "results").exists(), "The results folder was made again.")
+    (folder / "moved").rename(folder / "results")
+
+
+def stop_when(is_at_work: Callable[[], object], way: Way, folder: Path, command: list[str]) -> str:
+    with started(command, folder) as controller:
         wait_for(is_at_work, PATIENCE_S)
         began = time.monotonic()
-        call([*MDFLOW, "stop", str(folder)], folder.parent)
+        way(folder, controller)
+        controller.wait(60)
         seconds = time.monotonic() - began
         require(not processes_in(folder), f"Left: {processes_in(folder)}")
     require(not any(each in states(folder) for each in ("ING", "SUSP")), states(folder))
+    require(not re.search("Traceback|Error|incomplete", said_in(folder)), said_in(folder))
     require(seconds < 60, f"The stop took {seconds:.0f} s.")
-    return f"nothing was left after {seconds:.0f} s"
+    return f"{seconds:.0f} s {way.__name__.replace('_', ' ')}"
 
 
 def stop_in_md(folder: Path, profile: str, *flags: str) -> str:
-    out, command = folder / "results", [*MDFLOW, "run", "--profile", profile]
+    out, command = folder / "results", [*MDFLOW, "run", "--cores", "1", "--profile", profile]
     # A second job waits its turn, in Snakemake or in SLURM's queue.
-    site, cores = "sbatch_options: --exclusive" * (not flags), ["--cores", "1"]
+    site = "" if flags else "sbatch_options: --exclusive"
     set_up(folder, site, **LONG | {"production_ps": 1e4, "replicas": 2})
-    verdict = stop_when(lambda: saved_step(out) > 400, folder, [*command, *cores, *flags])
+    times = []
+    for way in [by_command] if flags else [by_command, by_sigterm, by_moving]:
+        goal = saved_step(out) + 400
+        times.append(stop_when(lambda n=goal: saved_step(out) > n, way, folder, [*command, *flags]))
+    logs = "".join(path.read_text() for path in out.glob("runs/*/*/log.txt"))
+    require(logs.count("by a signal, with a checkpoint") >= len(times), logs)
     study = LONG | {"production_ps": saved_step(out) * 0.002, "replicas": 2}
     write_study(folder, **study)
     call(command, folder)
-    logs = "".join(path.read_text() for path in out.glob("runs/*/*/log.txt"))
-    require("with a checkpoint" in logs and "going on from the checkpoint" in logs, logs)
     compare(folder, **study)
-    return verdict
+    return f"nothing was left after {', '.join(times)}"
 
 
 def set_up_training(folder: Path) -> None:
@@ -241,22 +271,28 @@ def set_up_training(folder: Path) -> None:
 
 def stop_in_training(folder: Path, profile: str) -> str:
     """Stopped in the middle of labelling, and again in the fit."""
-    out, command = folder / "results", [*MDFLOW, "run", "--only-potential", "--profile"]
+    out, command = folder / "results", [*MDFLOW, "run", "--cores", "1", "--only-potential"]
+    launch, waiting = [*command, "--profile", profile], folder / "waiting"
     set_up_training(folder)
     (folder / "slow").touch()
-
-    verdicts = [stop_when((folder / "waiting").exists, folder, [*command, profile])]
+    times = []
+    for way in (by_command, by_sigterm, by_moving):
+        times.append(stop_when(waiting.exists, way, folder, launch))
+        waiting.unlink()
     (folder / "slow").unlink()
-    verdicts += [
-        stop_when(lambda: list(out.glob("jobs/running/fit*")), folder, [*command, profile])
-    ]
-    call([*command, profile], folder)
+
+    def is_fitting() -> bool:
+        return any(name.startswith("fit") for name in running_jobs(out).values())
+
+    in_fit = [stop_when(is_fitting, way, folder, launch) for way in (by_command, by_sigterm)]
+    require(not list(out.glob("training/fit*/result.json")), "The fit ended before the stop.")
+    call(launch, folder)
     if not (whole := folder.parents[1] / "trained").exists():
         set_up_training(whole)
-        call([*command, "local"], whole)
+        call(command, whole)
     potentials = {(each / "results/potential/nep.txt").read_bytes() for each in (folder, whole)}
     require(len(potentials) == 1, "The potentials differ.")
-    return ", then ".join(verdicts)
+    return f"labelling ended after {', '.join(times)}; the fit after {', '.join(in_fit)}"
 
 
 SCENARIOS: dict[str, Callable[[Path], str]] = {

@@ -8,7 +8,7 @@ retries: 2
 scheduler: greedy
 quiet: [rules, host]
 latency-wait: 60
-# The shortest pause between two calls of squeue. It doubles up to 30 s while nothing changes.
+# The shortest pause between two calls of squeue. It grows to 30 s while nothing changes.
 slurm-init-seconds-before-status-checks: 2
 # mdflow decides what is up to date, and its own locks die with their process.
 nolock: true

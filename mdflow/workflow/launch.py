@@ -18,6 +18,7 @@ from mdflow.core.cores import visible_cores
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.progress import print_on_any_terminal
 from mdflow.core.shipped import shipped_folder
+from mdflow.study.scaffold import STUDY_NAMES, study_in
 from mdflow.study.study_file import read_study
 from mdflow.workflow.scheduler import snakemake_hooks
 from mdflow.workflow.scheduler.controller import Controller
@@ -29,7 +30,6 @@ from mdflow.workflow.scheduler.status import say
 from mdflow.workflow.slurm import commands
 
 _JOB_VARIABLE = "MDFLOW_LAUNCH"
-_STUDY_NAMES = ("study.yaml", "study.yml")
 _GRAPHS = {"--dag", "--rulegraph", "--filegraph", "--d3dag"}
 _INSPECTIONS = (
     "dryrun",
@@ -57,10 +57,10 @@ def run_study(
     """Run Snakemake in this process, and exit with its status."""
     global _prepared
     snakemake_hooks.check_internals()
-    if not (study := study or _study_here()):
+    if not (study := study or study_in(Path())):
         raise InputError("there is no study.yaml here", "Name the study file, or run `mdflow init`")
-    if not study.exists() and study.name in _STUDY_NAMES:
-        study = _study_here(study.parent) or study
+    if not study.exists() and study.name in STUDY_NAMES:
+        study = study_in(study.parent) or study
     profile = str(find_profile(profile, study.parent))
     arguments = ["potential"] if only_potential else []
     arguments += ["--snakefile", str(shipped_folder("workflows") / "Snakefile")]
@@ -140,19 +140,16 @@ def _from_command_line(workflow: Any) -> Controller:
     files = workflow.config_settings.configfiles
     if len(files) > 1:
         raise InputError("a study is one file", "Give --configfile once")
-    path = files[0] if files else _study_here() or shipped_folder("workflows") / "quickstart.yaml"
+    demo = shipped_folder("workflows") / "quickstart.yaml"
+    path = files[0] if files else study_in(Path()) or demo
     controller = _prepare(options, path, out, overrides)
     _start(controller)
     return controller
 
 
-def _study_here(folder: Path = Path()) -> Path | None:
-    return next((folder / name for name in _STUDY_NAMES if (folder / name).exists()), None)
-
-
 def _name_study(path: Path) -> str:
-    twins = [path.with_name(name) for name in _STUDY_NAMES if name != path.name]
-    if path.name in _STUDY_NAMES and twins[0].exists():
+    twins = [path.with_name(name) for name in STUDY_NAMES if name != path.name]
+    if path.name in STUDY_NAMES and twins[0].exists():
         return f"Study: {path.absolute()}. The {twins[0].name} beside it was not read."
     return f"Study: {path.absolute()}"
 

@@ -53,9 +53,9 @@ def _sbatch_options(value: Any) -> list[str]:
                 raise InputError(f"{word!r} is not a long option of sbatch", remedy)
     for name in (option.partition("=")[0] for option in options):
         if name in _OWN_OPTIONS:
-            remedy = {"--gres": "Use gpu_gres", "--clusters": "Export SLURM_CLUSTERS instead"}
+            remedies = {"--gres": "Use gpu_gres", "--clusters": "Export SLURM_CLUSTERS instead"}
             problem = f"mdflow could not run or follow its jobs with {name}"
-            raise InputError(problem, remedy.get(name, "Remove it"))
+            raise InputError(problem, remedies.get(name, "Remove it"))
     return options
 
 

@@ -13,6 +13,8 @@ from mdflow.workflow.slurm.refusals import Pause, never_starts, passing_cause
 FORGOTTEN = "FORGOTTEN"
 """The state of a job that SLURM no longer knows of."""
 _LONGEST_POLL_S = 30
+_POLL_GROWTH = 1.15
+"""Gentle, so that a chain of short jobs loses little time between them."""
 _ORDINARY_REASONS = {"None", "Priority", "Resources", "BeginTime", "Prolog", "Cleaning"}
 _FAILED_LAUNCH = "launch failed requeued held"
 
@@ -47,7 +49,7 @@ class Queue:
 
     def __init__(self, name: str, poll_s: float, is_stopping: Callable[[], bool]) -> None:
         self.name, self._is_stopping = name, is_stopping
-        self._poll, self._outage = Pause(poll_s, _LONGEST_POLL_S), Pause()
+        self._poll, self._outage = Pause(poll_s, _LONGEST_POLL_S, _POLL_GROWTH), Pause()
         self._refused: dict[Hashable, Pause] = defaultdict(Pause)
         self._reasons_given = set(_ORDINARY_REASONS)
 

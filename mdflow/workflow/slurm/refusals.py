@@ -25,17 +25,24 @@ _PASSING = {
 }
 # The first that matches names the site file's keys, each without any `cpu_` or `gpu_`.
 _KEYS = {
-    r"Invalid account": ("account", "partition"),
+    r"Invalid account|account not permitted|AccountNotAllowed": ("account", "partition"),
+    r"QOS not permitted|QOSNotAllowed": ("qos", "partition"),
     r"Invalid qos": ("qos",),
     r"Invalid feature": ("constraint",),
     r"\bgres\b|GRES": ("gres", "type"),
     r"WallDuration|TimeLimit|Minutes|Requested time limit": ("max_hours",),
     r"Cpu|CPU count|More processors": ("cores_per_job",),
+    r"Memory|MaxMem": ("partition", "sbatch_options"),
     r"node configuration": ("gres", "type", "constraint", "partition", "sbatch_options"),
     r"[Pp]artition": ("partition",),
     r"QOS": ("qos", "account"),
+    r"\b[Aa]ccounts?\b": ("account",),  # In a site's own words.
 }
-_NEVER_STARTS = re.compile(r"Max\w+Per(Job|Node)|QOSMin|PartitionTimeLimit")
+# Unless a site enforces its limits at submission, SLURM queues such a job and never starts it.
+_NEVER_STARTS = re.compile(
+    r"Max\w+Per(Job|Node|Limit)|QOSMin|PartitionTimeLimit"
+    r"|(Account|QOS)NotAllowed|not permitted to use this partition"
+)
 
 
 def passing_cause(message: str) -> str | None:
@@ -54,10 +61,11 @@ def keys_to_blame(message: str) -> tuple[str, ...]:
 
 
 class Pause:
-    """A wait that doubles each time that it begins, until it is reset."""
+    """A wait that grows by a factor each time that it begins, until it is reset."""
 
-    def __init__(self, shortest_s: float = 5, longest_s: float = 300) -> None:
+    def __init__(self, shortest_s: float = 5, longest_s: float = 300, factor: float = 2) -> None:
         self._shortest_s, self._longest_s = shortest_s, max(shortest_s, longest_s)
+        self._factor = factor
         self.reset()
 
     def reset(self) -> None:
@@ -65,7 +73,7 @@ class Pause:
         self._said = ""
 
     def begin(self) -> None:
-        self.seconds = min(max(2 * self.seconds, self._shortest_s), self._longest_s)
+        self.seconds = min(max(self._factor * self.seconds, self._shortest_s), self._longest_s)
         self._end = time.monotonic() + self.seconds
 
     def begin_after(self, error: MdflowError) -> None:

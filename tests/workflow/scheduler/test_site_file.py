@@ -75,6 +75,10 @@ def test_options_that_would_break_a_job_are_refused(machine_of, written):
         ("Invalid feature specification", False, None, "cpu_constraint"),
         ("QOSMaxCpuPerJobLimit", False, None, "cores_per_job"),
         ("QOSMinGRES", False, None, "cpu_partition"),
+        ("Job's account not permitted to use this partition (a allows b)", True, 2, "gpu_account"),
+        ("Job's QOS not permitted to use this partition", False, None, "qos or cpu_partition"),
+        ("MaxMemPerLimit", False, 4, "sbatch_options"),
+        ("You have two accounts. Please name one", False, 1, "account"),
     ],
 )
 def test_a_refusal_names_its_key(machine_of, message, wants_gpu, line, keys):

@@ -166,8 +166,24 @@ def test_a_job_never_waits_for_ever_in_silence(running, capsys):
     assert set(running.cancelled) == {"1"}
     running.show("1", "PENDING", "PartitionTimeLimit", "short,long")
     running.wait(100)
-    running.show("1", "PENDING", "PartitionTimeLimit", "short")
-    with pytest.raises(Refusal, match="PartitionTimeLimit"):
+    running.show("1", "PENDING", "QOSMaxJobsPerUserLimit")
+    running.wait(100)
+    assert "QOSMaxJobsPerUserLimit" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "PartitionTimeLimit",
+        "MaxMemPerLimit",
+        "AssocMaxCpuPerJobLimit",
+        "Job's account not permitted to use this partition (gpu allows cards not root)",
+        "Job's QOS not permitted to use this partition (gpu allows two-jobs not normal)",
+    ],
+)
+def test_a_queued_job_that_can_never_start_is_a_refusal(running, reason):
+    running.show("1", "PENDING", reason)
+    with pytest.raises(Refusal, match=reason[:20]):
         running.wait(31)
 
 
