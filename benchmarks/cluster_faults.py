@@ -8,7 +8,6 @@ It disturbs the cluster, so it runs only on the project's own:
 """
 
 import argparse
-import os
 import re
 import signal
 import subprocess
@@ -26,7 +25,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "workflow"))
 
 import psutil
-from clusters import drained, forgetting_after, jobs, own_cluster_folder, preempt
+from clusters import drained, forgetting_after, is_own_cluster, jobs, own_cluster_folder, preempt
 from studies import (
     MDFLOW,
     MINIATURE,
@@ -53,7 +52,7 @@ Way = Callable[[Path, subprocess.Popen], None]
 """A way to stop the study in this folder, which has this controller."""
 UNDER_SLURM = [*SNAKEMAKE, "--profile", "cluster/slurm"]
 # Long enough to be caught in the middle.
-LONG = {"production_ps": 20, "checkpoint_minutes": 0.001}
+LONG = {"production_ps": 60, "checkpoint_minutes": 0.001}
 PATIENCE_S = 900
 
 # While the file `slow` exists, the labeller waits in a program of its own, as DFT would.
@@ -115,8 +114,9 @@ def disturbed(folder: Path, site: str = "", **study: Any) -> Iterator[subprocess
 
 
 def held_job(folder: Path) -> psutil.Process:
-    """The MD job, paused once it has a checkpoint. SLURM wakes a job before it ends it."""
-    wait_for(lambda: saved_step(folder / "results"), PATIENCE_S)
+    """The MD job, paused once it has a new checkpoint. SLURM wakes a job before it ends it."""
+    reached = saved_step(folder / "results")
+    wait_for(lambda: saved_step(folder / "results") > reached, PATIENCE_S)
     (process,) = md_processes(folder / "results")
     process.suspend()
     return process
@@ -155,17 +155,23 @@ def submit_limit(folder: Path) -> str:
 
 
 def preemption(folder: Path) -> str:
-    """Three times before any checkpoint, which would use up a run's attempts, and once after."""
+    """Three times before any checkpoint, which would use up a run's attempts, and once after.
+
+    Then the job is requeued, which is how other sites preempt.
+    """
     with disturbed(folder, **LONG):
         for count in (1, 2, 3):
             wait_for(
                 lambda n=count: [job["JobState"] for job in jobs(folder)][n - 1 :] == ["RUNNING"]
             )
             preempt()
-        held_job(folder)
+        first = held_job(folder)
         preempt()
+        wait_for(lambda: not first.is_running())
+        held_job(folder)
+        subprocess.run(["scontrol", "requeue", jobs(folder)[-1]["JobId"]], check=True)
     require(states(folder) == "4 PREEMPTED, 1 COMPLETED", states(folder))
-    return states(folder)
+    return f"{states(folder)} after {jobs(folder)[-1]['Restarts']} requeue"
 
 
 def time_limit(folder: Path) -> str:
@@ -316,12 +322,14 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("scenarios", nargs="*", help=f"by default all: {', '.join(SCENARIOS)}")
-    names = parser.parse_args().scenarios or list(SCENARIOS)
+    parser.add_argument("--keep", type=Path, help="a new folder in which to keep the studies")
+    arguments = parser.parse_args()
+    names = arguments.scenarios or list(SCENARIOS)
     require(set(names) <= set(SCENARIOS), f"Choose from {', '.join(SCENARIOS)}.")
-    require("MDFLOW_TEST_CLUSTER" in os.environ, "Start a cluster with .ci/slurm, as --help says.")
+    require(is_own_cluster(), "Start a cluster with .ci/slurm, as --help says.")
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
-            folder = Path(scratch, name, "study").resolve()
+            folder = Path(arguments.keep or scratch, name, "study").resolve()
             try:
                 verdict = SCENARIOS[name](folder)
             finally:

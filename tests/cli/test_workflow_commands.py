@@ -59,11 +59,8 @@ def test_one_failure_does_not_sink_a_study_with_odd_names(tmp_path):
 def test_no_way_of_ending_a_controller_loses_anything(tmp_path):
     """In a folder from `mdflow init`, by a bare `snakemake`."""
     folder, out = tmp_path / "study", tmp_path / "study" / "results"
-    call([*MDFLOW, "init", folder], tmp_path)
-    endless = {"production_ps": 1e4, "checkpoint_minutes": 0.001}
-    write_study(folder, **endless)
-    assert f"Kept {folder / 'study.yaml'}" in call([*MDFLOW, "init", folder], tmp_path)
-    (folder / "study.yaml").rename(folder / "study.yml")
+    write_study(folder, production_ps=1e4, checkpoint_minutes=0.001).rename(folder / "study.yml")
+    assert f"Kept {folder / 'study.yml'}\n" in call([*MDFLOW, "init", folder], tmp_path)
     command = [*SNAKEMAKE, "--profile", "cluster/local"]
     with started(command, folder):
         wait_for(lambda: saved_step(out) > 400)
@@ -115,20 +112,15 @@ def test_a_mistake_is_one_message_by_either_way_in(tmp_path):
     assert not (tmp_path / "results").exists()
 
 
-def test_a_dry_run_prints_the_cost_and_writes_nothing(tmp_path):
+def test_a_dry_run_prints_the_cost_on_any_terminal_and_writes_nothing(tmp_path):
     write_study(
         tmp_path, supercell=[10, 10, 10], equilibration_ps=80, production_ps=900, replicas=2
-    )
-    said = call([*MDFLOW, "run", "study.yaml", "--dry-run"], tmp_path)
-    assert "MD jobs: 2. That is 8e+09 atom-steps, or about 11.1 core-hours" in said
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["nep.txt", "study.yaml"]
-
-
-def test_a_terminal_without_greek_letters(tmp_path):
-    write_study(tmp_path).rename(tmp_path / "study.yml")
+    ).rename(tmp_path / "study.yml")
     narrow = os.environ | {"PYTHONIOENCODING": "ascii"}
     said = call([*MDFLOW, "run", "--dry-run"], tmp_path, env=narrow)
     assert "\\u03ba" in said and said.startswith(f"Study: {tmp_path / 'study.yml'}\n")
+    assert "MD jobs: 2. That is 8e+09 atom-steps, or about 11.1 core-hours" in said
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["nep.txt", "study.yml"]
 
 
 def test_the_planning_benchmark_in_miniature(tmp_path):

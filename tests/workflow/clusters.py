@@ -2,7 +2,9 @@
 
 import os
 import re
+import socket
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from mdflow.core.errors import MdflowError
@@ -10,8 +12,21 @@ from mdflow.workflow.scheduler.takeover import stored_slurm_name
 from mdflow.workflow.slurm.commands import call, listed_jobs
 
 
+@cache
+def is_this_machine():
+    """Whether SLURM answers, and runs every job here, where its files and processes can be seen."""
+    with suppress(MdflowError):
+        hosts = call("sinfo", "--all", "--noheader", "--format=%n").split()
+        return {host.split(".")[0] for host in hosts} == {socket.gethostname().split(".")[0]}
+    return False
+
+
+def is_own_cluster():
+    return os.environ.get("SLURM_CONF") == f"{os.environ.get('MDFLOW_TEST_CLUSTER')}/slurm.conf"
+
+
 def own_cluster_folder():
-    """It raises for any other cluster, which is not ours to disturb."""
+    assert is_own_cluster(), "any other cluster is not ours to disturb"
     return Path(os.environ["MDFLOW_TEST_CLUSTER"])
 
 
