@@ -43,6 +43,8 @@ from studies import (
     write_study,
 )
 
+from mdflow.store.files import read_json
+from mdflow.store.points import digest
 from mdflow.study.scaffold import create_study_folder
 from mdflow.workflow.jobs.stop_requests import running_jobs
 from mdflow.workflow.results.table import write_outputs
@@ -77,7 +79,7 @@ TRAINING = {
     "pinched_frames": 0,
     "held_out_frames": 2,
     "nep": {"cutoff": [4, 3.3], "n_max": [4, 4], "basis_size": [8, 8], "neuron": 8, "zbl": 1.8}
-    | {"epoch": 60},
+    | {"epoch": 1200},
     "active_learning": {"rounds": 0, "hot": {"rounds": 0}},
     # Only the sameness of two potentials is asked here, and not their worth.
     "gate": {"energy_meV_atom": 1000, "force_meV_A": 10_000, "stable_ps": 0},
@@ -96,8 +98,9 @@ def set_up(folder: Path, site: str = "", **study: Any) -> None:
 
 
 def compare(folder: Path, **study: Any) -> None:
-    whole = run_here(folder.with_name("whole"), **study)
-    write_outputs(whole)
+    whole = folder.parents[1] / f"whole-{digest(study)}" / "results"
+    if not (whole / "kappa.csv").exists():
+        write_outputs(run_here(whole.parent, **study))
     require(samples(folder / "results") == samples(whole), "The samples differ.")
     require(table(folder / "results") == table(whole), "The tables differ.")
 
@@ -261,7 +264,8 @@ def stop_in_md(folder: Path, profile: str, *flags: str) -> str:
         times.append(stop_when(lambda n=goal: saved_step(out) > n, way, folder, [*command, *flags]))
     logs = "".join(path.read_text() for path in out.glob("runs/*/*/log.txt"))
     require(logs.count("by a signal, with a checkpoint") >= len(times), logs)
-    study = LONG | {"production_ps": saved_step(out) * 0.002, "replicas": 2}
+    furthest = max(read_json(path)["saved_step"] for path in out.glob("runs/*/*/progress.json"))
+    study = LONG | {"production_ps": furthest * 0.002, "replicas": 2}
     write_study(folder, **study)
     call(command, folder)
     compare(folder, **study)
@@ -269,7 +273,7 @@ def stop_in_md(folder: Path, profile: str, *flags: str) -> str:
 
 
 def set_up_training(folder: Path) -> None:
-    set_up(folder, lattice_constant_A=3.95, training=TRAINING)
+    set_up(folder, "cores_per_job: 1", lattice_constant_A=3.95, training=TRAINING)
     study = folder / "study.yaml"
     study.write_text(study.read_text().replace(f'potential: "{MINIATURE["potential"]}"\n', ""))
     (folder / "teacher.py").write_text(TEACHER)
@@ -288,7 +292,8 @@ def stop_in_training(folder: Path, profile: str) -> str:
     (folder / "slow").unlink()
 
     def is_fitting() -> bool:
-        return any(name.startswith("fit") for name in running_jobs(out).values())
+        logs = (out / "training" / name / "fit.log" for name in running_jobs(out).values())
+        return any(log.exists() and log.stat().st_size for log in logs)
 
     in_fit = [stop_when(is_fitting, way, folder, launch) for way in (by_command, by_sigterm)]
     require(not list(out.glob("training/fit*/result.json")), "The fit ended before the stop.")
@@ -327,14 +332,16 @@ def main() -> None:
     names = arguments.scenarios or list(SCENARIOS)
     require(set(names) <= set(SCENARIOS), f"Choose from {', '.join(SCENARIOS)}.")
     require(is_own_cluster(), "Start a cluster with .ci/slurm, as --help says.")
+    verdicts = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
             folder = Path(arguments.keep or scratch, name, "study").resolve()
             try:
-                verdict = SCENARIOS[name](folder)
+                verdicts.append(f"{name}: {SCENARIOS[name](folder)}.")
             finally:
                 subprocess.run([*MDFLOW, "stop", folder], capture_output=True)
-            print(f"{name}: {verdict}. The numbers are the same, bit for bit.", flush=True)
+            print(verdicts[-1], flush=True)
+    print("\nEach of these gave the undisturbed study's numbers, bit for bit:", *verdicts, sep="\n")
 
 
 if __name__ == "__main__":
