@@ -8,7 +8,7 @@ It disturbs the cluster, so it runs only on the project's own:
 """
 
 import argparse
-import os
+import re
 import signal
 import subprocess
 import sys
@@ -25,7 +25,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "workflow"))
 
 import psutil
-from clusters import drained, forgetting_after, jobs, own_cluster_folder, preempt
+from clusters import drained, forgetting_after, is_own_cluster, jobs, own_cluster_folder, preempt
 from studies import (
     MDFLOW,
     MINIATURE,
@@ -43,12 +43,18 @@ from studies import (
     write_study,
 )
 
+from mdflow.store.files import read_json
+from mdflow.store.points import digest
 from mdflow.study.scaffold import create_study_folder
+from mdflow.workflow.jobs.stop_requests import running_jobs
 from mdflow.workflow.results.table import write_outputs
+from mdflow.workflow.scheduler.takeover import stored_slurm_name
 
+Way = Callable[[Path, subprocess.Popen], None]
+"""A way to stop the study in this folder, which has this controller."""
 UNDER_SLURM = [*SNAKEMAKE, "--profile", "cluster/slurm"]
 # Long enough to be caught in the middle.
-LONG = {"production_ps": 20, "checkpoint_minutes": 0.001}
+LONG = {"production_ps": 60, "checkpoint_minutes": 0.001}
 PATIENCE_S = 900
 
 # While the file `slow` exists, the labeller waits in a program of its own, as DFT would.
@@ -73,7 +79,7 @@ TRAINING = {
     "pinched_frames": 0,
     "held_out_frames": 2,
     "nep": {"cutoff": [4, 3.3], "n_max": [4, 4], "basis_size": [8, 8], "neuron": 8, "zbl": 1.8}
-    | {"epoch": 60},
+    | {"epoch": 1200},
     "active_learning": {"rounds": 0, "hot": {"rounds": 0}},
     # Only the sameness of two potentials is asked here, and not their worth.
     "gate": {"energy_meV_atom": 1000, "force_meV_A": 10_000, "stable_ps": 0},
@@ -92,8 +98,9 @@ def set_up(folder: Path, site: str = "", **study: Any) -> None:
 
 
 def compare(folder: Path, **study: Any) -> None:
-    whole = run_here(folder.with_name("whole"), **study)
-    write_outputs(whole)
+    whole = folder.parents[1] / f"whole-{digest(study)}" / "results"
+    if not (whole / "kappa.csv").exists():
+        write_outputs(run_here(whole.parent, **study))
     require(samples(folder / "results") == samples(whole), "The samples differ.")
     require(table(folder / "results") == table(whole), "The tables differ.")
 
@@ -110,8 +117,9 @@ def disturbed(folder: Path, site: str = "", **study: Any) -> Iterator[subprocess
 
 
 def held_job(folder: Path) -> psutil.Process:
-    """The MD job, paused once it has a checkpoint. SLURM wakes a job before it ends it."""
-    wait_for(lambda: saved_step(folder / "results"), PATIENCE_S)
+    """The MD job, paused once it has a new checkpoint. SLURM wakes a job before it ends it."""
+    reached = saved_step(folder / "results")
+    wait_for(lambda: saved_step(folder / "results") > reached, PATIENCE_S)
     (process,) = md_processes(folder / "results")
     process.suspend()
     return process
@@ -150,17 +158,23 @@ def submit_limit(folder: Path) -> str:
 
 
 def preemption(folder: Path) -> str:
-    """Three times before any checkpoint, which would use up a run's attempts, and once after."""
+    """Three times before any checkpoint, which would use up a run's attempts, and once after.
+
+    Then the job is requeued, which is how other sites preempt.
+    """
     with disturbed(folder, **LONG):
         for count in (1, 2, 3):
             wait_for(
                 lambda n=count: [job["JobState"] for job in jobs(folder)][n - 1 :] == ["RUNNING"]
             )
             preempt()
-        held_job(folder)
+        first = held_job(folder)
         preempt()
+        wait_for(lambda: not first.is_running())
+        held_job(folder)
+        subprocess.run(["scontrol", "requeue", jobs(folder)[-1]["JobId"]], check=True)
     require(states(folder) == "4 PREEMPTED, 1 COMPLETED", states(folder))
-    return states(folder)
+    return f"{states(folder)} after {jobs(folder)[-1]['Restarts']} requeue"
 
 
 def time_limit(folder: Path) -> str:
@@ -205,35 +219,61 @@ def controller_as_a_job(folder: Path) -> str:
     return f"{states(folder)}, after {jobs(folder)[0]['Restarts']} restart of the controller"
 
 
-def stop_when(is_at_work: Callable[[], object], folder: Path, command: list[str]) -> str:
-    with started(command, folder):
+def by_command(folder: Path, controller: subprocess.Popen) -> None:
+    call([*MDFLOW, "stop", str(folder)], folder.parent)
+
+
+def by_sigterm(folder: Path, controller: subprocess.Popen) -> None:
+    controller.terminate()
+    controller.wait(60)
+    if stored_slurm_name(folder / "results"):  # There it ends only the controller.
+        require("RUNNING" in states(folder), said_in(folder))
+        by_command(folder, controller)
+
+
+def by_moving(folder: Path, controller: subprocess.Popen) -> None:
+    (folder / "results").rename(folder / "moved")
+    controller.wait(60)
+    require("was moved to" in said_in(folder), said_in(folder))
+    require(not (folder / "results").exists(), "The results folder was made again.")
+    (folder / "moved").rename(folder / "results")
+
+
+def stop_when(is_at_work: Callable[[], object], way: Way, folder: Path, command: list[str]) -> str:
+    with started(command, folder) as controller:
         wait_for(is_at_work, PATIENCE_S)
         began = time.monotonic()
-        call([*MDFLOW, "stop", str(folder)], folder.parent)
+        way(folder, controller)
+        controller.wait(60)
         seconds = time.monotonic() - began
         require(not processes_in(folder), f"Left: {processes_in(folder)}")
     require(not any(each in states(folder) for each in ("ING", "SUSP")), states(folder))
+    require(not re.search("Traceback|Error|incomplete", said_in(folder)), said_in(folder))
     require(seconds < 60, f"The stop took {seconds:.0f} s.")
-    return f"nothing was left after {seconds:.0f} s"
+    return f"{seconds:.0f} s {way.__name__.replace('_', ' ')}"
 
 
 def stop_in_md(folder: Path, profile: str, *flags: str) -> str:
-    out, command = folder / "results", [*MDFLOW, "run", "--profile", profile]
+    out, command = folder / "results", [*MDFLOW, "run", "--cores", "1", "--profile", profile]
     # A second job waits its turn, in Snakemake or in SLURM's queue.
-    site, cores = "sbatch_options: --exclusive" * (not flags), ["--cores", "1"]
+    site = "" if flags else "sbatch_options: --exclusive"
     set_up(folder, site, **LONG | {"production_ps": 1e4, "replicas": 2})
-    verdict = stop_when(lambda: saved_step(out) > 400, folder, [*command, *cores, *flags])
-    study = LONG | {"production_ps": saved_step(out) * 0.002, "replicas": 2}
+    times = []
+    for way in [by_command] if flags else [by_command, by_sigterm, by_moving]:
+        goal = saved_step(out) + 400
+        times.append(stop_when(lambda n=goal: saved_step(out) > n, way, folder, [*command, *flags]))
+    logs = "".join(path.read_text() for path in out.glob("runs/*/*/log.txt"))
+    require(logs.count("by a signal, with a checkpoint") >= len(times), logs)
+    furthest = max(read_json(path)["saved_step"] for path in out.glob("runs/*/*/progress.json"))
+    study = LONG | {"production_ps": furthest * 0.002, "replicas": 2}
     write_study(folder, **study)
     call(command, folder)
-    logs = "".join(path.read_text() for path in out.glob("runs/*/*/log.txt"))
-    require("with a checkpoint" in logs and "going on from the checkpoint" in logs, logs)
     compare(folder, **study)
-    return verdict
+    return f"nothing was left after {', '.join(times)}"
 
 
 def set_up_training(folder: Path) -> None:
-    set_up(folder, lattice_constant_A=3.95, training=TRAINING)
+    set_up(folder, "cores_per_job: 1", lattice_constant_A=3.95, training=TRAINING)
     study = folder / "study.yaml"
     study.write_text(study.read_text().replace(f'potential: "{MINIATURE["potential"]}"\n', ""))
     (folder / "teacher.py").write_text(TEACHER)
@@ -241,22 +281,29 @@ def set_up_training(folder: Path) -> None:
 
 def stop_in_training(folder: Path, profile: str) -> str:
     """Stopped in the middle of labelling, and again in the fit."""
-    out, command = folder / "results", [*MDFLOW, "run", "--only-potential", "--profile"]
+    out, command = folder / "results", [*MDFLOW, "run", "--cores", "1", "--only-potential"]
+    launch, waiting = [*command, "--profile", profile], folder / "waiting"
     set_up_training(folder)
     (folder / "slow").touch()
-
-    verdicts = [stop_when((folder / "waiting").exists, folder, [*command, profile])]
+    times = []
+    for way in (by_command, by_sigterm, by_moving):
+        times.append(stop_when(waiting.exists, way, folder, launch))
+        waiting.unlink()
     (folder / "slow").unlink()
-    verdicts += [
-        stop_when(lambda: list(out.glob("jobs/running/fit*")), folder, [*command, profile])
-    ]
-    call([*command, profile], folder)
+
+    def is_fitting() -> bool:
+        logs = (out / "training" / name / "fit.log" for name in running_jobs(out).values())
+        return any(log.exists() and log.stat().st_size for log in logs)
+
+    in_fit = [stop_when(is_fitting, way, folder, launch) for way in (by_command, by_sigterm)]
+    require(not list(out.glob("training/fit*/result.json")), "The fit ended before the stop.")
+    call(launch, folder)
     if not (whole := folder.parents[1] / "trained").exists():
         set_up_training(whole)
-        call([*command, "local"], whole)
+        call(command, whole)
     potentials = {(each / "results/potential/nep.txt").read_bytes() for each in (folder, whole)}
     require(len(potentials) == 1, "The potentials differ.")
-    return ", then ".join(verdicts)
+    return f"labelling ended after {', '.join(times)}; the fit after {', '.join(in_fit)}"
 
 
 SCENARIOS: dict[str, Callable[[Path], str]] = {
@@ -280,17 +327,21 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("scenarios", nargs="*", help=f"by default all: {', '.join(SCENARIOS)}")
-    names = parser.parse_args().scenarios or list(SCENARIOS)
+    parser.add_argument("--keep", type=Path, help="a new folder in which to keep the studies")
+    arguments = parser.parse_args()
+    names = arguments.scenarios or list(SCENARIOS)
     require(set(names) <= set(SCENARIOS), f"Choose from {', '.join(SCENARIOS)}.")
-    require("MDFLOW_TEST_CLUSTER" in os.environ, "Start a cluster with .ci/slurm, as --help says.")
+    require(is_own_cluster(), "Start a cluster with .ci/slurm, as --help says.")
+    verdicts = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
-            folder = Path(scratch, name, "study").resolve()
+            folder = Path(arguments.keep or scratch, name, "study").resolve()
             try:
-                verdict = SCENARIOS[name](folder)
+                verdicts.append(f"{name}: {SCENARIOS[name](folder)}.")
             finally:
                 subprocess.run([*MDFLOW, "stop", folder], capture_output=True)
-            print(f"{name}: {verdict}. The numbers are the same, bit for bit.", flush=True)
+            print(verdicts[-1], flush=True)
+    print("\nEach of these gave the undisturbed study's numbers, bit for bit:", *verdicts, sep="\n")
 
 
 if __name__ == "__main__":
