@@ -34,6 +34,8 @@ class Conduction:
     """These two go into the `PointResult`."""
     kept: Sequence[TimeSeries] = ()
     """Each run's samples of κ, where κ is an average over time."""
+    each_kappa: Sequence[float] = ()
+    """Each run's own κ."""
 
 
 def predicted_variance(kappa_W_mK: float, volume_A3: float, ps: float, force_per_A: float) -> float:
@@ -73,7 +75,10 @@ def steady_average(
     kappa = pool_runs(kept, per_kappa * level)
     running, each_running = running_means(kept, dropped_ps, kappa)
     predicted = math.sqrt(per_kappa * level / sum(durations))
-    return Conduction(kappa, durations, running, each_running, dropped_ps, predicted, kept=kept)
+    own = [float(each.values.mean()) for each in kept]
+    return Conduction(
+        kappa, durations, running, each_running, dropped_ps, predicted, kept=kept, each_kappa=own
+    )
 
 
 def transient_share(runs: Sequence[TimeSeries]) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from mdflow.analysis.runs import AXES, cell_of, fixed_atoms, thinned, volume_of
 from mdflow.core.evidence import Measurement
 from mdflow.core.result import StageResult
-from mdflow.core.system import System, cell_widths
+from mdflow.core.system import System
 from mdflow.stats.estimate import Curve, Estimate, with_interval
 from mdflow.stats.pooling import TimeSeries, pool_runs
 
@@ -69,8 +69,10 @@ def production_temperature(run: Measurement) -> TimeSeries | None:
     settings, profile, groups = run.stage.profile, run.samples.profile, run.start.groups
     if len(run.samples.temperature_K) or not (settings and profile) or groups is None:
         return _sampled(run, temperature)
-    labels, atoms = np.unique(groups[~fixed_atoms(run), settings.grouping], return_counts=True)
-    kelvin = profile.temperature_K[:, labels] @ atoms / atoms.sum()
+    # A group's temperature is a mean over all its atoms, even if some of them are fixed.
+    moves, bins = ~fixed_atoms(run), groups[:, settings.grouping]
+    labels, atoms = np.unique(bins[np.isin(bins, bins[moves])], return_counts=True)
+    kelvin = profile.temperature_K[:, labels] @ atoms / moves.sum()
     row_ps = settings.sample_every * settings.samples * run.stage.time_step_fs / 1000
     return TimeSeries(kelvin, row_ps, run.arrangement) if len(kelvin) else None
 
@@ -136,16 +138,6 @@ def share_moved(before: System, after: System, cell: np.ndarray, spacings: float
 
 def _share_off_site(run: Measurement) -> float:
     return share_moved(run.start, run.final, cell_of(run), OFF_SITE_SPACINGS) if run.final else 0.0
-
-
-def empty_slab_A(system: System, axis: int) -> float:
-    """By how much the widest gap between atoms along an axis exceeds the next widest.
-
-    A crystal repeats its gaps, so this is near zero unless the box is larger than its contents.
-    """
-    along = np.sort(system.positions @ np.linalg.inv(system.cell)[:, axis] % 1)
-    gaps = np.sort(np.diff(along, append=along[0] + 1)) * cell_widths(system.cell)[axis]
-    return float(gaps[-1] - gaps[-2]) if len(gaps) > 1 else 0.0
 
 
 def _deviators_GPa(run: Measurement, settling: bool) -> dict[str, Estimate]:

@@ -21,6 +21,18 @@ class RunTrace:
     sample's number."""
 
 
+@dataclass(frozen=True)
+class PooledRun:
+    """One of the runs that a point rests on."""
+
+    name: str
+    folder: str
+    arrangement: int
+    length_ps: float
+    kappa_W_mK: float | None
+    """Its own."""
+
+
 @dataclass(frozen=True, eq=False)
 class Spectrum:
     """Curves are against frequency in THz, unless said otherwise."""
@@ -44,6 +56,8 @@ class Spectrum:
     """Against the sample's length in nm. It tends to the point's κ."""
     ballistic_drop: float | None = None
     """The share of ΔT that falls along the ballistic runs' channel: 0 if it is truly ballistic."""
+    ballistic_K: float | None = None
+    """The temperature of those runs."""
 
     @property
     def top_THz(self) -> float:
@@ -103,14 +117,22 @@ class PointResult(RowNames):
     """Each is a sentence with its remedy. Those that may move κ most come first."""
     is_comparable: bool = True
     """False if the cell is too small to give a κ, which then enters no difference or trend."""
+    is_ballistic: bool = False
+    """True of NEMD that serves HNEMD's mean free paths. It enters only a fit in length."""
 
     procedure: Procedure | None = None
     running_kappa_W_mK: Curve | None = None
     """All runs together, on the same axis as their traces."""
     traces: tuple[RunTrace, ...] = ()
     """Of the first 12 runs at most."""
+    pooled: tuple[PooledRun, ...] = ()
     spectrum: Spectrum | None = None
     vdos_per_THz: dict[str, Curve] = field(default_factory=dict)
     """By element, against THz. Each area is that element's share of the atoms."""
     details: Any = None
     """What only this point's method finds, in a class of that method's own."""
+
+    @property
+    def written_formula(self) -> str:
+        """As a reader should see it: that of an imported run is given by shares."""
+        return self.provenance.get("shares", self.formula)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from mdflow.analysis.case import PointCase, beyond
-from mdflow.analysis.observed import empty_slab_A, share_moved
-from mdflow.analysis.runs import AXES, cell_of, volume_of
+from mdflow.analysis.observed import share_moved
+from mdflow.analysis.runs import cell_of, volume_of
 from mdflow.core.diagnosis.plausibility import MAX_BOND_MISFIT_A, bond_misfit_A, odd_bonds
 from mdflow.core.diagnosis.remedies import HOT_K, USUAL_GPA, cell_remedy
 from mdflow.core.doubt import WHOLLY, Doubt
@@ -23,8 +23,6 @@ HOPS_PER_VACANCY = 3
 MAX_SHAPE_CHANGE = 0.15
 MAX_VOLUME_RATIO = 1.4
 """Between the relaxed and the built cell, where there is no oxygen to judge the volume by."""
-MAX_EMPTY_SLAB_A = 0.35
-LEAST_ATOMS_FOR_GAPS = 200
 
 
 def _pressure_GPa(case: PointCase) -> float:
@@ -32,7 +30,7 @@ def _pressure_GPa(case: PointCase) -> float:
     return measured.mean if measured else case.evidence.target_pressure_GPa or 0.0
 
 
-def _why_unstable(case: PointCase, from_the_start: bool = False) -> str:
+def why_unstable(case: PointCase, from_the_start: bool = False) -> str:
     """The remedy. How the cell was built counts only for what went wrong as it relaxed."""
     built, pressure = case.runs[0].built, case.evidence.target_pressure_GPa or 0.0
     remedies = [case.numerical_remedy]
@@ -84,11 +82,17 @@ def has_changed(case: PointCase) -> bool:
     return case.state.share_off_site > MOLTEN_SHARE or bool(_change_from_built(case))
 
 
+def is_melt(case: PointCase) -> bool:
+    """Whether so many atoms left their sites, in relaxation or later, that no lattice is left."""
+    rebuilt = (_share_rebuilt(case, run) for run in case.runs)
+    return max(case.state.share_off_site, *rebuilt) > MOLTEN_SHARE
+
+
 def transformed(case: PointCase) -> Iterator[str]:
     if change := _change_from_built(case):
         yield Doubt(
             f"The relaxed structure is not the one that was built, as {change}, so this result is "
-            f"not that of the solid asked for: {_why_unstable(case, from_the_start=True)}.",
+            f"not that of the solid asked for: {why_unstable(case, from_the_start=True)}.",
             WHOLLY,
         )
 
@@ -97,7 +101,7 @@ def absurd_volume(case: PointCase) -> Iterator[str]:
     runs = list(filter(volume_of, case.runs))
     for run in dict.fromkeys(pick(runs, key=volume_of) for pick in (min, max) if runs):
         if reason := _why_absurd(run, _pressure_GPa(case)):
-            remedy = _why_unstable(case, from_the_start=True)
+            remedy = why_unstable(case, from_the_start=True)
             yield Doubt(
                 f"The volume of {volume_of(run) / len(run.start):.1f} Å³ an atom is absurd, as "
                 f"{reason}, so this result is not that of the solid asked for: {remedy}.",
@@ -124,12 +128,17 @@ def _why_absurd(run: Measurement, pressure_GPa: float) -> str | None:
 
 def melting(case: PointCase) -> Iterator[str]:
     share, change = case.state.share_off_site, case.state.energy_change_eV
-    remedy = _why_unstable(case, from_the_start=bool(_change_from_built(case)))
+    remedy = why_unstable(case, from_the_start=bool(_change_from_built(case)))
     if share > MOLTEN_SHARE:
         yield Doubt(
             f"The crystal melted or changed its structure, as {share:.0%} of the atoms left their "
             f"sites, so this result is not that of the solid asked for: {remedy}.",
             WHOLLY,
+        )
+    elif sign := case.evidence.provenance.get("no_lattice"):
+        yield (
+            f"The sample is probably a liquid or a glass, as {sign}, so it has no lattice "
+            f"constant: if it should be a crystal, {remedy}."
         )
     elif share > DIFFUSING_SHARE:
         yield (
@@ -145,29 +154,3 @@ def melting(case: PointCase) -> Iterator[str]:
             f"The potential energy changed by {1000 * change.mean:+.0f} meV an atom during the "
             f"runs, so the structure may be melting or still relaxing: {remedy}."
         )
-
-
-def empty_space(case: PointCase) -> Iterator[str]:
-    run = case.runs[0]
-    # NEMD measures its length from the atoms, so space behind its wall does no harm.
-    axes = {
-        n: a
-        for n, a in AXES.items()
-        if not (case.result.length_nm and n == case.evidence.direction)
-    }
-    if not all(run.start.periodic[axis] for axis in axes.values()):
-        yield (
-            "The cell is open on some side, and κ counts the whole box: if that holds vacuum, "
-            "multiply κ by the box's thickness over the sample's."
-        )
-    elif case.evidence.counts and len(run.start) >= LEAST_ATOMS_FOR_GAPS:
-        gap, name = max((empty_slab_A(run.start, axis), name) for name, axis in axes.items())
-        if gap > MAX_EMPTY_SLAB_A:
-            remedy = "if the box was enlarged, scale the positions with it"
-            if run.built and empty_slab_A(run.built, axes[name]) < MAX_EMPTY_SLAB_A / 2:
-                remedy = f"it opened in relaxation, so {_why_unstable(case, from_the_start=True)}"
-            yield Doubt(
-                f"The structure has an empty slab of {gap:.1f} Å across {name}, which κ counts as "
-                f"solid: {remedy}.",
-                WHOLLY,
-            )

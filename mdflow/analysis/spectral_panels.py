@@ -57,10 +57,11 @@ def _spectrum(point: PointResult, spectrum: Spectrum) -> Captioned:
     )
     if (conductance := spectrum.conductance_GW_m2K_THz) and has_values(conductance):
         title = "Spectral conductance" if point.length_nm else "Ballistic conductance"
-        series = [line_of("", conductance)]
+        series, kelvin = [line_of("", conductance)], spectrum.ballistic_K
+        channel = f"a short channel at {kelvin:g} K" if kelvin else "the channel"
         yield (
             Panel(title, _FREQUENCY, "G(ν) (GW/m²/K/THz)", series, from_zero=True),
-            f"The conductance of {'the' if point.length_nm else 'a cold, short'} channel.",
+            f"The conductance of {channel}.",
         )
     if (paths := spectrum.mean_free_path_nm) and has_values(paths):
         series = [line_of("", paths)]
@@ -86,3 +87,5 @@ def spectral_facts(point: PointResult) -> Iterator[Fact]:
             yield "Quantum κ (W/m/K)", plus_minus(quantum), "for strong disorder only"
         else:
             yield "Quantum κ (W/m/K)", "none", "κ or the spectral total is not above zero"
+        if spectrum.ballistic_K and not spectrum.kappa_of_length_W_mK:
+            yield "κ(L)", "none", "too much of κ(ν) or G(ν) is noise"

@@ -12,7 +12,6 @@ from mdflow.analysis.runs import cell_of, fixed_atoms
 from mdflow.analysis.solid_checks import (
     DIFFUSING_SHARE,
     absurd_volume,
-    empty_space,
     has_changed,
     melting,
     transformed,
@@ -201,5 +200,5 @@ OF_STATE = (
     temperature,
     melting,
 )
-OF_SAMPLE = (classical, one_arrangement, empty_space)
+OF_SAMPLE = (classical, one_arrangement)
 """These need a κ."""

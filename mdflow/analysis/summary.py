@@ -5,8 +5,9 @@ from dataclasses import fields, replace
 from mdflow.analysis import composition, observed, spectra
 from mdflow.analysis.case import PointCase
 from mdflow.analysis.conduction import Conduction
-from mdflow.analysis.point_result import PointResult, Procedure, RunTrace
+from mdflow.analysis.point_result import PointResult, PooledRun, Procedure, RunTrace
 from mdflow.analysis.runs import length_ps
+from mdflow.analysis.solid_checks import is_melt
 from mdflow.core.evidence import Evidence, Measurement, RowNames
 
 TRACED_RUNS = 12
@@ -26,6 +27,7 @@ def summarise(
         sampled_ps=round(sum(durations) / (2 if settling else 1), 9),
         procedure=_procedure(runs, found),
         traces=tuple(_trace(run, found, index) for index, run in enumerate(runs[:TRACED_RUNS])),
+        pooled=tuple(_pooled(run, found, index) for index, run in enumerate(runs)),
         vdos_per_THz=spectra.vibrational_densities(runs),
     )
     if found:
@@ -37,7 +39,8 @@ def summarise(
             running_kappa_W_mK=found.running,
             details=found.details,
         )
-    return PointCase(evidence, runs, result, seen, found)
+    case = PointCase(evidence, runs, result, seen, found)
+    return replace(case, result=replace(result, lattice_constant_A=None)) if is_melt(case) else case
 
 
 def without_runs(evidence: Evidence) -> PointResult:
@@ -53,6 +56,7 @@ def without_runs(evidence: Evidence) -> PointResult:
         potential_sha256=evidence.potential_sha256,
         target_error=evidence.target_error,
         provenance=evidence.provenance,
+        is_ballistic=evidence.is_ballistic,
         fractions=composition.fractions(sites or [evidence.counts]),
         share_of_one_atom=composition.share_of_one_atom(sites or [evidence.counts]),
         entropy_kB=composition.entropy_kB(sites) if sites else None,
@@ -75,6 +79,11 @@ def _procedure(runs: list[Measurement], found: Conduction | None) -> Procedure:
         stage.baths.offset_K if stage.baths else None,
         min(lengths_ps),
     )
+
+
+def _pooled(run: Measurement, found: Conduction | None, index: int) -> PooledRun:
+    kappa = found.each_kappa[index] if found and found.each_kappa else None
+    return PooledRun(run.name, run.folder, run.arrangement, round(length_ps(run), 9), kappa)
 
 
 def _trace(run: Measurement, found: Conduction | None, index: int) -> RunTrace:

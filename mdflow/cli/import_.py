@@ -12,8 +12,18 @@ def import_(
     structure: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The model.xyz of folders that have none.")
     ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="Leave out folders of this name or path, like 'test*'. Repeatable.",
+        ),
+    ] = None,
+    name: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename a material. Repeatable.")
+    ] = None,
 ) -> None:
     """Turn finished GPUMD runs into mdflow's tables and report."""
     from mdflow.workflow.results.importing import import_runs
 
-    print(import_runs(folders, out, structure))
+    print(import_runs(folders, out, structure, exclude or (), name or ()))

@@ -33,6 +33,7 @@ class Measurement:
     lag_fs: float = 0.0
     built: System | None = None
     """The cell and the sites before relaxation, where they are known."""
+    folder: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +73,13 @@ class Evidence(RowNames):
     other_forces: list[list[Measurement]] = field(default_factory=list)
     """The runs at each other driving force that was tried, if the force was chosen by a search."""
     ballistic: list[Measurement] = field(default_factory=list)
-    """Cold NEMD runs on a short channel, whose spectrum is G(ω)."""
+    """NEMD runs on a short channel, whose spectrum is G(ω)."""
     noisy: list[list[Measurement]] = field(default_factory=list)
     """The runs at each level of added Langevin noise, for the force-error correction."""
     force_error_eV_A: float | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
     """For the methods paragraph. Any of: relaxation_ps, equilibration_ps, arrangement (random, sqs
-    or annealed), lattice, lattice_key, versions {name: version}, devices [description], source."""
+    or annealed), lattice, lattice_key, versions {name: version}, devices [description]. Of
+    imported runs: source, shares (the formula by shares), no_lattice (the sign of a melt)."""
+    is_ballistic: bool = False
+    """Whether these are NEMD runs that serve HNEMD's mean free paths, and no trend of κ."""

@@ -24,6 +24,7 @@ from mdflow.core.protocol import Correlation, Protocol, Stage, Thermostat
 from mdflow.core.system import System, cell_widths
 from mdflow.fields import Schema
 from mdflow.methods.cell_size import size_of
+from mdflow.methods.empty_space import empty_space
 from mdflow.methods.layers import IN_SPECTRA, SPECTRA, assign_groups, count_layers
 from mdflow.methods.sizing import Load, Standing, extend
 from mdflow.render.citations import Citations
@@ -214,7 +215,9 @@ class Method(Analysis, ABC):
         warnings = (*case.result.warnings, *size.too_small(self.label))
         result = replace(case.result, warnings=warnings, is_comparable=not size.is_tiny)
         case = replace(case, result=result)
-        return (self.complete(case, found), self.checks) if found else (case, [self._no_kappa])
+        if not found:
+            return case, [self._no_kappa]
+        return self.complete(case, found), (*self.checks, empty_space)
 
     def _no_kappa(self, case: PointCase) -> Iterator[str]:
         if self._sampled_runs(case.evidence):

@@ -1,5 +1,6 @@
 """The top of the report, and the same for a terminal: each κ, and its warnings."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from mdflow.report.rows import as_table, kappa_rows
 _HEADLINES = 3
 _SHOWN_WARNINGS = 8
 _SHOWN_CONCLUSIONS = 5
-_TERMINAL_ROWS, _TERMINAL_NOTES = 40, 20
+_TERMINAL_ROWS, _TERMINAL_NOTES, _TERMINAL_RUNS = 40, 20, 12
 
 
 def answer_section(findings: Findings, names: Names, notes: Sequence[str]) -> Section:
@@ -53,7 +54,9 @@ def result_text(point: PointResult) -> str:
 
 def length_text(point: PointResult) -> str:
     """NEMD's κ belongs to one length, which must never be left unsaid."""
-    return f" over {number(point.length_nm, 3)} nm" if point.length_nm else ""
+    if not point.length_nm:
+        return ""
+    return f" over {number(point.length_nm, 3)} nm" + " (the ballistic run)" * point.is_ballistic
 
 
 def _headline(point: PointResult) -> tuple[str, str]:
@@ -134,6 +137,18 @@ def _warnings(points: Sequence[PointResult], names: Names, first: int = 0) -> li
     return lines
 
 
+def _pooled(point: PointResult) -> list[str]:
+    """Which runs an import took for replicas. A study's are as it asked."""
+    if not (point.provenance.get("source") and point.pooled):
+        return []
+    paths = [run.name for run in point.pooled]
+    if len(paths) == 1:
+        return [f"    From {paths[0]}"]
+    head = os.path.commonpath([Path(path).parent for path in paths])
+    ends = listed((path.removeprefix(f"{head}/") for path in paths), _TERMINAL_RUNS, "; ")
+    return [f"    Pooled from {head}{': ' * bool(head)}{ends}"]
+
+
 def terminal_summary(out: Path, findings: Findings, names: Names, notes: Sequence[str]) -> str:
     points, lines = findings.points[:_TERMINAL_ROWS], [""]
     notes = [*findings.left_out, *notes]
@@ -145,7 +160,7 @@ def terminal_summary(out: Path, findings: Findings, names: Names, notes: Sequenc
         heading, *aligned = align([("Material", "T (K)", "κ (W/m/K)"), *cells])
         lines.append(heading)
         for line, point in zip(aligned, points, strict=True):
-            lines += [line, *(f"    Warning: {warning}" for warning in point.warnings)]
+            lines += [line, *_pooled(point), *(f"    Warning: {text}" for text in point.warnings)]
         if len(findings.points) > len(points):
             lines.append(f"and {len(findings.points) - len(points)} more rows")
             lines += [f"    {line}" for line in _warnings(findings.points, names, len(points))]

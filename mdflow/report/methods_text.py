@@ -109,7 +109,7 @@ def _is_kept(point: PointResult) -> bool:
 
 
 def _cells(points: Points, cite: Citations) -> Iterator[str]:
-    formulas = listed(point.formula for point in points if point.formula)
+    formulas = listed(point.written_formula for point in points if point.formula)
     lattices = listed(str(name) for name in _recorded(points, "lattice"))
     details = f" ({lattices})" if lattices else ""
     if formulas and all(point.atoms for point in points):
@@ -163,10 +163,11 @@ def _transport(findings: Findings, points: Points, cite: Citations) -> Iterator[
             "ħω/(kB T), and multiplies κ by the share of the spectrum that is left.",
             _WANG_2023,
         )
-        if any(spectrum.mean_free_path_nm for spectrum in spectra):
+        if kelvins := [spectrum.ballistic_K for spectrum in spectra if spectrum.ballistic_K]:
             yield (
-                "Mean free paths are κ(ω) over the G(ω) of a cold, short NEMD channel, taken as "
-                "ballistic, and are given only where each exceeds three standard errors."
+                "Mean free paths are κ(ω) over the G(ω) of a short NEMD channel at "
+                f"{span(kelvins, 'K', 'or')}, taken as ballistic, and are given only where each "
+                "stands out from its noise."
             )
     if any(point.vdos_per_THz for point in points):
         yield "Densities of states are from each element's mass-weighted velocity autocorrelation."

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from mdflow.analysis.point_result import PointResult
 from mdflow.core.doubt import shift_of
 from mdflow.registry import analysis_named
-from mdflow.render.content import Block, Caution, Chart, Fact, Facts, Section, SmallPrint
+from mdflow.render.content import Block, Caution, Chart, Fact, Facts, Section, SmallPrint, Table
 from mdflow.render.wording import count, duration, exists, interval, number, plus_minus
 from mdflow.report.answer import length_text, result_text
 from mdflow.report.naming import Names, setting
+from mdflow.report.rows import Row, as_table, run_rows
 
 DRAWN_POINTS = 48
 _OPEN_POINTS = 3
@@ -40,7 +41,16 @@ def evidence_section(points: Sequence[PointResult], names: Names) -> tuple[Secti
                 anchor=chart.stem,
             )
         )
+    if rows := run_rows(points, names):
+        blocks.append(Section("The runs that were pooled", [_runs_table(rows)], folded=True))
     return Section("Evidence", blocks), [charts[index] for index in sorted(left_out)]
+
+
+def _runs_table(rows: Sequence[Row]) -> Table:
+    columns = {"Point": "point", "Run": "run", "Length (ps)": "length_ps"}
+    shown = {heading: [row[name] for row in rows] for heading, name in columns.items()}
+    shown["Own κ (W/m/K)"] = [number(row["kappa_W_mK"], 3) for row in rows]
+    return as_table("Each run that a point rests on.", "runs.csv", rows, shown)
 
 
 def _chart(point: PointResult, stem: str) -> Chart:
@@ -73,7 +83,8 @@ def _facts(point: PointResult) -> Iterator[Fact]:
 
 def _setup(point: PointResult) -> SmallPrint:
     parts = [
-        *(setting(point, name) for name in ("formula", "supercell")),
+        point.written_formula,
+        point.supercell,
         count(point.atoms, "atom"),
         " ".join(setting(point, name) for name in ("method", "direction")).strip(),
         setting(point, "driving_force_per_A"),

@@ -1,6 +1,7 @@
-"""The rows of kappa.csv, comparisons.csv, trends.csv and extrapolations.csv, which are public."""
+"""The rows of the public tables: kappa, runs, comparisons, trends and extrapolations."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -71,6 +72,27 @@ def kappa_rows(points: Sequence[PointResult]) -> list[Row]:
         own = analysis_named(point.method).columns
         paths = KAPPA_COLUMNS | dict.fromkeys(optional, "") | own
         rows.append({name: _find(point, path) if path else None for name, path in paths.items()})
+    return rows
+
+
+def run_rows(points: Sequence[PointResult], names: Names) -> list[Row]:
+    rows = []
+    for number, (point, label) in enumerate(zip(points, names.labels, strict=True), start=1):
+        replicas: Counter[int] = Counter()
+        for run in point.pooled:
+            replicas[run.arrangement] += 1
+            rows.append(
+                {
+                    "row": number,
+                    "point": label,
+                    "run": run.name,
+                    "arrangement": run.arrangement,
+                    "replica": replicas[run.arrangement],
+                    "folder": run.folder,
+                    "length_ps": run.length_ps,
+                    "kappa_W_mK": _plain(run.kappa_W_mK),
+                }
+            )
     return rows
 
 

@@ -20,6 +20,7 @@ from mdflow.render.content import (
     Series,
     Style,
     Table,
+    line_of,
     markers_of,
 )
 from mdflow.render.wording import listed, number, plus_minus
@@ -71,7 +72,7 @@ class TrendsPart:
     ) -> None:
         self._findings, self._points, self._names = findings, findings.points, names
         self._title, self._logarithmic = title or "", logarithmic
-        self._known = [index for index, point in enumerate(self._points) if point.kappa_W_mK]
+        self._known = [i for i, p in enumerate(self._points) if p.kappa_W_mK and not p.is_ballistic]
         self.apart: list[Chart] = []
         self.beyond: list[Chart] = []
 
@@ -82,7 +83,7 @@ class TrendsPart:
                 # Its points all stand on one line, so the page omits it; scripts can rely on it.
                 self.apart = [replace(chart, for_print=False) for chart in kinds.pop()[:1]]
             kinds.append(self._side_by_side())
-        kinds += [*map(self._against, _VARIABLES), self._against_length()]
+        kinds += [*map(self._against, _VARIABLES), self._against_length(), self._mean_free_paths()]
         blocks: list[Block] = [chart for charts in kinds for chart in charts[:_SHOWN_CHARTS]]
         if hidden := [chart for charts in kinds for chart in charts[_SHOWN_CHARTS:]]:
             self.beyond += hidden
@@ -211,6 +212,24 @@ class TrendsPart:
         caption = f"NEMD at several lengths L, extrapolated to an infinite one. {_MARKS}"
         return _charts("kappa_vs_length", caption, panels)
 
+    def _mean_free_paths(self) -> list[Chart]:
+        """λ(ν) and κ(L), where several points have them."""
+        found = {i: s for i in self._known if (s := self._points[i].spectrum) and s.ballistic_K}
+        if len(found) < 2:
+            return []
+        panels, named = [], list(zip(self._names.apart(list(found)), found.values(), strict=True))
+        for page in _pages(named, MOST_SERIES):
+            paths, sizes = [], []
+            for colour, (label, spectrum) in enumerate(page):
+                if curve := spectrum.mean_free_path_nm:
+                    paths.append(line_of(label, replace(curve, error=None), colour=colour))
+                if curve := spectrum.kappa_of_length_W_mK:
+                    sizes.append(line_of(label, curve, colour=colour))
+            panels.append(Panel("", "Frequency ν (THz)", "λ(ν) (nm)", paths, log_y=True))
+            panels.append(Panel("", "Length L (nm)", _KAPPA, sizes, log_x=True, from_zero=True))
+        caption = "Mean free paths, and the κ that they give a sample of length L."
+        return _charts("mean_free_paths", caption, [panel for panel in panels if panel.series])
+
     def _tables(self) -> Iterator[Block]:
         findings, names = self._findings, self._names
         if rows := extrapolation_rows(findings, names):
@@ -239,7 +258,8 @@ def _verdicts(heading: str, caption: str, file: str, rows: Sequence[Row]) -> Blo
 def _materials(points: Sequence[PointResult]) -> Iterator[Block]:
     """Which material is which, in the figures against disorder."""
     rows = dict.fromkeys(
-        (p.material, p.formula, number(p.entropy_kB, 3), number(p.mass_disorder, 3)) for p in points
+        (p.material, p.written_formula, number(p.entropy_kB, 3), number(p.mass_disorder, 3))
+        for p in points
     )
     if len(rows) > 1:
         headings = ("Material", "Formula", f"Entropy ({ENTROPY_UNIT})", "Mass disorder Γ")

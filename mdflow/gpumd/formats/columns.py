@@ -11,11 +11,14 @@ from mdflow.gpumd.formats.requests import Hac, SpectrumRequest
 
 TIME_UNIT_FS = math.sqrt(EV_PER_AMU_A2_FS2)
 """GPUMD's own, in which m v² is in eV."""
-THERMO_WIDTHS = (12, 18)
+THERMO_WIDTHS = (9, 12, 15, 18)
+"""9 and 15 are from before GPUMD 3.3, which wrote no shears."""
 
 
 def thermo_samples(rows: np.ndarray) -> StageResult:
     """The samples of thermo.out, whose rows end in three box lengths or three cell vectors."""
+    if rows.shape[1] in (9, 15):
+        rows = np.insert(rows, [6, 6, 6], np.nan, axis=1)
     cells = rows[:, 9:, None] * np.eye(3) if rows.shape[1] == 12 else rows[:, 9:].reshape(-1, 3, 3)
     temperature, kinetic, potential = rows[:, :3].T
     return StageResult(temperature, kinetic, potential, rows[:, 3:9], cells, np.empty((0, 3, 3)))

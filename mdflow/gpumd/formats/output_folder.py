@@ -1,6 +1,7 @@
 """The files of a folder that GPUMD has run, and the samples in them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,11 +29,14 @@ def files_in(folder: Path) -> dict[str, Path]:
 
 
 def read_outputs(
-    folder: Path, runs: tuple[RunBlock, ...], system: System | None
+    folder: Path,
+    runs: tuple[RunBlock, ...],
+    system: System | None,
+    names: Iterable[str] = (THERMO, KAPPA, HAC, COMPUTE, SHC),
 ) -> dict[str, Output]:
-    """The output tables that run.in asks for and that exist, by file name."""
+    """Those of the named output tables that run.in asks for and that exist, by file name."""
     files, outputs = files_in(folder), {}
-    for name in (THERMO, KAPPA, HAC, COMPUTE, SHC):
+    for name in names:
         asked = [run.rows(name, _spectrum_groups(run, system)) for run in runs]
         if any(asked) and name in files:
             outputs[name] = Output(read_table(files[name]), asked)

@@ -45,6 +45,21 @@ class OutputTable:
     def error(self, row: int, problem: str, remedy: str) -> InputError:
         return InputError(problem, remedy, path=self.path, line=int(self.lines[row]))
 
+    def check_widths(self, *widths: int) -> None:
+        """Raises InputError at the first row that has none of these numbers of columns."""
+        first = 0
+        for piece in self.pieces:
+            if piece.shape[1] not in widths:
+                raise self._wrong_width(first, piece.shape[1], widths)
+            first += len(piece)
+
+    def _wrong_width(self, row: int, found: int, widths: tuple[int, ...]) -> InputError:
+        return self.error(
+            row,
+            f"expected {' or '.join(map(str, widths))} columns but found {found}",
+            "Check that the file is whole, and is from this run.in and structure",
+        )
+
     def rows(self, span: range, *widths: int, finite: bool = True) -> np.ndarray:
         """Rows of one width, which is among `widths` if any are given."""
         found, first = [], 0
@@ -52,12 +67,7 @@ class OutputTable:
             part = piece[max(span.start - first, 0) : max(span.stop - first, 0)]
             if len(part):
                 if widths and part.shape[1] not in widths:
-                    raise self.error(
-                        max(first, span.start),
-                        f"expected {' or '.join(map(str, widths))} columns "
-                        f"but found {part.shape[1]}",
-                        "Check that the file is whole, and is from this run.in and structure",
-                    )
+                    raise self._wrong_width(max(first, span.start), part.shape[1], widths)
                 widths = (part.shape[1],)
                 found.append(part)
             first += len(piece)

@@ -12,6 +12,8 @@ from mdflow.core.elements import format_counts
 from mdflow.core.evidence import Evidence, Measurement
 from mdflow.core.system import System
 from mdflow.gpumd.importer.discovery import FolderSearch, FoundRun, valid_unicode
+from mdflow.gpumd.importer.material_names import name_by_shares
+from mdflow.gpumd.importer.melting import LEAST_ORDER, lattice_order
 from mdflow.gpumd.importer.unit_cells import cubic_cells, find_repeats
 
 _SHOWN_WARNINGS = 6
@@ -19,13 +21,13 @@ _SHARED_ROWS = 4
 
 
 def collect_evidence(
-    folders: Sequence[Path], structure: Path | None = None
+    folders: Sequence[Path], structure: Path | None = None, exclude: Sequence[str] = ()
 ) -> tuple[list[Evidence], list[str]]:
     """A state point for each set of replicas, and notes on what belongs to no point.
 
-    `structure` serves the folders that have no model.xyz.
+    `structure` serves the folders that have no model.xyz, and `exclude` holds patterns of folders.
     """
-    search = FolderSearch(folders, structure)
+    search = FolderSearch(folders, structure, exclude)
     alike: dict[tuple, list[list[FoundRun]]] = defaultdict(list)
     for found in _without_duplicates(list(search)):
         points = alike[_state_point_key(found)]
@@ -37,6 +39,7 @@ def collect_evidence(
     potentials = {(p[0].potential.name, p[0].potential.sha256) for p in points}
     namesakes = Counter(name for name, _ in potentials)
     evidence = [each for p in points for each in _evidence(p, namesakes[p[0].potential.name] > 1)]
+    evidence = _named_by_shares(evidence, [point[0].structure for point in points])
     notes = search.notes + [note for each in evidence for note in each.warnings[_SHOWN_WARNINGS:]]
     return list(map(_with_few_warnings, evidence)), list(dict.fromkeys(notes))
 
@@ -108,13 +111,15 @@ def _evidence(point: list[FoundRun], has_namesake: bool) -> list[Evidence]:
     repeats = find_repeats(system) if system else (1, 1, 1)
     folder = valid_unicode(os.path.commonpath([found.folder.resolve() for found in point]))
     name = potential.name + f" {potential.sha256[:8]}".rstrip() * has_namesake
+    melts = _melts(point, repeats)
     provenance = {
+        "no_lattice": next(iter(melts), ""),
         "source": folder,
         "cutoff_A": potential.cutoff_A,
         "equilibration_ps": min(found.earlier_ps for found in point),
     }
     evidence = Evidence(
-        material=format_counts(counts) or Path(folder).name,
+        material=Path(folder).name,
         formula=format_counts(counts),
         potential=" + ".join([name, *potential.additions]),
         supercell="x".join(map(str, repeats)) if max(repeats) > 1 else "",
@@ -127,13 +132,38 @@ def _evidence(point: list[FoundRun], has_namesake: bool) -> list[Evidence]:
         counts=counts,
         runs=runs,
         missing_runs=len(point) - len(runs),
-        unit_cells=cubic_cells(system.cell, repeats) if system else None,
+        unit_cells=cubic_cells(system.cell, repeats) if system and not melts else None,
         potential_sha256=potential.sha256,
         folder=folder,
         warnings=_warnings(point),
         provenance={key: value for key, value in provenance.items() if value},
     )
     return [replace(evidence, direction=direction) for direction in setting.directions or [""]]
+
+
+def _melts(point: list[FoundRun], repeats: tuple[int, ...]) -> list[str]:
+    """A clause for each run whose crystal melted. Its last frame knows better than its log."""
+    signs = []
+    for found in point:
+        if not (reading := found.reading) or max(repeats) == 1:
+            continue
+        if reading.last_frame is None:
+            signs.append(reading.sign_of_melting)
+        elif lattice_order(reading.measurement.start, reading.last_frame, repeats) < LEAST_ORDER:
+            signs.append("its atoms have left the lattice in restart.xyz")
+    return list(filter(None, signs))
+
+
+def _named_by_shares(points: list[Evidence], structures: list[System | None]) -> list[Evidence]:
+    """One structure of each formula names it, so that a melt is called as its crystal is."""
+    examples = {format_counts(_counts(each)): each for each in reversed(structures) if each}
+    names = {formula: name_by_shares(each) for formula, each in examples.items()}
+    return [
+        replace(point, material=name, provenance=point.provenance | {"shares": name})
+        if (name := names.get(point.formula))
+        else point
+        for point in points
+    ]
 
 
 def _numbered_by_arrangement(point: list[FoundRun]) -> list[Measurement]:
@@ -146,7 +176,8 @@ def _numbered_by_arrangement(point: list[FoundRun]) -> list[Measurement]:
             number = next((n for n, is_same in enumerate(same, 1) if is_same), None)
             if number is None:
                 known.append(found.structure)
-            runs.append(replace(found.reading.measurement, arrangement=number or len(known)))
+            folder, run = valid_unicode(found.folder.resolve()), found.reading.measurement
+            runs.append(replace(run, arrangement=number or len(known), folder=folder))
     return runs
 
 

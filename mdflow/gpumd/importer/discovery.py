@@ -1,9 +1,7 @@
 """Find finished GPUMD folders, and read each with its structure and potential."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -11,31 +9,38 @@ from pathlib import Path
 import numpy as np
 
 from mdflow.core.errors import InputError
-from mdflow.core.formats import nep_file
 from mdflow.core.formats.extxyz import read_frame
 from mdflow.core.system import System
-from mdflow.core.textfile import numbered_words, parse_number, read_text
+from mdflow.gpumd.formats.appended_runs import Output
+from mdflow.gpumd.formats.columns import THERMO_WIDTHS
 from mdflow.gpumd.formats.finished_run_in import read_finished_run_in
 from mdflow.gpumd.formats.output_folder import Attempt, files_in, read_outputs, replicated
-from mdflow.gpumd.formats.run_block import RESTART, TABLES, RunBlock
-from mdflow.gpumd.importer.consistency import check_baths, check_consistency, check_like_the_latest
+from mdflow.gpumd.formats.run_block import (
+    COMPUTE,
+    HAC,
+    KAPPA,
+    RESTART,
+    SHC,
+    TABLES,
+    THERMO,
+    RunBlock,
+)
+from mdflow.gpumd.importer.consistency import (
+    check_baths,
+    check_consistency,
+    check_like_the_latest,
+    check_temperatures,
+)
+from mdflow.gpumd.importer.exclusion import Exclusion
 from mdflow.gpumd.importer.measurements import ImportedRun, is_left_alone, read_run
+from mdflow.gpumd.importer.melting import sign_of_melting
+from mdflow.gpumd.importer.potentials import PotentialFile, driving_potential, read_potential
 from mdflow.gpumd.importer.run_conditions import MAIN_OUTPUT, RunSetting, measured_runs, setting_of
 
 MAX_FOLDERS = 1_000_000
 MAX_RUNS = 2000
 """In one folder, counting every attempt."""
 _PACKED = (".gz", ".xz", ".bz2", ".zst", ".zip")
-
-
-@dataclass(frozen=True)
-class PotentialFile:
-    name: str
-    sha256: str = ""
-    """Empty if the file is gone."""
-    cutoff_A: float | None = None
-    additions: tuple[str, ...] = ()
-    """A dispersion correction, or further potentials."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +65,13 @@ class FolderSearch:
 
     roots: Sequence[Path]
     structure: Path | None = None
+    exclude: Sequence[str] = ()
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         # Replicas mostly share their files, and lie side by side.
         self._structure = lru_cache(4)(_read_structure)
-        self._potential = lru_cache(64)(_read_potential)
+        self._potential = lru_cache(64)(read_potential)
 
     def __iter__(self) -> Iterator[FoundRun]:
         for root in self.roots:
@@ -75,29 +81,33 @@ class FolderSearch:
                 self.notes.append(f"Skipped {valid_unicode(root)}: it is a file, and not a folder.")
         if self.structure:
             self._structure(self.structure)
-        base = Path(os.path.commonpath([root.resolve().parent for root in self.roots]))
-        for root, folder in self._folders():
-            name = valid_unicode((root.resolve() / folder.relative_to(root)).relative_to(base))
+        exclusion = Exclusion(self.exclude, self.roots)
+        for root, folder, name in self._folders(exclusion):
             try:
                 yield from self._read(root, folder, name)
             except InputError as error:
                 self.notes.append(f"Skipped {name}: {_as_sentence(error, folder)}")
             except OSError as error:
                 self.notes.append(f"Skipped {name}: it cannot be read ({error.strerror}).")
+        self.notes[:0] = exclusion.notes()
 
-    def _folders(self) -> Iterator[tuple[Path, Path]]:
+    def _folders(self, exclusion: Exclusion) -> Iterator[tuple[Path, Path, str]]:
+        """Each folder, after its root and before its name."""
+        base = Path(os.path.commonpath([root.resolve().parent for root in self.roots]))
         seen: set[Path] = set()
         for root in filter(Path.is_dir, self.roots):
             waiting = [root]
             while waiting:
-                if (real := (folder := waiting.pop()).resolve()) in seen:
+                folder = waiting.pop()
+                name = valid_unicode((root.resolve() / folder.relative_to(root)).relative_to(base))
+                if (real := folder.resolve()) in seen or exclusion.takes(folder, name):
                     continue
                 seen.add(real)
                 if len(seen) > MAX_FOLDERS:
                     raise InputError(
                         f"there are more than {MAX_FOLDERS:,} folders", "Give fewer", path=root
                     )
-                yield root, folder
+                yield root, folder, name
                 try:
                     inside = [path for path in folder.iterdir() if path.is_dir()]
                 except OSError:
@@ -118,16 +128,16 @@ class FolderSearch:
             raise InputError("its run.in has no HNEMD, Green–Kubo or NEMD, and logs no NPT run")
         path = files.get("model.xyz") or self.structure or self._shared_structure(root, folder)
         system = replicated(self._structure(path), script.repeats) if path else None
-        potential = replace(self._potential(script.potential), additions=script.additions)
-        outputs = read_outputs(folder, script.runs, system)
+        potential = driving_potential(files["run.in"], self._potential)
         mains = {MAIN_OUTPUT[method] for method in methods.values()}
+        outputs, unread = _readable_outputs(folder, script.runs, system, mains)
         if packed := {name + end for name in mains - files.keys() for end in _PACKED} & set(files):
             raise InputError(f"its {min(packed)} is packed", "Import an unpacked copy")
         most = max((outputs[main].attempts for main in mains & outputs.keys()), default=1)
         if most * len(script.runs) > MAX_RUNS:
             raise InputError(f"it holds more than the limit of {MAX_RUNS:,} runs", "Split it")
         attempts = [Attempt(script.runs, outputs, age) for age in range(most)]
-        problems = [_inconsistencies(attempt, system) for attempt in attempts]
+        problems = [_inconsistencies(attempt, system, unread) for attempt in attempts]
         for index, method in methods.items():
             label = f"{name} (line {script.runs[index].line})" if len(methods) > 1 else name
             try:
@@ -144,7 +154,8 @@ class FolderSearch:
                 read = _with_reading(
                     replace(found, name=which), attempts[age], index, problems[age], name
                 )
-                yield read if age else _with_last_frame(read, script.runs, files.get(RESTART))
+                restart = None if age else files.get(RESTART)
+                yield _with_last_frame(read, script.runs, index, restart)
 
     def _shared_structure(self, root: Path, folder: Path) -> Path | None:
         """The nearest model.xyz above a folder, within the one that the user gave."""
@@ -155,6 +166,24 @@ class FolderSearch:
                 self.notes.append(f"{shared} serves the runs below it that have none.")
                 return files["model.xyz"]
         return None
+
+
+def _readable_outputs(
+    folder: Path, runs: tuple[RunBlock, ...], system: System | None, needed: set[str]
+) -> tuple[dict[str, Output], dict[str, str]]:
+    """The tables by name, and what is wrong with each that cannot be read and is not needed."""
+    outputs, unread = {}, {}
+    for name in (THERMO, KAPPA, HAC, COMPUTE, SHC):
+        try:
+            found = read_outputs(folder, runs, system, [name])
+            if thermo := found.get(THERMO):
+                thermo.table.check_widths(*THERMO_WIDTHS)
+            outputs |= found
+        except InputError as error:
+            if name in needed:
+                raise
+            unread[name] = _as_sentence(error, folder).rstrip(".")
+    return outputs, unread
 
 
 def _with_reading(
@@ -168,7 +197,11 @@ def _with_reading(
         if isinstance(problems, InputError):
             raise problems
         reading = read_run(attempt, index, found.setting, found.structure, found.name)
-        doubts = check_baths(reading.measurement)
+        run, kelvin = reading.measurement, found.setting.temperature_K
+        doubts = [*check_temperatures(attempt, index, run, kelvin), *check_baths(run)]
+        if found.structure:
+            sign = sign_of_melting(attempt, index, found.structure)
+            reading = replace(reading, sign_of_melting=sign)
         if attempt.age:
             check_like_the_latest(attempt, index)
     except InputError as error:
@@ -185,10 +218,12 @@ def _with_reading(
     return replace(found, reading=replace(reading, warnings=warnings))
 
 
-def _with_last_frame(found: FoundRun, runs: tuple[RunBlock, ...], path: Path | None) -> FoundRun:
+def _with_last_frame(
+    found: FoundRun, runs: tuple[RunBlock, ...], index: int, path: Path | None
+) -> FoundRun:
     """Adds restart.xyz, which shows whether the atoms kept their sites, if these runs wrote it."""
-    reading, is_written = found.reading, any(run.restart_every for run in runs)
-    if not (reading and path and is_written and is_left_alone(runs, found.setting)):
+    reading, writers = found.reading, [n for n, run in enumerate(runs) if run.restart_every]
+    if not (reading and path and writers and is_left_alone(runs[index:], found.setting)):
         return found
     try:
         final = _read_structure(path)
@@ -196,13 +231,20 @@ def _with_last_frame(found: FoundRun, runs: tuple[RunBlock, ...], path: Path | N
         return found
     if not np.array_equal(final.numbers, reading.measurement.start.numbers):
         return found
-    measurement = replace(reading.measurement, final=replace(final, velocities=None, groups=None))
-    return replace(found, reading=replace(reading, measurement=measurement))
+    final = replace(final, velocities=None, groups=None)
+    if is_left_alone(runs, found.setting):
+        reading = replace(reading, measurement=replace(reading.measurement, final=final))
+    return replace(
+        found, reading=replace(reading, last_frame=final if writers[-1] >= index else None)
+    )
 
 
-def _inconsistencies(attempt: Attempt, system: System | None) -> list[str] | InputError:
+def _inconsistencies(
+    attempt: Attempt, system: System | None, unread: dict[str, str]
+) -> list[str] | InputError:
     try:
-        return check_consistency(attempt, system)
+        problems = [f"is read without its {why}" for why in unread.values()]
+        return problems + check_consistency(attempt, system, unread)
     except InputError as error:
         return error
 
@@ -227,18 +269,3 @@ def _read_structure(path: Path) -> System:
             path=path,
         )
     return system
-
-
-def _read_potential(path: Path) -> PotentialFile:
-    """The name, hash and cutoff of a potential file of any kind."""
-    text = None
-    with suppress(InputError, OSError):
-        text = read_text(path, nep_file.MAX_BYTES) if path.is_file() else None
-    if text is None:
-        return PotentialFile(path.name)
-    cutoff = None
-    for _, words in numbered_words(text[:10_000]):
-        if words[0].lower() == "cutoff" and words[1:]:
-            with suppress(ValueError):
-                cutoff = parse_number(words[1])
-    return PotentialFile(path.name, hashlib.sha256(text.encode()).hexdigest(), cutoff)

@@ -15,7 +15,12 @@ from mdflow.gpumd.formats import columns
 from mdflow.gpumd.formats.appended_runs import StaleOutput
 from mdflow.gpumd.formats.output_folder import GIVE_STRUCTURE, Attempt, with_cell
 from mdflow.gpumd.formats.run_block import COMPUTE, HAC, KAPPA, SHC, THERMO, RunBlock, group_count
-from mdflow.gpumd.importer.run_conditions import MAIN_OUTPUT, RunSetting, held_temperature
+from mdflow.gpumd.importer.run_conditions import (
+    MAIN_OUTPUT,
+    RunSetting,
+    held_temperature,
+    hottest_K,
+)
 
 _SAMPLED_ROWS = 128
 
@@ -29,6 +34,10 @@ class ImportedRun:
     """Rows picked by value and not by place, so that a cut or lengthened copy shares some."""
     warnings: list[str] = field(default_factory=list)
     """Each goes on from the folder's name, like "has no model.xyz"."""
+    sign_of_melting: str = ""
+    """What the log shows, as a clause."""
+    last_frame: System | None = None
+    """From restart.xyz, unless a later run may have changed the structure."""
 
 
 def read_run(
@@ -79,9 +88,7 @@ def read_run(
 
 def is_left_alone(runs: tuple[RunBlock, ...], setting: RunSetting) -> bool:
     """Whether none of these runs was meant to change the structure, as melting or straining is."""
-    held = [run.stage.thermostat for run in runs if run.stage.thermostat]
-    hottest = max((max(t.temperature_K, t.final_temperature_K or 0) for t in held), default=0)
-    return hottest <= setting.temperature_K and not any(run.disturbed_by for run in runs)
+    return hottest_K(runs) <= setting.temperature_K and not any(run.disturbed_by for run in runs)
 
 
 def _check_main_output(attempt: Attempt, index: int, name: str) -> None:

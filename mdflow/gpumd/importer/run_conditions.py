@@ -56,6 +56,11 @@ def held_temperature(stage: Stage) -> float | None:
     return thermostat.temperature_K if thermostat and not thermostat.final_temperature_K else None
 
 
+def hottest_K(runs: tuple[RunBlock, ...]) -> float:
+    held = [run.stage.thermostat for run in runs if run.stage.thermostat]
+    return max((max(t.temperature_K, t.final_temperature_K or 0) for t in held), default=0)
+
+
 def _same_ensemble(one: Stage, other: Stage) -> bool:
     return (one.thermostat, one.barostat) == (other.thermostat, other.barostat)
 
@@ -83,8 +88,9 @@ def setting_of(
         return replace(setting, directions="xyz"[axis], driving_force_per_A=abs(force[axis]))
     if baths := stage.baths:
         direction = "xyz"[_bath_axis(stage, system)]
-        assert system
-        layout = (abs(baths.offset_K), *sorted((baths.source, baths.sink)), group_count(system, 0))
+        assert system and stage.profile
+        groups = (group_count(system, 0), stage.profile.grouping)
+        layout = (abs(baths.offset_K), *sorted((baths.source, baths.sink)), *groups)
         return replace(setting, directions=direction, baths=layout)
     if method == "green-kubo":
         periodic = system.periodic if system else (True,) * 3
@@ -110,11 +116,11 @@ def _relaxed_GPa(runs: tuple[RunBlock, ...]) -> tuple[float | None, ...]:
 
 def _bath_axis(stage: Stage, system: System | None) -> int:
     assert stage.baths and stage.profile
-    if stage.profile.grouping:
-        raise InputError("its temperatures are not those of the groups that hold the baths")
     if system is None or system.groups is None:
         raise InputError("NEMD needs the structure, with its groups", GIVE_STRUCTURE)
-    labels = system.groups[:, 0]
+    grouping, labels = stage.profile.grouping, system.groups[:, 0]
+    if not (0 < group_count(system, grouping) <= len(labels)):
+        raise InputError(f"the structure lacks the groups of {COMPUTE}", GIVE_STRUCTURE)
     # As phases, so that a slab may straddle the boundary.
     phases = np.exp(2j * np.pi * system.positions @ np.linalg.inv(system.cell))
     source, sink = (phases[labels == label] for label in (stage.baths.source, stage.baths.sink))

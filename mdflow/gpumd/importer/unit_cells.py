@@ -1,27 +1,28 @@
 """Find how many unit cells a structure holds, which its file does not say."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.system import System
 
-_ANIONS = [ATOMIC_NUMBERS[symbol] for symbol in ["N", "O", "F", "S", "Cl", "Se", "Br", "Te", "I"]]
+ANIONS = ("N", "O", "F", "S", "Cl", "Se", "Br", "Te", "I")
 _SHORTEST_PERIOD_A = 2.0
 _PROBES = 200
 
 
-def find_repeats(system: System) -> tuple[int, ...]:
+def find_repeats(system: System, masks: Sequence[np.ndarray] = ()) -> tuple[int, ...]:
     """Along each lattice vector, the most periods after which anions fall on anions and the rest
-    on the rest, allowing for thermal motion and a few vacancies."""
+    on the rest, allowing for thermal motion and a few vacancies. `masks` give other kinds."""
     from scipy.spatial import KDTree
 
     lengths = np.linalg.norm(system.cell, axis=1)
     # Twice, since a tiny negative number leaves a remainder equal to the length.
     places = system.positions @ np.linalg.inv(system.cell) * lengths % lengths % lengths
-    is_anion = np.isin(system.numbers, _ANIONS)
-    kinds = [places[mask] for mask in (is_anion, ~is_anion) if mask.any()]
+    is_anion = np.isin(system.numbers, [ATOMIC_NUMBERS[symbol] for symbol in ANIONS])
+    kinds = [places[mask] for mask in masks or (is_anion, ~is_anion) if mask.any()]
     trees = [KDTree(kind, boxsize=lengths) for kind in kinds]
     probes = [np.random.default_rng(0).permutation(kind)[:_PROBES] for kind in kinds]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -175,4 +175,7 @@ def conduction(measured: Sequence[Measurement], axis: int, temperature_K: float)
         cutoff_ps, converged, Curve(times, correlation / (correlation[0] or 1))
     )
     running = Curve(times, mean, error)
-    return Conduction(kappa, durations, running, each_running, converged=converged, details=details)
+    found = Conduction(
+        kappa, durations, running, each_running, converged=converged, details=details
+    )
+    return replace(found, each_kappa=[run.kappa(cutoff_ps) for run in runs])

@@ -93,10 +93,11 @@ def sum_rule(case: PointCase) -> Iterator[str]:
 def not_ballistic(case: PointCase) -> Iterator[str]:
     drop = case.result.spectrum.ballistic_drop if case.result.spectrum else None
     if drop is not None and drop >= MAX_BALLISTIC_DROP:
+        channel = case.remedy("cold", "NEMD")
         yield Doubt(
-            f"The cold channel is not ballistic, as {drop:.0%} of the temperature difference falls "
-            "along it, so G(ν) is too low: take the mean free paths as upper bounds and κ(L) as a "
-            "lower one. κ itself is not affected.",
+            f"The {channel} channel is not ballistic, as {drop:.0%} of the temperature difference "
+            "falls along it, so G(ν) is too low: take the mean free paths as upper bounds and κ(L) "
+            "as a lower one. κ itself is not affected.",
             NOT_AT_ALL,
         )
 

@@ -7,7 +7,13 @@ import numpy as np
 
 from mdflow.analysis.point_result import Spectrum
 from mdflow.analysis.runs import volume_of
-from mdflow.analysis.spectra import Density, shown, spectral_density, summed_atoms
+from mdflow.analysis.spectra import (
+    POINTS_PER_RESOLUTION,
+    Density,
+    shown,
+    spectral_density,
+    summed_atoms,
+)
 from mdflow.core.evidence import Measurement
 from mdflow.core.units import W_MK_PER_EV_FS_A_K
 from mdflow.methods.hnemd.conductivity import temperature_of
@@ -16,6 +22,7 @@ from mdflow.stats.estimate import Curve, student
 
 WEAKEST_SHARE_OF_PEAK = 0.02
 LEAST_UNMASKED_SHARE = 2 / 3
+_FEW = 4
 
 
 def spectral_kappa(runs: Sequence[Measurement], axis: int) -> Density | None:
@@ -45,6 +52,7 @@ def with_mean_free_paths(
         mean_free_path_nm=shown(paths, spectrum.top_THz),
         kappa_of_length_W_mK=_kappa_of_length(density.curve, paths, kappa_W_mK),
         ballistic_drop=channel_drop(ballistic_runs, axis),
+        ballistic_K=baths.temperature_K if (baths := ballistic_runs[0].stage.baths) else None,
     )
 
 
@@ -52,7 +60,13 @@ def _clear_of_noise(density: Density) -> np.ndarray:
     """Where a density stands out: from its error, from its peak's leakage, and from any dip."""
     y, error = density.curve.y, density.curve.error
     assert error is not None
-    factor = max(3.0, student(max(density.freedom, 1)))
+    freedom = max(density.freedom, 1)
+    if freedom < _FEW:
+        # So few samples say little of the noise at one frequency, but its neighbours' is alike.
+        window = np.ones(_FEW * POINTS_PER_RESOLUTION + 1)
+        variance = np.convolve(np.pad(error**2, len(window) // 2, "reflect"), window, "valid")
+        error, freedom = np.sqrt(variance / len(window)), _FEW * freedom
+    factor = max(3.0, student(freedom))
     return y > np.fmax(factor * error, max(WEAKEST_SHARE_OF_PEAK * y.max(), -y.min()))
 
 

@@ -45,7 +45,9 @@ class Layout:
     """Of the channel; of both, where no wall stops heat from going round the periodic cell."""
     length_A: float
     centres_A: dict[int, float]
-    """Of each group that moves."""
+    """Of the source and the sink."""
+    slabs_A: dict[int, float]
+    """The centre of each group of the temperature profile that is a slab, and moves."""
     source: int
     sink: int
     difference_K: float
@@ -95,7 +97,8 @@ def layout(run: Measurement, axis: int) -> Layout:
     return Layout(
         paths * area,
         float(length),
-        {int(g): float(along[labels == g].mean()) for g in np.unique(labels[~fixed])},
+        {label: float(along[labels == label].mean()) for label in (baths.source, baths.sink)},
+        _slabs_A(run, along),
         baths.source,
         baths.sink,
         2 * baths.offset_K,
@@ -103,6 +106,15 @@ def layout(run: Measurement, axis: int) -> Layout:
         float(area * per_atom),
         in_channel,
     )
+
+
+def _slabs_A(run: Measurement, along_A: np.ndarray) -> dict[int, float]:
+    if not run.stage.profile or run.start.groups is None:
+        return {}
+    labels, fixed = run.start.groups[:, run.stage.profile.grouping], fixed_atoms(run)
+    places = {int(g): along_A[labels == g] for g in np.setdiff1d(labels, labels[fixed])}
+    # A grouping by element, or one across the flow, gives no profile.
+    return {g: float(x.mean()) for g, x in places.items() if np.ptp(x) < 0.8 * np.ptp(along_A)}
 
 
 def _circular_mean(fractions: np.ndarray) -> float:
@@ -169,8 +181,11 @@ def channel_drop(runs: Sequence[Measurement], axis: int) -> float | None:
     runs = [run for run in runs if has_samples(run)]
     shape = layout(runs[0], axis)
     profile = _profile(runs, shape, [flux_series(run, shape) for run in runs])
-    first, last = sorted(shape.centres_A[bath] / 10 for bath in (shape.source, shape.sink))
-    inside = (first < profile.x) & (profile.x < last) & np.isfinite(profile.y)
+    groups, bins = runs[0].start.groups, runs[0].stage.profile
+    assert groups is not None and bins
+    labels = groups[:, bins.grouping]
+    within = [x / 10 for g, x in shape.slabs_A.items() if shape.in_channel[labels == g].all()]
+    inside = np.isin(profile.x, within) & np.isfinite(profile.y)
     if inside.sum() < 2:
         return None
     slope = float(np.polyfit(profile.x[inside], profile.y[inside], 1)[0])
@@ -184,13 +199,11 @@ def _settling_ps(shape: Layout, kappa_W_mK: float) -> float:
 
 
 def _profile(runs: Sequence[Measurement], shape: Layout, kept: Sequence[TimeSeries]) -> Curve:
-    settings, baths = runs[0].stage.profile, runs[0].stage.baths
-    same_groups = settings and baths and settings.grouping == baths.grouping
     tables = [_records(run)[1] for run in runs]
     slabs = [
         label
-        for label in sorted(shape.centres_A, key=shape.centres_A.__getitem__)
-        if same_groups and all(len(table) and label < table.shape[1] for table in tables)
+        for label in sorted(shape.slabs_A, key=shape.slabs_A.__getitem__)
+        if all(len(table) and label < table.shape[1] for table in tables)
     ]
     means = [
         pool_runs(
@@ -202,7 +215,7 @@ def _profile(runs: Sequence[Measurement], shape: Layout, kept: Sequence[TimeSeri
         for label in slabs
     ]
     return Curve(
-        np.array([shape.centres_A[label] / 10 for label in slabs]),
+        np.array([shape.slabs_A[label] / 10 for label in slabs]),
         np.array([each.mean for each in means]),
         np.array([each.error for each in means]),
     )

@@ -74,6 +74,7 @@ def families(
         for index, point in enumerate(points)
         if (has_kappa(point) or (unmeasured_too and point.method != Npt.name))
         and not (varies == "method" and point.length_nm)
+        and (varies == "supercell" or not point.is_ballistic)
     ]
     same = [name for name in STATE if name != varies]
     found = split(known, lambda index: tuple(value(points[index], name) for name in same))

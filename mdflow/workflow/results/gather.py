@@ -71,6 +71,7 @@ class Runs:
             final=record.final,
             driven_before_ps=conditions.equilibration_steps * conditions.time_step_fs / 1000,
             built=built_sites(self.out, run),
+            folder=f"runs/{run.name}",
         )
 
     def _names(self) -> dict[str, Any]:
