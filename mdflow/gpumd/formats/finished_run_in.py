@@ -14,6 +14,8 @@ class _FinishedRunParser(RunInParser):
     """Accepts any keyword of GPUMD's, and records those that mdflow could not run itself."""
 
     def take(self, command: Command) -> None:
+        if command.keyword == "neighbor":  # It only tuned the lists of early versions.
+            return
         keyword = command.keyword
         if keyword == "replicate":
             self.repeats = tuple(

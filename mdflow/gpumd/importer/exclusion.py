@@ -30,7 +30,8 @@ class Exclusion:
         else:
             ends = range(1, len(parts) + 1)
             texts = ["/".join(parts[start:end]) for end in ends for start in range(end)]
-            texts += [str(folder.absolute()), os.path.relpath(folder)]
+            if not wanted.startswith("*"):  # A leading * would match what lies above the roots.
+                texts += [str(folder.absolute()), os.path.relpath(folder)]
         return any(text == wanted or fnmatchcase(text, wanted) for text in texts)
 
     def notes(self) -> Iterator[str]:

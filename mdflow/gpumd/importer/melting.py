@@ -11,7 +11,7 @@ from mdflow.gpumd.importer.run_conditions import hottest_K
 LEAST_ORDER = 0.3
 """A crystal near melting keeps about 0.7, and a liquid of N atoms 1/√N."""
 MAX_VOLUME_RATIO = 1.25
-"""Crystals swell by 7 to 15% before they melt, and oxides by a further fifth as they do."""
+"""Crystals swell by up to a fifth before they melt, and oxides by as much again as they do."""
 MAX_EXCESS_KT = 1.0
 """For each atom. Anharmonicity stores about half of this, and melting 1.1 or more on top."""
 MOLTEN_K, LOW_PRESSURE_GPA = 4000.0, 10.0

@@ -181,8 +181,13 @@ def test_a_copy_with_an_edited_run_in_casts_doubt_on_both(tmp_path):
         (RELAX.replace("npt_ber {T} {T} 100 1 200 1000", "npt_mttk x 1 1 temp 300 300") + HOLD, 2),
         ("dftd3 pbe 12 6\n" + RELAX + HOLD, 2),
         ("potential ilp.txt\n" + RELAX + HOLD, 2),
+        ("potential ../nep.txt\n" + RELAX + HOLD, 1),
+        ("potential nep-b.txt\n" + RELAX + HOLD, 1),
+        ("potential b.txt\ndump_observer observe 9 9 0 0\n" + RELAX + HOLD, 1),
+        ("potential nep-b.txt\ndump_observer average 9 9 0 0\n" + RELAX + HOLD, 2),
+        ("potential ../nep.txt\ndump_observer average 9 9 0 0\n" + RELAX + HOLD, 1),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_a_strained_cell_or_an_added_force_law_is_no_replica(tmp_path, other, rows):
     write_folder(tmp_path / "a", RELAX + HOLD + HNEMD, thermo=thermo(40))

@@ -2,6 +2,7 @@ import csv
 import shutil
 import sys
 
+import numpy as np
 import pytest
 
 from mdflow.cli import main
@@ -94,3 +95,22 @@ def test_nothing_is_written_where_it_could_do_harm(tmp_path, imported, out, exis
     with pytest.raises(InputError, match=words):
         imported(tmp_path / "runs", out=tmp_path / out)
     assert contents(tmp_path) == before
+
+
+def test_the_published_runs_give_mean_free_paths(reference_data, imported):
+    j14 = reference_data / "j14"
+    hnemd, nemd = imported(j14 / "hnemd-900K", j14 / "nemd-900K", structure=j14 / "model.xyz")
+    assert hnemd.material == "Co0.2Cu0.2Mg0.2Ni0.2Zn0.2O" and nemd.is_ballistic
+    assert hnemd.lattice_constant_A == pytest.approx(4.27356)
+
+    def spectrum(folder):
+        """From the rows that GPUMD itself transformed, which mdflow does not use."""
+        rows = np.loadtxt(folder / "shc.out")[499:]
+        return rows[:, 0] / (2 * np.pi), rows[:, 1:].sum(axis=1)
+
+    nu, ballistic = spectrum(j14 / "nemd-900K")
+    diffusive = np.mean([spectrum(run)[1] for run in j14.glob("hnemd-900K/run*")], axis=0)
+    expected_nm = diffusive / (900 * 4e-4) / (ballistic / 20) / 10
+    paths, band = hnemd.spectrum.mean_free_path_nm, (nu > 2) & (nu < 12)
+    assert np.interp(nu, paths.x, paths.y)[band] == pytest.approx(expected_nm[band], rel=0.02)
+    assert hnemd.spectrum.kappa_of_length_W_mK.y[-1] == pytest.approx(2.376, rel=0.01)
