@@ -172,7 +172,8 @@ def _readable_outputs(
     folder: Path, runs: tuple[RunBlock, ...], system: System | None, needed: set[str]
 ) -> tuple[dict[str, Output], dict[str, str]]:
     """The tables by name, and what is wrong with each that cannot be read and is not needed."""
-    outputs, unread = {}, {}
+    outputs: dict[str, Output] = {}
+    unread = {}
     for name in (THERMO, KAPPA, HAC, COMPUTE, SHC):
         try:
             found = read_outputs(folder, runs, system, [name])

@@ -46,7 +46,8 @@ def driving_potential(run_in: Path, read: Callable[[Path], PotentialFile]) -> Po
 
     GPUMD only evaluates further NEPs along the way, unless `dump_observer` asks for their average.
     """
-    files, corrections, modes = [], [], set()
+    files, corrections = [], []
+    modes: set[str] = set()
     for command in read_commands(run_in, None):
         if command.keyword == "potential":
             files.append(read(potential_named(command)))

@@ -76,9 +76,9 @@ def _is_called(point: Evidence, name: str) -> bool:
         amounts = total_of(read_formula(name).terms)
     except InputError:
         return False
-    scale = sum(point.counts.values()) / sum(amounts.values())
+    scale = sum(point.counts.values()) / float(sum(amounts.values()))
     return amounts.keys() == point.counts.keys() and all(
-        abs(amounts[element] * scale - count) < 1 for element, count in point.counts.items()
+        abs(float(amounts[element]) * scale - count) < 1 for element, count in point.counts.items()
     )
 
 
