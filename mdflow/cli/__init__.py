@@ -1,6 +1,7 @@
 """The `mdflow` command: arguments, messages and exit statuses, with no logic of its own."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -63,6 +64,7 @@ def _overview(
 
 def main() -> None:
     print_on_any_terminal()
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(prog_name="mdflow")
     except MdflowError as error:

@@ -5,7 +5,7 @@ import typer
 
 
 def convert(
-    nep: Annotated[Path, typer.Argument(metavar="NEP", help="A nep.txt: NEP3, NEP4 or NEP5.")],
+    nep: Annotated[Path, typer.Argument(metavar="NEP", help="A nep.txt, in any form.")],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The file to write.")],
 ) -> None:
     """Write a potential as NEP4 with neighbour counts, which GPUMD and calorine read."""

@@ -10,6 +10,8 @@ from mdflow.core.errors import InputError
 
 INVARIANTS = ((2, 2, 2), (1, 1, 1, 1), (1, 1, 2), (1, 2, 3), (2, 3, 3), (1, 3, 4))
 """The degrees l that each many-body invariant couples, in file and descriptor order."""
+UNIVERSAL_ZBL = (0.18175, 3.1998, 0.50986, 0.94229, 0.28022, 0.4029, 0.02817, 0.20162)
+"""The four (weight, exponent) pairs of the screening function."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ class NepModel:
     version: int
     elements: tuple[str, ...]
     radial_cutoffs: np.ndarray
-    """(kinds,) in Å; a pair uses the mean of its two."""
+    """(kinds,) in Å; a pair uses the mean of its two. Where no means give them, (kinds, kinds)."""
     angular_cutoffs: np.ndarray
     l_max: int
     invariants: tuple[tuple[int, ...], ...]
@@ -56,6 +58,16 @@ class NepModel:
     neighbour_counts: tuple[int, int] | None = None
     """The most radial and angular neighbours seen in training. Only GPUMD needs them."""
 
+    @property
+    def has_cutoffs_by_pair(self) -> bool:
+        return self.radial_cutoffs.ndim == 2
+
+    def pair_cutoffs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The radial and the angular cutoff of each pair: (kinds, kinds) in Å."""
+        if self.has_cutoffs_by_pair:
+            return self.radial_cutoffs, self.angular_cutoffs
+        return _means(self.radial_cutoffs), _means(self.angular_cutoffs)
+
     def without_constant_neurons(self) -> "NepModel":
         """The same potential, with neurons that have no inputs moved into `element_bias`.
 
@@ -77,9 +89,14 @@ class NepModel:
             rows[np.triu_indices_from(rows)] = range(len(zbl.flexible))
             rows = np.maximum(rows, rows.T)[np.ix_(kinds, kinds)]
             zbl = replace(zbl, flexible=zbl.flexible[rows[np.triu_indices_from(rows)]])
-        by_kind = ("radial_cutoffs", "angular_cutoffs", "w0", "b0", "w1", "element_bias")
+        radial, angular = self.radial_cutoffs[kinds], self.angular_cutoffs[kinds]
+        if self.has_cutoffs_by_pair:
+            radial, angular = by_kind_if_possible(radial[:, kinds], angular[:, kinds])
+        by_kind = ("w0", "b0", "w1", "element_bias")
         return replace(
             self,
+            radial_cutoffs=radial,
+            angular_cutoffs=angular,
             elements=tuple(self.elements[kind] for kind in kinds),
             c_radial=self.c_radial[:, :, kinds][..., kinds],
             c_angular=self.c_angular[:, :, kinds][..., kinds],
@@ -101,3 +118,14 @@ class NepModel:
                 path=path,
             )
         return kinds
+
+
+def by_kind_if_possible(radial: np.ndarray, angular: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cutoffs by pair, or by kind if the means of those give the same."""
+    if all(abs(_means(own.diagonal()) - own).max() < 1e-9 for own in (radial, angular)):
+        return radial.diagonal().copy(), angular.diagonal().copy()
+    return radial, angular
+
+
+def _means(cutoffs: np.ndarray) -> np.ndarray:
+    return np.add.outer(cutoffs, cutoffs) / 2

@@ -4,14 +4,17 @@ import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from warnings import catch_warnings
 
 from mdflow.core.errors import InputError
-from mdflow.core.formats.nep_file import read_nep
+from mdflow.core.formats.nep_convert import warnings_for_gpumd
+from mdflow.core.formats.nep_file import AmbiguousNepWarning, read_nep
 from mdflow.core.nep import NepModel
 from mdflow.core.textfile import write_bytes
 from mdflow.engine import select_backend
-from mdflow.training.data.data_checks import audit
+from mdflow.training.data.data_checks import audit, label_doubts
 from mdflow.training.data.dataset import read_dataset
+from mdflow.training.data.virial_checks import scale_against
 from mdflow.training.fit.nep_in import read_settings
 from mdflow.training.fit.trainer import CHECKPOINT, train
 from mdflow.training.validation import Comparison, compare
@@ -37,7 +40,8 @@ def train_folder(
     with_virial = sum(frame.virial is not None for frame in train_frames)
     tests = f"{len(test_frames)} to test" if test_frames else "no test set, so the errors flatter"
     say(f"{len(train_frames)} frames to train on ({atoms} atoms, {with_virial} virials); {tests}")
-    for finding in audit(train_frames, test_frames):
+    doubts = [doubt for own in (train_frames, test_frames) if own for doubt in label_doubts(own)]
+    for finding in doubts + audit(train_frames, test_frames):
         say(f"Warning: {finding}")
     _keep_earlier(folder / "nep.txt", say)
     if not (folder / CHECKPOINT).exists():
@@ -54,6 +58,8 @@ def train_folder(
         say=say,
     )
     say(f"Wrote {folder / 'nep.txt'}: {_summary(model)}")
+    for warning in warnings_for_gpumd(model):
+        say(warning)
 
 
 def _data_file(folder: Path, stem: str) -> Path | None:
@@ -79,9 +85,13 @@ def validate_files(
     """Writes the page and plots in `out`, and returns the errors with any warnings."""
     from mdflow.training.validation_page import write_page
 
-    model, frames = read_nep(nep), read_dataset(data)
+    with catch_warnings(record=True, action="always", category=AmbiguousNepWarning) as caught:
+        model = read_nep(nep)
+    frames = read_dataset(data)
     comparison = compare(model, frames, select_backend(device, threads))
-    warnings = audit(frames) + _shift_warning(comparison)
+    warnings = [str(each.message) for each in caught]
+    warnings += label_doubts(frames, scale_against(*comparison.virials))
+    warnings += audit(frames) + _shift_warning(comparison)
     page = write_page(out, model, {data.name: comparison}, name=nep.name, notes=warnings)
     by_element = comparison.forces_by_element()
     return {

@@ -137,6 +137,8 @@ def _data(comparisons: Mapping[str, Comparison]) -> Section:
 
 def _architecture(model: NepModel) -> Section:
     def radii(cutoffs: np.ndarray) -> str:
+        if model.has_cutoffs_by_pair:
+            return f"{cutoffs.min():.3g} to {cutoffs.max():.3g} by pair"
         return ", ".join(f"{radius:g}" for radius in (cutoffs if np.ptp(cutoffs) else cutoffs[:1]))
 
     radial, angular = radii(model.radial_cutoffs), radii(model.angular_cutoffs)

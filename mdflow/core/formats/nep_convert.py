@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdflow.core.errors import InputError
-from mdflow.core.formats.nep_file import read_nep, write_nep
+from mdflow.core.formats.nep_file import read_nep_with_form, write_nep
 from mdflow.core.nep import INVARIANTS, NepModel
 from mdflow.core.system import System
 
@@ -16,6 +16,10 @@ DENSEST_PER_A3 = 0.18
 """Atoms in diamond, the most crowded of ordinary solids."""
 MAX_NEIGHBOUR_COUNT = 819
 """Newer GPUMD refuses a higher one."""
+MAX_FLEXIBLE_KINDS = 10
+"""GPUMD's table of flexible ZBL has room for this many elements, and it does not check."""
+_LATER_ROOM = (17, 103, 90)
+"""Likewise from GPUMD 4.3 on: functions of one sort, all descriptors, and angular descriptors."""
 _SHELL_A = 0.5
 """A crystal's neighbours come in shells, so a sphere may hold more than its share."""
 _SMALLEST_FLOAT32 = 1.2e-38
@@ -43,6 +47,14 @@ def portable(model: NepModel, system: System | None = None) -> NepModel:
 
     GPUMD makes room for 1.25 times the counts, and does not check that they suffice.
     """
+    if system is not None and (model.has_cutoffs_by_pair or _overflows_zbl(model)):
+        # Fewer elements may fit a form that the whole model does not.
+        model = model.cut_to(np.unique(model.kinds_of(system.numbers)))
+        if _overflows_zbl(model):
+            raise InputError(
+                f"GPUMD has room for this potential's ZBL for only {MAX_FLEXIBLE_KINDS} elements",
+                "Use engine: native",
+            )
     counts = model.neighbour_counts or (0, 0)
     density = 0.0 if all(counts) else DENSEST_PER_A3
     if system is not None and system.volume:
@@ -63,14 +75,20 @@ def portable(model: NepModel, system: System | None = None) -> NepModel:
     return replace(model, neighbour_counts=(radial, angular), **flushed)
 
 
+def _overflows_zbl(model: NepModel) -> bool:
+    is_flexible = model.zbl is not None and model.zbl.flexible is not None
+    return is_flexible and len(model.elements) > MAX_FLEXIBLE_KINDS
+
+
 def _sphere_A3(cutoff: float) -> float:
     return 4 / 3 * math.pi * (cutoff + _SHELL_A) ** 3
 
 
 def beyond_gpumd_3_9(model: NepModel) -> list[str]:
     """What the model uses that GPUMD 3.9 lacks, and no conversion can remove."""
+    vary = np.ptp(model.radial_cutoffs) or np.ptp(model.angular_cutoffs)
     uses = {
-        "cutoffs for each element": np.ptp(model.radial_cutoffs) or np.ptp(model.angular_cutoffs),
+        "cutoffs for each element": vary and not model.has_cutoffs_by_pair,
         "typewise ZBL": model.zbl and model.zbl.typewise_factor,
         "an l_max other than 4": model.l_max != 4,
         "newer many-body terms": model.invariants not in ((), INVARIANTS[:1], INVARIANTS[:2]),
@@ -78,9 +96,28 @@ def beyond_gpumd_3_9(model: NepModel) -> list[str]:
     return [feature for feature, is_used in uses.items() if is_used]
 
 
+def warnings_for_gpumd(model: NepModel) -> list[str]:
+    """Why a recent GPUMD, or calorine, would refuse the written model or run it wrongly."""
+    descriptors = len(model.q_scaler)
+    functions = max(*model.c_radial.shape[:2], *model.c_angular.shape[:2])
+    sizes = (functions, descriptors, descriptors - len(model.c_radial))
+    reasons = {
+        "only GPUMD 3.9.5 to 4.6 has its typewise cutoffs": model.has_cutoffs_by_pair,
+        f"GPUMD has room for its ZBL for {MAX_FLEXIBLE_KINDS} elements at most": (
+            _overflows_zbl(model)
+        ),
+        "GPUMD from 4.3 on has no room for so many functions or descriptors": (
+            np.greater(sizes, _LATER_ROOM).any()
+        ),
+    }
+    return [
+        f"Warning: mdflow runs this model, but {why}." for why, is_so in reasons.items() if is_so
+    ]
+
+
 def convert_file(source: Path, target: Path) -> str:
     """Write `source` as a portable NEP4 file, and return a description of what changed."""
-    old = read_nep(source)
+    old, form = read_nep_with_form(source)
     if target.is_dir() or not target.parent.is_dir():
         raise InputError("no file can be written here", "Name one in a folder", path=target)
     if target.exists() and target.samefile(source):
@@ -88,11 +125,11 @@ def convert_file(source: Path, target: Path) -> str:
     new = portable(old)
     replaced = [f"Warning: this replaced the earlier {target}."] * target.exists()
     write_nep(target, new)
-    lines = [f"Wrote {target}: the same potential, from NEP{old.version} to NEP4."]
+    lines = [f"Wrote {target}: the same potential, from {form} to NEP4."]
     if new.w1.shape != old.w1.shape:
         lines.append("One more neuron holds each element's zero of energy.")
     if (counts := new.neighbour_counts) and counts != old.neighbour_counts:
         lines.append(f"Supplied neighbour counts of {counts[0]} and {counts[1]}.")
     if features := beyond_gpumd_3_9(new):
         lines.append(f"GPUMD 3.9 cannot run it, as it has {' and '.join(features)}.")
-    return "\n".join(lines + replaced)
+    return "\n".join(lines + warnings_for_gpumd(new) + replaced)

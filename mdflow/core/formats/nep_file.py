@@ -1,16 +1,18 @@
 """Read and write GPUMD's `nep.txt`."""
 
 import re
-from collections.abc import Callable
+import warnings
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
-from mdflow.core.elements import ATOMIC_NUMBERS, ZBL_RADII_A
-from mdflow.core.errors import InputError
+from mdflow.core import typewise
+from mdflow.core.elements import ATOMIC_NUMBERS
+from mdflow.core.errors import InputError, located
+from mdflow.core.formats.nep_lines import REMEDY, NepLines, NepRecords
 from mdflow.core.nep import INVARIANTS, NepModel, Zbl
-from mdflow.core.textfile import numbered_words, parse_integer, parse_number, read_text, write_text
+from mdflow.core.textfile import parse_integer, parse_number, read_text, write_text
 
 MAX_BYTES = 256 * 1024**2
 MAX_CUTOFF_A = 20.0
@@ -18,111 +20,55 @@ MAX_ORDER = 24
 """Of `n_max` and `basis_size`."""
 MAX_L = 8
 MAX_NEURONS = 1000
-MAX_PARAMETERS = 10_000_000
 
-_REMEDY = "Use the nep.txt as the trainer wrote it"
-_Value = TypeVar("_Value", int, float)
-
-
-class _Lines:
-    """The file's lines in order, remembering the last one for error messages."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.text = read_text(path, MAX_BYTES)
-        self.remaining = numbered_words(self.text)
-        self.line = 1
-        self.unterminated_line = 0 if self.text.endswith("\n") else self.text.count("\n") + 1
-
-    def truncated(self, detail: str) -> InputError:
-        return self.error(f"the file is truncated: {detail}", "Copy it again")
-
-    def error(self, problem: str, remedy: str = _REMEDY) -> InputError:
-        return InputError(problem, remedy, path=self.path, line=self.line)
-
-    def words(self, wanted: str) -> list[str]:
-        try:
-            self.line, words = next(self.remaining)
-        except StopIteration:
-            raise self.truncated(f"it ends before its '{wanted}' line") from None
-        if self.line == self.unterminated_line and wanted.lower().startswith(words[0].lower()[:3]):
-            raise self.truncated(f"it ends in its '{wanted}' line")
-        return words
-
-    def parse(self, parser: Callable[[str], _Value], word: str) -> _Value:
-        try:
-            return parser(word)
-        except ValueError as error:
-            raise self.error(str(error)) from None
-
-    def header(
-        self, keyword: str, parser: Callable[[str], _Value], counts: set[int]
-    ) -> list[_Value]:
-        found, *words = self.words(keyword)
-        if found.lower() != keyword.lower():
-            raise self.error(f"expected '{keyword}' but found {found[:40]!r}")
-        if len(words) not in counts:
-            allowed = " or ".join(map(str, sorted(counts)))
-            raise self.error(f"'{keyword}' takes {allowed} numbers, not {len(words)}")
-        return [self.parse(parser, word) for word in words]
-
-    def orders(self, keyword: str) -> list[int]:
-        """How many functions a header asks for: its indices run from 0."""
-        largest = self.header(keyword, parse_integer, {2})
-        if not all(0 <= order <= MAX_ORDER for order in largest):
-            raise self.error(f"'{keyword}' must be between 0 and {MAX_ORDER}")
-        return [order + 1 for order in largest]
-
-    def parameters(self, sizes: list[int]) -> list[np.ndarray]:
-        values: list[float] = []
-        total, previous = sum(sizes), ""
-        if total > MAX_PARAMETERS:
-            raise self.error(f"{total:,} parameters are over the limit of {MAX_PARAMETERS:,}")
-        for self.line, words in self.remaining:  # noqa: B020
-            if len(words) > 1:
-                raise self.error(f"expected one number but found {len(words)} words")
-            if len(values) == total:
-                raise self.error(f"the header describes {total} parameters, but more follow")
-            if self.line == self.unterminated_line and _is_cut_short(words[0], previous):
-                raise self.truncated(f"it ends inside parameter {len(values) + 1} of {total}")
-            values.append(self.parse(parse_number, words[0]))
-            if abs(values[-1]) > 1e30:
-                raise self.error(f"{words[0][:40]} is too large for a parameter")
-            previous = words[0]
-        if len(values) < total:
-            raise self.truncated(f"it holds {len(values)} of its {total} parameters")
-        return np.split(np.array(values), np.cumsum(sizes)[:-1])
+_PLAIN = "Use a plain potential, which gives energies from positions alone"
+_UNSTATED_TERMS = 9
+"""The size of the basis in NEP3 files of GPUMD 3.1 and 3.2, which have no line for it."""
 
 
-def _is_cut_short(word: str, previous: str) -> bool:
-    """Whether the last number was cut: trainers write one fixed format, with an exponent."""
-    if re.fullmatch(r"[+-]|[+-]?[0-9.]++[eEdD][+-]?", word):
-        return True
-    exponent = re.compile(r"\.[0-9]{6,}[eEdD][+-][0-9]{2,}$")
-    cut = re.fullmatch(r"[+-]?[0-9](\.[0-9]*([eEdD][+-][0-9])?)?", word)
-    return bool(exponent.search(previous) and cut)
+class AmbiguousNepWarning(UserWarning):
+    """Versions of GPUMD would read this file as different potentials."""
 
 
 def read_nep(path: Path) -> NepModel:
-    """A NEP3, NEP4 or NEP5 potential. Raises InputError for anything else."""
-    lines = _Lines(path)
+    """A plain potential, in any form that GPUMD has written. Raises InputError for the rest."""
+    return read_nep_with_form(path)[0]
+
+
+def read_nep_with_form(path: Path) -> tuple[NepModel, str]:
+    """The model, and the name of the file's form."""
+    lines = NepLines(path, read_text(path, MAX_BYTES))
+    if is_named := lines.has("format_version"):
+        lines = NepRecords(path, lines.text)
     version, has_zbl, elements = _read_title(lines)
     kinds = len(elements)
+    if is_named:
+        _check_kind(lines)
+        version, has_zbl = 4, lines.has("zbl")
     zbl = _read_zbl(lines, elements) if has_zbl else None
-    cutoffs, neighbour_counts = _read_cutoffs(lines, kinds)
-    n_radial, n_angular = lines.orders("n_max")
-    k_radial, k_angular = lines.orders("basis_size")
+    cutoffs, neighbour_counts, factors = _read_cutoffs(lines, elements)
+    n_radial, n_angular = _read_orders(lines, "n_max")
+    if version == 2:
+        k_radial = k_angular = int(kinds > 1)
+    elif version == 3 and not lines.has("basis_size") and lines.has("l_max"):
+        k_radial = k_angular = _UNSTATED_TERMS
+    else:
+        k_radial, k_angular = _read_orders(lines, "basis_size")
     l_max, invariants = _read_l_max(lines)
-    neurons, second_layer = lines.header("ANN", parse_integer, {2})
-    if not 1 <= neurons <= MAX_NEURONS or second_layer:
-        raise lines.error(f"the network must have one hidden layer of 1 to {MAX_NEURONS} neurons")
+    neurons, *more_layers = lines.header("ANN", parse_integer, {2, 3})
+    if not 1 <= neurons <= MAX_NEURONS or any(more_layers):
+        raise lines.error(
+            f"the network must have one hidden layer of 1 to {MAX_NEURONS} neurons",
+            "Use a potential with such a network",
+        )
+    references = lines.header("energy_reference", lines.parameter, {kinds}) if is_named else [0.0]
 
     descriptors = n_radial + n_angular * (l_max + len(invariants))
     network_size = (descriptors + 2) * neurons + (version == 5)
     is_flexible = zbl is not None and zbl.outer == 0
     networks, bias, c_radial, c_angular, q_scaler, flexible = lines.parameters(
         [
-            network_size * (1 if version == 3 else kinds),
+            network_size * (1 if version <= 3 else kinds),
             1,
             n_radial * k_radial * kinds**2,
             n_angular * k_angular * kinds**2,
@@ -131,47 +77,55 @@ def read_nep(path: Path) -> NepModel:
         ]
     )
     if is_flexible:
-        zbl = Zbl(0.0, 0.0, flexible=flexible.reshape(-1, 10))
-        inner, outer = flexible[0::10], flexible[1::10]
-        valid = (inner >= 0) & (inner < outer) & (outer <= MAX_CUTOFF_A)
-        if not valid.all():
-            raise InputError(
-                f"flexible ZBL needs 0 ≤ inner < outer ≤ {MAX_CUTOFF_A:g} Å, "
-                f"which element pair {valid.argmin() + 1} at the file's end breaks",
-                _REMEDY,
-                path=path,
-            )
+        zbl = _flexible_zbl(flexible, path)
+    elif zbl and factors[2] > 0:
+        zbl = typewise.halved_zbl(replace(zbl, typewise_factor=factors[2]), elements)
+    radial, angular = cutoffs.T
+    if factors[0] > 0:
+        radial, angular = typewise.capped_cutoffs(cutoffs[0], factors[:2], elements)
     networks = np.broadcast_to(networks.reshape(-1, network_size), (kinds, network_size)).copy()
     w0, b0, w1, own_bias = np.split(networks, neurons * (descriptors + np.arange(3)), axis=1)
-    return NepModel(
-        version=version,
+
+    def coefficients(values: np.ndarray, functions: int) -> np.ndarray:
+        if is_named:
+            return values.reshape(kinds, kinds, functions, -1).transpose(2, 3, 0, 1).copy()
+        if version == 2:  # Function n is basis function n, times a factor for each pair.
+            values = values if kinds > 1 else np.ones(functions)
+            return values.reshape(-1, 1, kinds, kinds) * np.eye(functions)[..., None, None]
+        return values.reshape(functions, -1, kinds, kinds)
+
+    model = NepModel(
+        version=5 if any(references) else max(version, 3),
         elements=elements,
-        radial_cutoffs=cutoffs[:, 0],
-        angular_cutoffs=cutoffs[:, 1],
+        radial_cutoffs=radial,
+        angular_cutoffs=angular,
         l_max=l_max,
         invariants=invariants,
         w0=w0.reshape(kinds, neurons, descriptors),
         b0=b0,
         w1=w1,
-        element_bias=own_bias.sum(axis=1),
+        element_bias=own_bias.sum(axis=1) - references,
         bias=float(bias[0]),
-        c_radial=c_radial.reshape(n_radial, k_radial, kinds, kinds),
-        c_angular=c_angular.reshape(n_angular, k_angular, kinds, kinds),
+        c_radial=coefficients(c_radial, n_radial),
+        c_angular=coefficients(c_angular, n_angular),
         q_scaler=q_scaler,
         zbl=zbl,
         neighbour_counts=neighbour_counts,
     )
+    return model, "format_version 1" if is_named else f"NEP{version}"
 
 
-def _read_title(lines: _Lines) -> tuple[int, bool, tuple[str, ...]]:
+def _read_title(lines: NepLines) -> tuple[int, bool, tuple[str, ...]]:
     title, *words = lines.words("nep")
-    match = re.fullmatch(r"nep([345])(_zbl)?(_\w{1,30})?", title.lower())
+    match = re.fullmatch(r"nep([345])?(_zbl)?(_\w{1,30})?", title.lower())
     if not match:
-        raise lines.error(f"expected nep3, nep4 or nep5 but found {title[:40]!r}")
+        raise lines.error(f"expected nep3, nep4 or nep5, or nep alone, but found {title[:40]!r}")
     if match[3]:
+        raise lines.error(f"this is a {match[3][1:]} model, which mdflow does not run", _PLAIN)
+    if not match[1] and len(words) == 1:
         raise lines.error(
-            f"this is a {match[3][1:]} model, which mdflow does not run",
-            "Use a plain potential: nep3, nep4 or nep5, with or without _zbl",
+            "this is a NEP1 or NEP2 model of GPUMD 2.7 or before, which names no elements",
+            "Train it again",
         )
     elements = tuple(word.capitalize() for word in words[1:])
     if not elements or lines.parse(parse_integer, words[0]) != len(elements):
@@ -181,22 +135,64 @@ def _read_title(lines: _Lines) -> tuple[int, bool, tuple[str, ...]]:
             raise lines.error(f"{symbol[:40]!r} is not an element")
         if symbol in elements[:index]:
             raise lines.error(f"{symbol} is listed twice")
-    return int(match[1]), bool(match[2]), elements
+    return int(match[1] or 2), bool(match[2]), elements
 
 
-def _read_zbl(lines: _Lines, elements: tuple[str, ...]) -> Zbl:
+def _check_kind(lines: NepLines) -> None:
+    if lines.header("format_version", parse_integer, {1}) != [1]:
+        raise lines.error("mdflow reads only format_version 1", "Use a newer mdflow")
+    if (kind := " ".join(lines.words("model")[1:]).lower()) != "nep":
+        raise lines.error(f"this is a {kind[:40]} model, which mdflow does not run", _PLAIN)
+
+
+def _read_orders(lines: NepLines, keyword: str) -> list[int]:
+    """How many functions a header asks for: its indices run from 0."""
+    largest = lines.header(keyword, parse_integer, {2})
+    if not all(0 <= order <= MAX_ORDER for order in largest):
+        raise lines.error(f"'{keyword}' must be between 0 and {MAX_ORDER}")
+    return [order + 1 for order in largest]
+
+
+def _read_zbl(lines: NepLines, elements: tuple[str, ...]) -> Zbl:
     inner, outer, *factor = lines.header("zbl", parse_number, {2, 3})
     if inner == outer == 0:
         return Zbl(0.0, 0.0)
     if not 0 <= inner < outer <= MAX_CUTOFF_A or (factor and factor[0] <= 0):
         raise lines.error(f"ZBL needs 0 ≤ inner < outer ≤ {MAX_CUTOFF_A:g} Å and a positive factor")
-    if factor and max(ATOMIC_NUMBERS[symbol] for symbol in elements) >= len(ZBL_RADII_A):
-        raise lines.error("typewise ZBL has no radii for elements beyond Pu")
+    if factor:
+        with located(lines.path, lines.line):
+            typewise.radius_sums(elements)
     return Zbl(inner, outer, factor[0] if factor else None)
 
 
-def _read_cutoffs(lines: _Lines, kinds: int) -> tuple[np.ndarray, tuple[int, int] | None]:
-    values = lines.header("cutoff", parse_number, {2, 4, 2 * kinds + 2})
+def _flexible_zbl(values: np.ndarray, path: Path) -> Zbl:
+    inner, outer = values[0::10], values[1::10]
+    valid = (inner >= 0) & (inner < outer) & (outer <= MAX_CUTOFF_A)
+    if not valid.all():
+        raise InputError(
+            f"flexible ZBL needs 0 ≤ inner < outer ≤ {MAX_CUTOFF_A:g} Å, "
+            f"which element pair {valid.argmin() + 1} at the file's end breaks",
+            REMEDY,
+            path=path,
+        )
+    return Zbl(0.0, 0.0, flexible=values.reshape(-1, 10))
+
+
+def _read_cutoffs(
+    lines: NepLines, elements: tuple[str, ...]
+) -> tuple[np.ndarray, tuple[int, int] | None, list[float]]:
+    """Each kind's two cutoffs, the neighbour counts, and the radial, angular and ZBL factors."""
+    kinds, factors = len(elements), [-1.0] * 3
+    values = lines.header("cutoff", parse_number, {2, 4, 7, 2 * kinds + 2})
+    if len(values) == 7:
+        values, factors = values[:4], values[4:]
+        if any(0 < factor < 0.1 or factor > 100 for factor in factors):
+            raise lines.error("a typewise factor must be from 0.1 to 100, or -1 if it is not used")
+        if factors[0] > 0 and not 0 < factors[1] <= factors[0]:
+            raise lines.error("the angular factor must be above 0, and at most the radial one")
+        if max(factors) > 0:
+            with located(lines.path, lines.line):
+                typewise.radius_sums(elements)
     radii, counts = (values, None) if len(values) == 2 else (values[:-2], values[-2:])
     if not all(0 < radius <= MAX_CUTOFF_A for radius in radii):
         raise lines.error(f"cutoffs must be above 0 and at most {MAX_CUTOFF_A:g} Å")
@@ -205,16 +201,38 @@ def _read_cutoffs(lines: _Lines, kinds: int) -> tuple[np.ndarray, tuple[int, int
     cutoffs = np.broadcast_to(np.reshape(radii, (-1, 2)), (kinds, 2)).copy()
     if (cutoffs[:, 1] > cutoffs[:, 0]).any():
         raise lines.error("an angular cutoff is above its radial cutoff, which comes first")
-    return cutoffs, (int(counts[0]), int(counts[1])) if counts else None
+    return cutoffs, (int(counts[0]), int(counts[1])) if counts else None, factors
 
 
-def _read_l_max(lines: _Lines) -> tuple[int, tuple[tuple[int, ...], ...]]:
+def _read_l_max(lines: NepLines) -> tuple[int, tuple[tuple[int, ...], ...]]:
     l_max, *flags = lines.header("l_max", parse_integer, set(range(1, 2 + len(INVARIANTS))))
+    if len(flags) == 4 and flags[3] and not isinstance(lines, NepRecords):
+        _check_fifth_number(lines, l_max, flags[0])
     invariants = tuple(degrees for degrees, on in zip(INVARIANTS, flags, strict=False) if on)
     needed = max((max(degrees) for degrees in invariants), default=0)
     if not needed <= l_max <= MAX_L:
         raise lines.error(f"with these invariants l_max must be between {needed} and {MAX_L}")
     return l_max, invariants
+
+
+def _check_fifth_number(lines: NepLines, l_max: int, first_flag: int) -> None:
+    """GPUMD 5.3 means the invariant 1122 by it, and later versions 123.
+
+    Those write the first flag as 0 or 2, and end the line with a space, which 5.3 does not.
+    """
+    settle = "If a later GPUMD or mdflow trained it, add a 0 to the line"
+    if l_max < 3 or first_flag not in (0, 2):
+        raise lines.error(
+            "the fifth number asks for the invariant 1122, which GPUMD 5.3 alone has",
+            f"Run it in GPUMD 5.3, or train it again without that term. {settle}",
+        )
+    if not re.search(r"(?m)^l_max( [0-9]++){5} $", lines.text):
+        warnings.warn(
+            f"{lines.path}, line {lines.line}: the fifth number is read as the invariant 123. "
+            f"If GPUMD 5.3 trained this, it means 1122 and every result is wrong. {settle}",
+            AmbiguousNepWarning,
+            stacklevel=1,
+        )
 
 
 def write_nep(path: Path, model: NepModel) -> None:
@@ -240,19 +258,24 @@ def write_nep(path: Path, model: NepModel) -> None:
 
 def _header_lines(model: NepModel, neurons: int) -> list[str]:
     cutoffs = np.column_stack([model.radial_cutoffs, model.angular_cutoffs])
-    if (cutoffs == cutoffs[0]).all():
+    factors: list[float] = []
+    if model.has_cutoffs_by_pair:
+        cutoffs = np.array([[model.radial_cutoffs.max(), model.angular_cutoffs.max()]])
+        factors = [*typewise.cutoff_factors(model), -1]
+    elif (cutoffs == cutoffs[0]).all():
         cutoffs = cutoffs[:1]
-    elif model.neighbour_counts is None:
-        raise ValueError("cutoffs for each element need neighbour counts after them")
+    if (factors or len(cutoffs) > 1) and model.neighbour_counts is None:
+        raise ValueError("cutoffs that vary need neighbour counts after them")
     flags = [int(degrees in model.invariants) for degrees in INVARIANTS]
     flags[0] *= 2  # Old GPUMD wants 2 here, and new GPUMD takes anything but 0.
     while len(flags) > 2 and not flags[-1]:
         flags.pop()
+    flags += [0] * (len(flags) == 4)  # GPUMD 5.3's lines, which mean another term, end here.
     zbl = model.zbl
     rows: list[list[object]] = [
         [f"nep{model.version}{'_zbl' if zbl else ''}", len(model.elements), *model.elements],
         ["zbl", zbl.inner, zbl.outer, *filter(None, [zbl.typewise_factor])] if zbl else [],
-        ["cutoff", *cutoffs.flat, *(model.neighbour_counts or ())],
+        ["cutoff", *cutoffs.flat, *(model.neighbour_counts or ()), *factors],
         ["n_max", model.c_radial.shape[0] - 1, model.c_angular.shape[0] - 1],
         ["basis_size", model.c_radial.shape[1] - 1, model.c_angular.shape[1] - 1],
         ["l_max", model.l_max, *flags],

@@ -162,18 +162,19 @@ def _tabulate(model: NepModel, numbers: np.ndarray, lengths_A: np.ndarray) -> _T
     lengths = lengths_A[:, None, None]
 
     def functions(c: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
-        inverse = 2 / np.add.outer(cutoffs, cutoffs)[pairs]
+        inverse = 1 / cutoffs[pairs]
         basis = radial.basis_with_slopes(lengths, inverse, c.shape[1])[0]
         coefficients = radial.chebyshev_coefficients(c.transpose(2, 3, 0, 1)[pairs])
         return np.einsum("klij,ijnk->lijn", np.array(basis), coefficients) * are_atoms
 
     w0, split = (model.w0 * model.q_scaler)[kinds], len(model.c_radial)
-    g = functions(model.c_radial, model.radial_cutoffs)
+    radial_cutoffs, angular_cutoffs = model.pair_cutoffs()
+    g = functions(model.c_radial, radial_cutoffs)
     inputs = np.einsum("lijn,iun->liju", g, w0[..., :split])
     repulsion = zbl.repulsion(lengths, np.moveaxis(zbl.pair_parameters(model)[pairs], -1, 0))[0]
     tables = (
         np.concatenate([inputs, repulsion[..., None] / 2 * are_atoms], axis=-1),
-        functions(model.c_angular, model.angular_cutoffs),
+        functions(model.c_angular, angular_cutoffs),
         w0[..., split:].swapaxes(1, 2),
         model.b0[kinds],
         model.w1[kinds] * is_atom[:, None],

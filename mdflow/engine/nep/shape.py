@@ -33,8 +33,6 @@ class Cutoffs(NamedTuple):
 
 
 def cutoffs_of(model: NepModel) -> Cutoffs:
-    radial, angular = (
-        np.add.outer(each, each) / 2 for each in (model.radial_cutoffs, model.angular_cutoffs)
-    )
+    radial, angular = model.pair_cutoffs()
     close = np.maximum(angular, zbl.pair_parameters(model)[..., 0])
     return Cutoffs(radial, angular, close, np.maximum(radial, close))

@@ -1,6 +1,6 @@
 """What is doubtful in a data set: duplicates, outliers, unconverged frames and leaks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from mdflow.engine.layout import working_cell
 from mdflow.training.data.frames import LabelledFrame, fit_offsets, located_at
+from mdflow.training.data.virial_checks import virial_doubt
 
 SAME_A = 0.01
 """Frames are the same if no atom and no lattice vector differs by more than this."""
@@ -22,6 +23,22 @@ NET_FORCE_EV_A = 0.01
 _LISTED, _NEAREST, _TRIED = 5, 4, 8
 _LIKE_EV_A = 0.01
 _WAVES = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1], [2, 1, 0], [0, 3, 1]]).T
+
+
+def label_doubts(frames: Sequence[LabelledFrame], virial_scale: float | None = None) -> list[str]:
+    """For the frames of one file: keys that are not standard, and virials of another unit or sign.
+
+    `virial_scale` is that of `virial_doubt`.
+    """
+    name = frames[0].path.name if frames[0].path else "the data"
+    notes = Counter(note for frame in frames for note in frame.notes)
+    found = [
+        f"In {name}, {note} ({count} of {len(frames)} frames)"
+        for note, count in notes.most_common(2 * _LISTED)
+    ]
+    if doubt := virial_doubt(frames, virial_scale):
+        found.insert(0, f"In {name}, {doubt}")
+    return found
 
 
 def audit(train: Sequence[LabelledFrame], test: Sequence[LabelledFrame] = ()) -> list[str]:

@@ -39,6 +39,8 @@ class LabelledFrame(Structure):
     energy_weight: float = 1.0
     """Multiplies its squared energy error besides."""
     converged: bool = True
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    """For the user: which of its keys were read as others, or ignored."""
 
     @classmethod
     def from_stress(

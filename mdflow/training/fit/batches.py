@@ -90,7 +90,8 @@ def list_pairs(system: System, cutoff: float) -> PairList:
 
 def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> PackedBatch:
     repulsions = zbl.pair_parameters(model)
-    reach = max(model.radial_cutoffs.max(), repulsions[..., 0].max())
+    radial_cutoffs, angular_cutoffs = model.pair_cutoffs()
+    reach = max(radial_cutoffs.max(), repulsions[..., 0].max())
     all_kinds, lists, count = [], [], 0
     for frame in frames:
         all_kinds.append(kinds_in(frame, model))
@@ -112,8 +113,8 @@ def pack(model: NepModel, frames: Sequence[Structure], lanes: int) -> PackedBatc
     return PackedBatch(
         np.repeat(np.arange(len(tile_counts), dtype=np.int32), tile_counts),
         atoms,
-        *_pair_rows(pairs, model.radial_cutoffs, kinds, slots, atoms.shape),
-        *_pair_rows(pairs, model.angular_cutoffs, kinds, slots, atoms.shape),
+        *_pair_rows(pairs, radial_cutoffs, kinds, slots, atoms.shape),
+        *_pair_rows(pairs, angular_cutoffs, kinds, slots, atoms.shape),
         slots,
         _repulsion(pairs, repulsions, kinds),
     )
@@ -128,7 +129,7 @@ def _pair_rows(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The starts, measures and links of `kernels.arrays.Pairs`, for pairs within the cutoffs."""
     tiles, lanes = shape
-    reach = (cutoffs[kinds[pairs.first]] + cutoffs[kinds[pairs.second]]) / 2
+    reach = cutoffs[kinds[pairs.first], kinds[pairs.second]]
     is_inside = pairs.distances < reach
     first, second, _, vectors, distances = pairs.where(is_inside)
     centre, neighbour = slots[np.concatenate([first, second])], np.concatenate([second, first])

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import INVARIANTS, NepModel
@@ -15,6 +17,7 @@ from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.fit.hyperparameters import Hyperparameters
 from mdflow.training.fit.nep_in import (
     NATIVE_KEYS,
+    TYPEWISE_CUTOFF,
     check_architecture,
     settings_from_keys,
     snes_values,
@@ -24,6 +27,7 @@ RESTART = "nep.restart"
 SAVED_EVERY = 100
 """Generations between `nep`'s outputs."""
 _MAX_ANGULAR_DESCRIPTORS = 90
+_LARGEST = {"n_max": (12, 8), "basis_size": (16, 12), "neuron": (120,)}
 _SNES_DEFAULTS = {"batch": 1000, "population": 50, "generation": 100_000}
 
 
@@ -34,6 +38,15 @@ def check_keys(keys: Mapping[str, Any]) -> None:
         raise InputError(f"GPUMD's trainer has no key {native[0]}", "Remove it, or set generation")
     if settings.version != 4:
         raise InputError("version 4 is the only one that every GPUMD trains", "Remove version")
+    if settings.cutoff_factors:
+        raise InputError(f"only GPUMD 3.9.5 to 4.6 has {TYPEWISE_CUTOFF}", "Remove it")
+    sizes = {"n_max": settings.n_max, "basis_size": settings.basis_size, "neuron": settings.neurons}
+    for key, most in _LARGEST.items():
+        if np.greater(sizes[key], most).any():
+            limit = " ".join(map(str, most))
+            raise InputError(f"GPUMD's trainer takes at most {key} {limit}", "Lower it")
+    if settings.l_max < 2:
+        raise InputError("GPUMD's trainer needs l_max to be at least 2", "Raise it")
     if min(settings.cutoffs) < 3:
         raise InputError("GPUMD's trainer needs each cutoff to be 3 Å or more", "Raise it")
     if (count := _angular_descriptors(settings)) > _MAX_ANGULAR_DESCRIPTORS:

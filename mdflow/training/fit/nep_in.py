@@ -16,8 +16,8 @@ from mdflow.core.textfile import numbered_words, parse_integer, parse_number, re
 from mdflow.training.fit.hyperparameters import Hyperparameters
 
 MAX_BYTES = 1024**2
-MAX_NEURONS, MAX_ORDERS = 120, {"n_max": (12, 8), "basis_size": (16, 12)}
-"""These are GPUMD's limits, so that it can run whatever is trained."""
+MAX_NEURONS, MAX_ORDER = 300, 19
+"""The most that any version of GPUMD has taken."""
 
 NATIVE_KEYS = ("epoch", "learning_rate", "batch_atoms", "early_stop", "memory_mb")
 SNES_KEYS: dict[str, tuple[Callable[[str], Any], float, float]] = {
@@ -31,16 +31,29 @@ SNES_KEYS: dict[str, tuple[Callable[[str], Any], float, float]] = {
     "sigma0": (parse_number, 0.01, 0.1),
 }
 _IGNORED_KEYS = (
-    *("import_q_scaler", "lambda_q", "lambda_z"),
+    *("import_q_scaler", "lambda_q", "lambda_z", "q_scaler", "regularization", "seed"),
     *("output_descriptor", "output_interval", "save_potential"),
 )
-_ONLY_ZERO = ("atomic_v", "charge_mode", "charge_vdw", "mode", "model_type", "prediction", "vdw")
+_ONLY_ZERO = (
+    *("atomic_v", "charge_mode", "charge_vdw", "flip_charge", "has_charge"),
+    *("mode", "model_type", "prediction", "vdw"),
+)
+_OLD_NAMES = {  # Those of GPUMD 2.
+    "num_types": "type",
+    "num_neurons": "neuron",
+    "batch_size": "batch",
+    "population_size": "population",
+    "maximum_generation": "generation",
+}
+_ORDERS = ("n_max", "basis_size")
 _TYPEWISE, _TYPEWISE_FACTOR = "use_typewise_cutoff_zbl", 0.7
+TYPEWISE_CUTOFF, _CUTOFF_FACTORS, _HALVED_FACTOR = "use_typewise_cutoff", (2.5, 2.0), 0.65
+"""A key of GPUMD 3.9.5 to 4.6 alone, its defaults, and those versions' default for ZBL."""
 _Parser = Callable[[str], Any]
 
 _NUMBERS: dict[str, tuple[str, _Parser, float, float]] = {
     # key: field, parser, lowest, highest
-    "version": ("version", parse_integer, 3, 5),
+    "version": ("version", parse_integer, 2, 5),
     "lambda_e": ("energy_weight", parse_number, 0, 1e6),
     "lambda_f": ("force_weight", parse_number, 0, 1e6),
     "lambda_v": ("virial_weight", parse_number, 0, 1e6),
@@ -52,7 +65,10 @@ _NUMBERS: dict[str, tuple[str, _Parser, float, float]] = {
     "early_stop": ("early_stop", parse_integer, 1, 100_000),
     "memory_mb": ("memory_mb", parse_number, 0, 1e9),
 }
-_OTHERS = ("type", "cutoff", "l_max", "neuron", "zbl", _TYPEWISE, "type_weight", "fine_tune")
+_OTHERS = (
+    *("type", "model", "cutoff", "l_max", "neuron", "zbl"),
+    *(_TYPEWISE, TYPEWISE_CUTOFF, "type_weight", "fine_tune"),
+)
 
 
 class _Keys:
@@ -62,9 +78,9 @@ class _Keys:
         self._lines: dict[str, int | None] = {}
 
     def add(self, key: str, words: list[str], line: int | None = None) -> None:
-        key = key.lower()
+        key = _OLD_NAMES.get(key.lower(), key.lower())
         earlier, self._lines[key] = self._lines.get(key), line
-        known = [*_NUMBERS, *MAX_ORDERS, *_OTHERS, *SNES_KEYS, *_IGNORED_KEYS, *_ONLY_ZERO]
+        known = [*_NUMBERS, *_ORDERS, *_OTHERS, *SNES_KEYS, *_IGNORED_KEYS, *_ONLY_ZERO]
         if key not in known:
             close = ["learning_rate"] if key == "lr" else difflib.get_close_matches(key, known, 1)
             remedy = f"Write {close[0]}, if that is what you meant" if close else "Remove it"
@@ -111,11 +127,17 @@ def settings_from_keys(mapping: Mapping[str, Any]) -> Hyperparameters:
 def snes_values(mapping: Mapping[str, Any]) -> dict[str, Any]:
     """The keys that only GPUMD's trainer uses."""
     keys = _keys_of(mapping)
-    return {
+    found = {
         key: keys.numbers(key, parser, {1}, low, high)[0]
         for key, (parser, low, high) in SNES_KEYS.items()
-        if key in keys.words
+        if key in keys.words and key != "batch"
     }
+    if "batch" in keys.words:
+        size, *use_all = keys.numbers("batch", parse_integer, {1, 2}, 0, SNES_KEYS["batch"][2])
+        if not size or max(use_all, default=0) > 1:
+            raise keys.error("batch", "batch must be from 1 to 1e+07, and then 0 or 1 if anything")
+        found["batch"] = f"{size} 1" if any(use_all) else size
+    return found
 
 
 def _keys_of(mapping: Mapping[str, Any]) -> _Keys:
@@ -128,31 +150,42 @@ def _keys_of(mapping: Mapping[str, Any]) -> _Keys:
 
 def _settings(keys: _Keys) -> Hyperparameters:
     given = keys.words
-    for key in _ONLY_ZERO:
-        if key in given and keys.numbers(key, parse_number, {1, 2}, 0, 100)[0]:
-            if key == "prediction":
-                raise keys.error(key, "prediction is no mode of training", "Run mdflow validate")
-            problem = f"{key} asks for a kind of model that mdflow does not train"
-            raise keys.error(key, problem, "Remove it, to train a plain potential")
+    others = [key for key in _ONLY_ZERO if key in given]
+    others = [key for key in others if keys.numbers(key, parse_number, {1, 2}, 0, 100)[0]]
+    others += ["model"] * (" ".join(given.get("model", ["nep"])).lower() != "nep")
+    for key in others:
+        if key == "prediction":
+            raise keys.error(key, "prediction is no mode of training", "Run mdflow validate")
+        problem = f"{key} asks for a kind of model that mdflow does not train"
+        raise keys.error(key, problem, "Remove it, to train a plain potential")
     found: dict[str, Any] = {"elements": _elements(keys) if "type" in given else ()}
     kinds = len(found["elements"])
     for key, (name, parser, low, high) in _NUMBERS.items():
         if key in given:
             (found[name],) = keys.numbers(key, parser, {1}, low, high)
-    for key, most in MAX_ORDERS.items():
+    if found.get("version") == 2:
+        found["version"] = 3
+    for key in _ORDERS:
         if key in given:
-            found[key] = keys.numbers(key, parse_integer, {2}, 0, most[0])
-            if found[key][1] > most[1]:
-                raise keys.error(key, f"the angular {key} must be at most {most[1]}")
+            found[key] = keys.numbers(key, parse_integer, {2}, 0, MAX_ORDER)
     if "cutoff" in given:
         cutoffs = keys.numbers("cutoff", parse_number, {2, 2 * kinds or 2}, 1, MAX_CUTOFF_A)
         if np.greater(cutoffs[1::2], cutoffs[::2]).any():
             raise keys.error("cutoff", "the angular cutoff is above the radial, which comes first")
         found["cutoffs"] = cutoffs
+    if TYPEWISE_CUTOFF in given:
+        factors = keys.numbers(TYPEWISE_CUTOFF, parse_number, {0, 2}, 1.5, 100) or _CUTOFF_FACTORS
+        if factors[1] > factors[0] or len(found.get("cutoffs", ())) > 2:
+            problem = "the radial factor must be the larger, and cutoff must have two numbers"
+            raise keys.error(TYPEWISE_CUTOFF, problem)
+        found["cutoff_factors"] = factors
+    for key in {_TYPEWISE, TYPEWISE_CUTOFF} & given.keys():
+        if any(ATOMIC_NUMBERS[symbol] >= len(ZBL_RADII_A) for symbol in found["elements"]):
+            raise keys.error(key, "there are no radii for elements beyond Pu", "Remove the key")
     if "l_max" in given:
         found["l_max"], found["invariants"] = _degrees(keys)
     if "neuron" in given:
-        found["neurons"], *second = keys.numbers("neuron", parse_integer, {1, 2}, 0, MAX_NEURONS)
+        found["neurons"], *second = keys.numbers("neuron", parse_integer, {1, 2, 3}, 0, MAX_NEURONS)
         if any(second) or not found["neurons"]:
             raise keys.error("neuron", "the network must have one hidden layer", "Give its size")
     if "type_weight" in given:
@@ -187,7 +220,7 @@ def _degrees(keys: _Keys) -> tuple[int, tuple[tuple[int, ...], ...]]:
     counts = set(range(1, 2 + len(INVARIANTS)))
     l_max, *flags = keys.numbers("l_max", parse_integer, counts, 0, MAX_L)
     invariants = tuple(degrees for degrees, on in zip(INVARIANTS, flags or [1], strict=False) if on)
-    if l_max < (needed := max([2, *map(max, invariants)])):
+    if l_max < (needed := max([0, *map(max, invariants)])):
         raise keys.error("l_max", f"l_max must be at least {needed} with these invariants")
     return l_max, invariants
 
@@ -204,10 +237,9 @@ def _zbl(keys: _Keys, elements: tuple[str, ...]) -> Zbl | None:
         return Zbl(0.0, 0.0, flexible=_read_flexible(table, len(elements)))
     if _TYPEWISE not in keys.words:
         return Zbl(outer / 2, outer)
-    if any(ATOMIC_NUMBERS[symbol] >= len(ZBL_RADII_A) for symbol in elements):
-        raise keys.error(_TYPEWISE, "there are no radii for elements beyond Pu", "Remove the key")
     factor = keys.numbers(_TYPEWISE, parse_number, {0, 1}, 0.5, 10)
-    return Zbl(outer / 2, outer, factor[0] if factor else _TYPEWISE_FACTOR)
+    default = _HALVED_FACTOR if TYPEWISE_CUTOFF in keys.words else _TYPEWISE_FACTOR
+    return Zbl(outer / 2, outer, factor[0] if factor else default)
 
 
 def _read_flexible(path: Path, kinds: int) -> np.ndarray:
@@ -236,16 +268,24 @@ def _notes(keys: _Keys) -> tuple[str, ...]:
         notes.append(f"Set aside, as they have no effect here: {', '.join(ignored)}")
     if len(keys.words.get("fine_tune", ())) > 1:
         notes.append("Set aside: all but the first file of fine_tune. Every parameter is tuned")
+    if keys.words.get("version") == ["2"]:
+        notes.append("Version 2 is trained as version 3, which has it as a special case")
+    if len(degrees := keys.words.get("l_max", [])) == 5 and parse_integer(degrees[4]):
+        notes.append(
+            "Warning: the fifth number of l_max is read as the invariant 123. "
+            "GPUMD 5.3 alone meant 1122 by it, which mdflow does not have"
+        )
     return tuple(notes)
 
 
 def check_architecture(settings: Hyperparameters, model: NepModel, neurons_in_file: int) -> None:
     """Refuse keys that contradict the model to fine-tune, which has lost any constant neuron."""
-    cutoffs = np.column_stack([model.radial_cutoffs, model.angular_cutoffs])
+    radial, angular = settings.cutoffs_for(model.elements)
+    wanted = replace(model, radial_cutoffs=radial, angular_cutoffs=angular).pair_cutoffs()
     orders = np.subtract([model.c_radial.shape[:2], model.c_angular.shape[:2]], 1).T
     own, asked = model.zbl, settings.zbl
     agrees = {
-        "cutoff": np.allclose(np.reshape(settings.cutoffs, (-1, 2)), cutoffs),
+        "cutoff": np.allclose(wanted, model.pair_cutoffs()),
         "n_max": settings.n_max == tuple(orders[0]),
         "basis_size": settings.basis_size == tuple(orders[1]),
         "l_max": (settings.l_max, settings.invariants) == (model.l_max, model.invariants),

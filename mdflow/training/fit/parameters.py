@@ -42,12 +42,12 @@ def random_model(
 
     c_radial, c_angular = map(coefficients, settings.n_max, settings.basis_size)
     size = len(c_radial) + len(c_angular) * (settings.l_max + len(settings.invariants))
-    cutoffs = np.broadcast_to(np.reshape(settings.cutoffs, (-1, 2)), (kinds, 2))
+    radial_cutoffs, angular_cutoffs = settings.cutoffs_for(elements)
     return NepModel(
         version=4,
         elements=elements,
-        radial_cutoffs=cutoffs[:, 0],
-        angular_cutoffs=cutoffs[:, 1],
+        radial_cutoffs=radial_cutoffs,
+        angular_cutoffs=angular_cutoffs,
         l_max=settings.l_max,
         invariants=settings.invariants,
         w0=weights(neurons, size) * _WEIGHT_SIZE / np.sqrt(size),
@@ -58,7 +58,7 @@ def random_model(
         c_radial=c_radial,
         c_angular=c_angular,
         q_scaler=np.ones(size),
-        zbl=settings.zbl,
+        zbl=settings.zbl_for(elements),
     )
 
 

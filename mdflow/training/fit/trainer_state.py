@@ -14,6 +14,8 @@ from mdflow.training.fit.soap import Soap
 
 FORMAT = 1
 _NOT_IN_KEY = {"path", "line", "number", "notes", "given", "memory_mb", "fine_tune"}
+_IN_KEY_IF_SET = {"cutoff_factors"}
+"""Fields that the keys of stored checkpoints lack."""
 
 
 @dataclass(eq=False)
@@ -70,9 +72,9 @@ def run_key(*inputs: Any) -> str:
 
 def _pieces(value: Any) -> Iterable[bytes]:
     if is_dataclass(value):
-        value = [
-            getattr(value, each.name) for each in fields(value) if each.name not in _NOT_IN_KEY
-        ]
+        named = {each.name: getattr(value, each.name) for each in fields(value)}
+        left_out = _NOT_IN_KEY | {name for name in _IN_KEY_IF_SET if not named.get(name)}
+        value = [own for name, own in named.items() if name not in left_out]
     if isinstance(value, list | tuple):
         yield b"[%d]" % len(value)
         for item in value:

@@ -113,6 +113,8 @@ class Controller(Launcher):
             training.freeze()
             if self.jobs:
                 self._retire_results()
+        for line in training.doubts():
+            say(line)
         say(training.summary())
 
     def _retire_results(self) -> None:

@@ -9,6 +9,7 @@ from mdflow.core.errors import InputError, MdflowError
 from mdflow.engine import select_backend
 from mdflow.store.points import COVERAGE_FILE
 from mdflow.training import physical_checks
+from mdflow.training.data.data_checks import label_doubts
 from mdflow.training.data.dataset import read_dataset
 from mdflow.training.data.labelling import LabelFailure, Labeller, Labelling
 from mdflow.training.data.starting_frames import (
@@ -35,7 +36,10 @@ def read(step: TrainingJob, threads: int) -> dict[str, Any]:
     paths = [
         step_files.unchanged(*pair) for pair in zip(spec["paths"], spec["digests"], strict=True)
     ]
-    frames = [frame for path in paths for frame in read_dataset(path)]
+    files = list(map(read_dataset, paths))
+    frames = [frame for own in files for frame in own]
+    # The stored copy has standard keys, and no longer tells the files apart.
+    doubts = [doubt for own in files for doubt in label_doubts(own)]
     if spec["part"] != "all":
         if len(frames) < 2:
             raise InputError("one frame cannot both train and test", "Add more", path=paths[0])
@@ -44,7 +48,7 @@ def read(step: TrainingJob, threads: int) -> dict[str, Any]:
         held_out = set(np.concatenate(blocks[::-10]))
         frames = [f for i, f in enumerate(frames) if (i in held_out) == (spec["part"] == "rest")]
     step_files.save_labelled(step.name, frames)
-    return {"frames": len(frames)}
+    return {"frames": len(frames), "doubts": doubts}
 
 
 def rattle(step: TrainingJob, threads: int) -> dict[str, Any]:

@@ -92,7 +92,8 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
         *([gate_page.learning(rounds)] if rounds["rounds"][1:] else []),
         *([gate_page.sweep(steps.result(spec["sweep"]))] if spec["sweep"] else []),
     ]
-    notes = failed + audit(train, test + unseen)
+    doubts = [line for name in labelled for line in steps.result(name).get("doubts", [])]
+    notes = list(dict.fromkeys(doubts)) + failed + audit(train, test + unseen)
     page = write_page(
         step.folder, model, compared, name="the trained potential", notes=notes, sections=sections
     )

@@ -113,7 +113,7 @@ def _check_same_shape(first: dict[str, Any], changes: dict[str, Any]) -> None:
 def _shape(settings: Hyperparameters) -> dict[str, Any]:
     zbl = settings.zbl
     return {
-        "cutoff": settings.cutoffs,
+        "cutoff": (settings.cutoffs, settings.cutoff_factors),
         "n_max": settings.n_max,
         "basis_size": settings.basis_size,
         "l_max": (settings.l_max, settings.invariants),

@@ -1,16 +1,24 @@
 """The steps of training, and which of them are still to do."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mdflow.core.errors import InputError
 from mdflow.store.files import TRAINING_PLAN_FILE, write_json
 from mdflow.study.keys import Study
 from mdflow.study.training_keys import Training
 from mdflow.study.yamlfile import Document
+from mdflow.training.data.data_checks import label_doubts
+from mdflow.training.data.dataset import PACKERS, read_dataset
 from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.planner import Planner
+
+_CHECKED_BYTES = 30e6
+_PACKING = 5
+"""About how much larger a data set is unpacked."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,20 @@ class TrainingPlan:
             link.unlink()
         with suppress(OSError):  # A user's own folder or link stays, and not every disk has links.
             link.symlink_to(steps.folder(self.gate))
+
+    def doubts(self) -> Iterator[str]:
+        """Lines to show before training, on the files still to read that are quick to check."""
+        steps_left = (self.steps[name] for name in self.unfinished())
+        paths = [
+            Path(path) for step in steps_left if step.task == "read" for path in step.spec["paths"]
+        ]
+        budget = _CHECKED_BYTES
+        for path in dict.fromkeys(paths):
+            is_packed = path.suffix.lower() in PACKERS
+            if (size := path.stat().st_size * (_PACKING if is_packed else 1)) <= budget:
+                budget -= size
+                with suppress(InputError):  # The job that reads the file says what is wrong.
+                    yield from (f"Warning: {each}" for each in label_doubts(read_dataset(path)))
 
     def summary(self) -> str:
         left = self.unfinished()

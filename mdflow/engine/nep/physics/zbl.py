@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.core.elements import ATOMIC_NUMBERS, ZBL_RADII_A
-from mdflow.core.nep import NepModel
+from mdflow.core.elements import ATOMIC_NUMBERS
+from mdflow.core.nep import UNIVERSAL_ZBL, NepModel
+from mdflow.core.typewise import radius_sums
 from mdflow.engine.nep.physics.elementary import dot, exp
 from mdflow.engine.nep.physics.radial import cutoff_function, cutoff_slope
 
 COULOMB_EV_A = 14.399645
-_UNIVERSAL = [0.18175, 3.1998, 0.50986, 0.94229, 0.28022, 0.4029, 0.02817, 0.20162]
 PARAMETERS = 10
 
 
@@ -26,14 +26,13 @@ def pair_parameters(model: NepModel) -> np.ndarray:
     if zbl is None:
         return np.zeros((kinds, kinds, PARAMETERS))
     z = np.array([ATOMIC_NUMBERS[symbol] for symbol in model.elements])
-    table = np.tile([zbl.inner, zbl.outer, *_UNIVERSAL], (kinds, kinds, 1)).astype(float)
+    table = np.tile([zbl.inner, zbl.outer, *UNIVERSAL_ZBL], (kinds, kinds, 1)).astype(float)
     if zbl.flexible is not None:
         first, second = np.triu_indices(kinds)
         table[first, second] = table[second, first] = zbl.flexible
     elif zbl.typewise_factor:
         table[..., 0] = 0
-        reach = zbl.typewise_factor * np.add.outer(ZBL_RADII_A[z], ZBL_RADII_A[z])
-        table[..., 1] = np.minimum(zbl.outer, reach)
+        table[..., 1] = np.minimum(zbl.outer, zbl.typewise_factor * radius_sums(model.elements))
     inner, outer = table[..., :1], table[..., 1:2]
     strengths = COULOMB_EV_A * np.outer(z, z)[..., None] * table[..., 2::2]
     rates = 2.134563 * np.add.outer(z**0.23, z**0.23)[..., None] * table[..., 3::2]
