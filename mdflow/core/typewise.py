@@ -10,11 +10,12 @@ from mdflow.core.nep import UNIVERSAL_ZBL, NepModel, Zbl, by_kind_if_possible
 
 
 def radius_sums(elements: Sequence[str]) -> np.ndarray:
-    """(kinds, kinds) in Å."""
+    """(kinds, kinds) in Å, from the six digits of each radius that GPUMD keeps."""
     numbers = [ATOMIC_NUMBERS[symbol] for symbol in elements]
     if max(numbers) >= len(ZBL_RADII_A):
         raise InputError("there are no typewise radii for elements beyond Pu", "Do without them")
-    return np.add.outer(ZBL_RADII_A[numbers], ZBL_RADII_A[numbers])
+    radii = [float(f"{radius:.6g}") for radius in ZBL_RADII_A[numbers]]
+    return np.add.outer(radii, radii)
 
 
 def capped_cutoffs(

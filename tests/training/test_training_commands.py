@@ -51,6 +51,28 @@ def test_train_writes_gpumds_files_and_validate_agrees_with_them(mdflow, folder)
     np.testing.assert_allclose(list(found.values())[:3], 1000 * losses[-1, 7:], atol=0.01)
 
 
+def test_older_keys_train_a_model_with_typewise_cutoffs_that_can_be_tuned(mdflow, folder):
+    keys = KEYS.replace("n_max 4 4", "n_max 14 4").replace("neuron 9", "neuron 130")
+    keys += "batch 1000 1\nuse_typewise_cutoff 2 1.8\nepoch 2\n"
+    for more in ("", "fine_tune nep.txt nep.restart\n"):
+        (folder / "nep.in").write_text(keys + more)
+        assert "only GPUMD 3.9.5 to 4.6" in mdflow("train", folder)
+        radial, angular = read_nep(folder / "nep.txt").pair_cutoffs()
+        assert (radial[2], angular[2]) == (
+            pytest.approx([4, 4, 2 * 1.68]),
+            pytest.approx([3.3, 3.3, 1.8 * 1.68]),
+        )
+
+
+def test_both_commands_warn_of_stress_in_gpa(mdflow, folder):
+    frames = [replace(frame, virial=160.2 * frame.virial) for frame in toy_frames()]
+    write_dataset(folder / "train.xyz", frames)
+    write_nep(folder / "toy.txt", toy_model())
+    assert "as if their unit were GPa" in mdflow("train", folder)
+    found = json.loads(mdflow("validate", folder / "toy.txt", folder / "train.xyz", "--json"))
+    assert "160 times the potential's, as if their unit were GPa" in found["warnings"][0]
+
+
 def test_training_again_keeps_the_earlier_model_and_can_tune_it(mdflow, folder):
     assert "no test set" in mdflow("train", folder)
     first, before = (folder / "nep.txt").read_bytes(), np.loadtxt(folder / "loss.out")

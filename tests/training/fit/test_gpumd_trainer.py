@@ -5,7 +5,7 @@ from models import toy_model
 
 from mdflow.core.errors import MdflowError
 from mdflow.core.formats.nep_file import write_nep
-from mdflow.training.fit.gpumd_trainer import format_nep_in, train_with_gpumd
+from mdflow.training.fit.gpumd_trainer import check_keys, format_nep_in, train_with_gpumd
 from mdflow.training.fit.nep_in import read_settings, settings_from_keys
 
 KEYS = {"type": ["Mg", "Ni", "O"], "cutoff": [4, 3.3], "n_max": [4, 4], "basis_size": [8, 8]}
@@ -32,6 +32,19 @@ def test_the_written_keys_mean_what_was_asked(tmp_path):
     unjudged = dict.fromkeys(("given", "path", "notes"))
     written, asked = read_settings(tmp_path / "nep.in"), settings_from_keys(keys)
     assert asdict(written) | unjudged == asdict(asked) | unjudged
+
+
+def test_the_second_number_of_batch_reaches_gpumd():
+    assert "\nbatch 1000 1\n" in format_nep_in(KEYS | {"batch": "1000 1"})
+    assert "\nbatch 20\n" in format_nep_in(KEYS | {"batch": [20, 0]})
+
+
+@pytest.mark.parametrize(
+    "keys", [{"n_max": [4, 9]}, {"neuron": 121}, {"use_typewise_cutoff": []}, {"l_max": [1, 0]}]
+)
+def test_what_only_older_trainers_took_is_refused(keys):
+    with pytest.raises(MdflowError, match=f"GPUMD.*{next(iter(keys))}"):
+        check_keys(KEYS | keys)
 
 
 def attempt(folder, run, earlier_fit=None, **keys):

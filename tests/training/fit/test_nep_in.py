@@ -70,15 +70,18 @@ def test_zbl_in_makes_the_repulsion_flexible(read, tmp_path):
         ("cutoff 5,5 4", "decimal point"),
         ("cutoff 5", "takes 2 or 4 numbers, not 1"),
         ("type 2 Mg Ni", "another value already, on line 1"),
-        ("n_max 12 12", "angular n_max must be at most 8"),
+        ("n_max 12 20", "n_max must be from 0 to 19"),
         ("neuron 30 30", "one hidden layer"),
-        ("neuron 1e9", "from 0 to 120"),
+        ("neuron 1e9", "from 0 to 300"),
         ("l_max 2 0 0 0 0 0 1", "at least 4"),
         ("epoch 2.5", "not a whole number"),
         ("type_weight 1", "takes 2 numbers"),
         ("use_typewise_cutoff_zbl", "needs zbl"),
         ("prediction 1", "Run mdflow validate"),
         ("charge_mode 1", "does not train"),
+        ("has_charge 1", "does not train"),
+        ("model qnep2", "does not train"),
+        ("use_typewise_cutoff 2 2.5", "radial factor must be the larger"),
         ("fine_tune", "needs a file"),
     ],
 )
@@ -91,6 +94,34 @@ def test_a_mistake_is_refused_with_its_line(read, line, message):
 def test_a_bad_list_of_elements_is_refused(read, words):
     with pytest.raises(InputError, match="line 1"):
         read(f"type {words}\n")
+
+
+@pytest.mark.parametrize(
+    ("lines", "field", "value"),
+    [
+        ("n_max 19 19", "n_max", (19, 19)),
+        ("basis_size 19 15", "basis_size", (19, 15)),
+        ("neuron 200", "neurons", 200),
+        ("version 2", "version", 3),
+        ("l_max 1 0 0", "l_max", 1),
+        ("use_typewise_cutoff", "cutoff_factors", (2.5, 2)),
+        ("use_typewise_cutoff 3 1.5", "cutoff_factors", (3, 1.5)),
+        ("num_neurons 40\nregularization 0.05 0.05\nmaximum_generation 900", "neurons", 40),
+        ("model nep\nhas_charge 0\nq_scaler 0.02\nlambda_1 -1\nbatch 50 1", "neurons", 30),
+    ],
+)
+def test_what_any_version_of_gpumd_took_is_taken(read, lines, field, value):
+    assert getattr(read(f"type 2 Mg O\n{lines}\n"), field) == value
+
+
+def test_beside_typewise_cutoffs_zbl_has_the_radii_of_those_versions(read):
+    found = read("type 1 O\nzbl 2\nuse_typewise_cutoff\nuse_typewise_cutoff_zbl\n")
+    assert found.zbl_for(("O",)).flexible[0, :2] == pytest.approx([0.65 * 0.84, 1.3 * 0.84])
+
+
+def test_the_fifth_number_of_l_max_is_remarked_on(read):
+    assert "GPUMD 5.3" in read("l_max 4 2 0 0 1\n").notes[0]
+    assert not read("l_max 4 2 0 0 1 0\n").notes
 
 
 def test_an_empty_file_is_not_taken_for_the_defaults(read):

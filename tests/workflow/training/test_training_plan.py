@@ -2,15 +2,18 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from toy_data import toy_frames
 
 from mdflow.core.errors import InputError
 from mdflow.core.structure_checks import check_system
 from mdflow.store.files import try_lock
 from mdflow.study.study_file import read_study
+from mdflow.training.data.dataset import write_dataset
 from mdflow.training.data.starting_frames import UnitCell, starting_frame
 from mdflow.workflow.scheduler.controller import Controller
 from mdflow.workflow.scheduler.site import Machine, Site
@@ -56,6 +59,15 @@ def test_only_what_a_change_touches_is_done_again(tmp_path):
     sweep = {"neuron": [10, 20], "cutoff": [[4, 4], [5, 4], [6, 4]]}
     assert new_tasks(tmp_path, sweep=sweep) == {"fit": 6, "sweep": 1, "stability": 1, "gate": 1}
     assert not {"rattle", "reference"} & set(new_tasks(tmp_path, nep={"neuron": 9}))
+
+
+def test_doubtful_labels_are_told_before_any_job(tmp_path):
+    frames = [replace(frame, virial=-1602 * frame.virial) for frame in toy_frames()[:12]]
+    write_dataset(path := tmp_path / "dft.xyz", frames)
+    path.write_text(path.read_text().replace("virial=", "virials="))
+    unit, key = plan(tmp_path, labeller=None, data="dft.xyz").doubts()
+    assert "In dft.xyz" in unit and "were kbar, and have the wrong sign" in unit
+    assert "virials is read as virial (12 of 12 frames)" in key
 
 
 def test_data_count_by_content_and_not_by_place(tmp_path):

@@ -217,6 +217,8 @@ def write_data(path, cations=None):
 
 def test_a_sweep_passes_on_its_most_accurate_candidate(tmp_path):
     write_data(tmp_path / "data.xyz", cations=(12, 28))
+    data = tmp_path / "data.xyz"
+    data.write_text(data.read_text().replace("virial=", "REF_virials="))
     training = {"data": "data.xyz", "nep": NEP | {"epoch": 1}, "sweep": {"epoch": [2, 60, 4]}}
     train_here(tmp_path, training | {"gate": GATE | {"stable_ps": 0}}, draw=True)
     (sweep,) = tmp_path.glob("results/training/sweep-*")
@@ -225,6 +227,7 @@ def test_a_sweep_passes_on_its_most_accurate_candidate(tmp_path):
     chosen = tmp_path / "results" / "potential" / "nep.txt"
     assert chosen.read_bytes() == (sweep.with_name(rows[1]["step"]) / "nep.txt").read_bytes()
     assert (sweep / "sweep.png").exists()
+    assert "ref_virials is read as virial" in chosen.with_name("validation.html").read_text()
     warning = extrapolation_warning(chosen.with_name("coverage.npz"), read_nep(chosen), crystal())
     assert "never hold Mg together with Ni" in warning
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mdflow.core.elements import ATOMIC_NUMBERS
+from mdflow.core.elements import ATOMIC_NUMBERS, ZBL_RADII_A
 from mdflow.core.nep import UNIVERSAL_ZBL, NepModel
-from mdflow.core.typewise import radius_sums
 from mdflow.engine.nep.physics.elementary import dot, exp
 from mdflow.engine.nep.physics.radial import cutoff_function, cutoff_slope
 
@@ -32,7 +31,8 @@ def pair_parameters(model: NepModel) -> np.ndarray:
         table[first, second] = table[second, first] = zbl.flexible
     elif zbl.typewise_factor:
         table[..., 0] = 0
-        table[..., 1] = np.minimum(zbl.outer, zbl.typewise_factor * radius_sums(model.elements))
+        reach = zbl.typewise_factor * np.add.outer(ZBL_RADII_A[z], ZBL_RADII_A[z])
+        table[..., 1] = np.minimum(zbl.outer, reach)
     inner, outer = table[..., :1], table[..., 1:2]
     strengths = COULOMB_EV_A * np.outer(z, z)[..., None] * table[..., 2::2]
     rates = 2.134563 * np.add.outer(z**0.23, z**0.23)[..., None] * table[..., 3::2]
