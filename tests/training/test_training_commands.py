@@ -64,6 +64,13 @@ def test_older_keys_train_a_model_with_typewise_cutoffs_that_can_be_tuned(mdflow
         )
 
 
+def test_a_model_with_no_angular_part_trains(mdflow, folder):
+    (folder / "nep.in").write_text("cutoff 4 3\nn_max 2 0\nbasis_size 8 0\nl_max 0 0 0\nepoch 20\n")
+    mdflow("train", folder)
+    forces = np.loadtxt(folder / "loss.out")[:, 5]
+    assert read_nep(folder / "nep.txt").w0.shape[2] == 3 and forces[-1] < forces[0] / 2
+
+
 def test_both_commands_warn_of_stress_in_gpa(mdflow, folder):
     frames = [replace(frame, virial=160.2 * frame.virial) for frame in toy_frames()]
     write_dataset(folder / "train.xyz", frames)

@@ -124,22 +124,21 @@ def _weight(frame: Frame, key: str) -> float:
 
 def _virial(frame: Frame, notes: list[str]) -> np.ndarray | None:
     labels, info = ("virial", "stress"), frame.info
-    if given := [label for label in labels if label in info]:
-        for label in given:
-            _name_of(label, info, notes)
-        return _from_keys(frame, *labels)
-    read_as: list[str] = []
-    keys = [_name_of(label, info, read_as) or label for label in labels]
+    virial, read_as = _from_keys(frame, *labels), list[str]()
+    keys = [_name_of(label, info, notes if label in info else read_as) or label for label in labels]
+    why = "If it is the label, rename it virial, in eV, or stress, in eV/Å³"
     try:
-        if (virial := _from_keys(frame, *keys)) is not None:
-            notes += read_as
-            return virial
-        why = "If it is the label, rename it virial, in eV, or stress, in eV/Å³"
-    except InputError as error:  # The frame is of use without it.
-        why = "It cannot be read: " + error.problem.partition(":")[0]
+        found = _from_keys(frame, *keys)
+    except InputError as error:  # The frame is of use without the other key.
+        found, why = None, f"With it, {error.problem.partition(':')[0]}"
+    if virial is not None:
+        others = [key for key in keys if key not in labels and found is None]
+        notes += [f"{key[:40]} is ignored. {why}" for key in others]
+        return virial
     like = [name for label in labels for name in _like(label, info | frame.columns)]
-    notes += [f"{name[:40]} is ignored, so the frame has no virial. {why}" for name in like]
-    return None
+    ignored = [f"{name[:40]} is ignored, so the frame has no virial. {why}" for name in like]
+    notes += ignored if found is None else read_as
+    return found
 
 
 def _from_keys(frame: Frame, virial_key: str, stress_key: str) -> np.ndarray | None:

@@ -40,7 +40,11 @@ def check_keys(keys: Mapping[str, Any]) -> None:
         raise InputError("version 4 is the only one that every GPUMD trains", "Remove version")
     if settings.cutoff_factors:
         raise InputError(f"only GPUMD 3.9.5 to 4.6 has {TYPEWISE_CUTOFF}", "Remove it")
-    sizes = {"n_max": settings.n_max, "basis_size": settings.basis_size, "neuron": settings.neurons}
+    sizes = {
+        "n_max": settings.n_max,
+        "basis_size": settings.basis_size,
+        "neuron": (settings.neurons,),
+    }
     for key, most in _LARGEST.items():
         if np.greater(sizes[key], most).any():
             limit = " ".join(map(str, most))

@@ -75,12 +75,17 @@ def collect(tile: int, lane: Any, nep: Weights, whole: Batch, all_work: Work) ->
             collect_angular(work, batch.angular, row)
 
 
+@device
+def _no_angles(nep: Weights, batch: Batch, work: Work, seeds: Any) -> None:
+    """In place of an angular pass, where l_max is 0."""
+
+
 @cache
 def backward_kernel(shape: Shape) -> Any:
     """After `forward`: the factors of the loss's gradient, from the seeds."""
     _, _, sum_tangents = radial_passes(shape.radial_terms)
-    describe_tangents = angular.describe_tangents_pass(shape)
-    coefficient_gradient = angular.coefficient_gradient_pass(shape)
+    describe_tangents = angular.describe_tangents_pass(shape) if shape.l_max else _no_angles
+    coefficient_gradient = angular.coefficient_gradient_pass(shape) if shape.l_max else _no_angles
 
     @device
     def backward(tile: int, lane: Any, nep: Weights, whole: Batch, all_work: Work) -> None:

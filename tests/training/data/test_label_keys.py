@@ -28,6 +28,7 @@ def read(tmp_path):
         (f"energy=-7 virials={VIRIAL}", "forces", "virials is read as virial (1 of 1 frames)"),
         (f"energy_DFT=-7 dft_virial={VIRIAL}", "dft_force", "dft_force is read as forces"),
         (f"TotEnergy=-7 stresses={STRESS} energy_weight=1", "force", "totenergy is read"),
+        (f'energy=-7 stress={STRESS} virials="{"1 " * 9}"', "force", "virials is ignored"),
         (f"free_energy=-7 virial={VIRIAL}", "force", "free_energy is read"),
         (f"energy=-7 REF_energy=-8 virial={VIRIAL}", "force", "ref_energy is ignored"),
     ],
