@@ -33,7 +33,7 @@ def answers(tmp_path_factory):
         ("claimed atoms", "from 1 to 20,000,000"),
         ("absent atoms", "truncated"),
         ("claimed columns", "more than 1000 columns"),
-        ("claimed neurons", "from 0 to 120"),
+        ("claimed neurons", "from 0 to 300"),
         ("a huge model", "limit of 256 MiB"),
         ("a huge study", "limit of 1 MiB"),
         ("a huge data set", "limit of 2048 MiB"),
