@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from mdflow.core.elements import ATOMIC_NUMBERS, ZBL_RADII_A
-from mdflow.core.nep import NepModel
+from mdflow.core.nep import UNIVERSAL_ZBL, NepModel
 from mdflow.engine.nep.physics.elementary import dot, exp
 from mdflow.engine.nep.physics.radial import cutoff_function, cutoff_slope
 
 COULOMB_EV_A = 14.399645
-_UNIVERSAL = [0.18175, 3.1998, 0.50986, 0.94229, 0.28022, 0.4029, 0.02817, 0.20162]
 PARAMETERS = 10
 
 
@@ -26,7 +25,7 @@ def pair_parameters(model: NepModel) -> np.ndarray:
     if zbl is None:
         return np.zeros((kinds, kinds, PARAMETERS))
     z = np.array([ATOMIC_NUMBERS[symbol] for symbol in model.elements])
-    table = np.tile([zbl.inner, zbl.outer, *_UNIVERSAL], (kinds, kinds, 1)).astype(float)
+    table = np.tile([zbl.inner, zbl.outer, *UNIVERSAL_ZBL], (kinds, kinds, 1)).astype(float)
     if zbl.flexible is not None:
         first, second = np.triu_indices(kinds)
         table[first, second] = table[second, first] = zbl.flexible
