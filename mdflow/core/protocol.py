@@ -22,16 +22,21 @@ class Barostat:
     The order is xx, yy, zz, yz, xz, xy. Open directions are left alone.
     """
 
-    method: Literal["berendsen", "stochastic"]
+    method: Literal["berendsen", "stochastic", "mttk"]
     pressures_GPa: tuple[float, ...]
     moduli_GPa: tuple[float, ...]
-    """Rough stiffness for each pressure, which sets only the rate. Infinity holds it still."""
+    """Rough stiffness for each pressure, which sets only the rate. Infinity holds it still.
+
+    MTTK, in which the cell has a mass, heeds only whether it is infinite.
+    """
     coupling_fs: float
+    final_pressures_GPa: tuple[float, ...] | None = None
+    """For MTTK. If set, the targets move linearly to these over the stage."""
 
 
 @dataclass(frozen=True)
 class Baths:
-    """NEMD's Langevin source, at T + offset, and sink, at T − offset. Other atoms feel neither."""
+    """NEMD's source, at T + offset, and sink, at T − offset. Other atoms feel neither."""
 
     grouping: int
     source: int
@@ -39,6 +44,25 @@ class Baths:
     temperature_K: float
     offset_K: float
     coupling_fs: float
+    method: Literal["langevin", "nose-hoover", "bussi"] = "langevin"
+
+
+@dataclass(frozen=True)
+class MovedGroup:
+    """Atoms that are carried along, whatever the forces. Like fixed ones, they hold no heat."""
+
+    group: tuple[int, int]
+    """The grouping method and label."""
+    velocity_A_fs: Vector
+
+
+@dataclass(frozen=True)
+class MomentumCorrection:
+    """Removes linear and angular momentum before the first step, and then at intervals."""
+
+    every: int
+    grouping: int | None = None
+    """If set, from each group of this grouping method, and otherwise from all atoms as one."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +124,10 @@ class Stage:
     """Engineering strain rates of x, y and z. A barostat leaves a stretched axis alone."""
     frames_every: int = 0
     """Steps between stored positions; 0 stores none."""
+    lengthening_A: Vector | None = None
+    """A stretch that is given as the growth of the cell's xx, yy and zz in each step."""
+    moved_group: MovedGroup | None = None
+    momentum_correction: MomentumCorrection | None = None
 
 
 @dataclass(frozen=True)

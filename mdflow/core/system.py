@@ -8,6 +8,9 @@ import numpy as np
 
 from mdflow.core.elements import MASSES_AMU, SYMBOLS
 
+VOIGT = ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1))
+"""The order of a symmetric tensor's six components: xx, yy, zz, yz, xz, xy."""
+
 
 @dataclass(frozen=True, eq=False)
 class System:
@@ -67,6 +70,14 @@ class System:
 def cell_widths(cell: np.ndarray) -> np.ndarray:
     """Distances in Å between opposite faces, (..., 3), of cells (..., 3, 3)."""
     return 1 / np.linalg.norm(np.linalg.inv(cell), axis=-2)
+
+
+def strain_tensor(component: int, strain: float) -> np.ndarray:
+    """One Voigt strain, of which a shear is the engineering one: twice the tensor's entry."""
+    tensor = np.zeros((3, 3))
+    a, b = VOIGT[component]
+    tensor[a, b] = tensor[b, a] = strain if a == b else strain / 2
+    return tensor
 
 
 def complete_cell(cell: np.ndarray, keep: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from mdflow.core.protocol import Protocol
 from mdflow.core.result import RunResult
-from mdflow.core.system import System
+from mdflow.core.system import VOIGT, System, strain_tensor
 from mdflow.fields import Number
 from mdflow.properties.crystal import overview
 from mdflow.properties.estimates import (
@@ -23,7 +23,7 @@ from mdflow.properties.estimates import (
 )
 from mdflow.properties.experiment import Experiment, FinishedRun, Property, SamplingKeys
 from mdflow.properties.property_point import Arrays, PropertyPoint
-from mdflow.properties.sampled_stages import VOIGT, sampled_stage, settling_stage, strain_tensor
+from mdflow.properties.sampled_stages import sampled_stage, settling_stage
 from mdflow.properties.topic import PointRow, Topic, with_errors
 from mdflow.render.content import Chart, Section
 from mdflow.render.wording import span
@@ -197,7 +197,7 @@ class StaticElastic(Experiment):
     name, properties, at_temperature = "static-elastic", (ELASTIC,), False
 
     def reduce(self, run: FinishedRun) -> Arrays:
-        from mdflow.properties.minimiser import Relaxer
+        from mdflow.minimiser import Relaxer
 
         relaxer = Relaxer(run.model, run.crystal.built, run.backend)
         minimum = relaxer.relax(run.crystal.built, run.conditions.pressure_GPa)

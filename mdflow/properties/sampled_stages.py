@@ -13,7 +13,6 @@ from mdflow.store.points import THERMOSTAT_STEPS, Conditions
 THERMO_STEPS = 5
 SETTLING_SHARE = 0.2
 """Each sampled stage follows an unsampled one that is this share of its length."""
-VOIGT = ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1))
 
 _BAROSTAT_STEPS = 200
 # Typical of oxides. They set how fast the cell relaxes, and not where it ends.
@@ -56,14 +55,6 @@ def barostat_at(
     """Berendsen's gets the mean right, and adds no noise of its own to it."""
     pressures = ((pressure_GPa,) * 3 + (0.0,) * 3)[: len(moduli_GPa)]
     return Barostat("berendsen", pressures, moduli_GPa, _BAROSTAT_STEPS * time_step_fs)
-
-
-def strain_tensor(component: int, strain: float) -> np.ndarray:
-    """One Voigt strain, of which a shear is the engineering one: twice the tensor's entry."""
-    tensor = np.zeros((3, 3))
-    a, b = VOIGT[component]
-    tensor[a, b] = tensor[b, a] = strain if a == b else strain / 2
-    return tensor
 
 
 def cell_freedoms(conditions: Conditions, built: System) -> int:

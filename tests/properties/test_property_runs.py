@@ -16,8 +16,8 @@ from property_points import arrays_of, conditions_of, crystal_of, point_of, prot
 from mdflow.core.formats.nep_file import read_nep, write_nep
 from mdflow.core.system import System
 from mdflow.engine import Simulation, select_backend
+from mdflow.minimiser import Relaxer
 from mdflow.properties.elastic import mean_stiffness_GPa
-from mdflow.properties.minimiser import Relaxer
 from mdflow.properties.structure.bonds import bonds_of
 from mdflow.properties.structure.displacement import displacements_A, distortions_A
 from mdflow.properties.structure.thermal_expansion import lattice_constant_A

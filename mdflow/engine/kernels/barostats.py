@@ -79,9 +79,11 @@ def strain_cell(
 
 
 @traced
-def _stretch(replica: Any, box: Any, strains: Any, step: Any) -> None:
-    factors = (1 + strains * (step + 1)) / (1 + strains * step)
-    box.cell[replica, :3, :3] = box.cell[replica, :3, :3] * factors
+def _stretch(replica: Any, box: Any, strains: Any, lengthening: Any, step: Any) -> None:
+    cell = box.cell[replica, :3, :3]
+    growth = [np.where(d * d > 0, d / cell[a, a], 0.0) for a, d in enumerate(lengthening)]
+    factors = (1 + strains * (step + 1)) / (1 + strains * step) + growth
+    box.cell[replica, :3, :3] = cell * factors
 
 
 @traced
@@ -99,11 +101,14 @@ def stretch_cell(
     control: Control,
     settings: Settings,
     strains: tuple[float, float, float],
+    lengthening: tuple[float, float, float],
 ) -> None:
-    """After n steps, x, y and z are (1 + n·strains) times as long as at first."""
+    """After n steps, x, y and z are (1 + n·strains) times as long as at first, or else
+    n·lengthening longer.
+    """
     if box.alarm[0] != NO_ALARM:
         return
     if not settings.barostat:
         _remember_cell(replica, box, control)
-    _stretch(replica, box, strains, control.step[replica])
+    _stretch(replica, box, strains, lengthening, control.step[replica])
     follow_cell(replica, box, anchors)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.core.system import VOIGT
 from mdflow.engine.kernels import dynamics
 from mdflow.engine.kernels.arrays import NO_ALARM, Array
-from mdflow.engine.kernels.dynamics import LOG_ROWS, VOIGT, BathArrays, Dynamics
+from mdflow.engine.kernels.dynamics import LOG_ROWS, BathArrays, Dynamics
 from mdflow.engine.kernels.geometry import invert
 from mdflow.engine.kernels.thermostats import velocity_factor
 from mdflow.engine.kernels.verlet import gather_measures
@@ -47,16 +48,18 @@ def is_due(step: int, every: int) -> bool:
 
 
 @device
-def close_step(
-    replica: int, item: int, worker: int, md: Dynamics, baths: BathArrays, whole_virial: Array
-) -> None:
+def halts(replica: int, md: Dynamics) -> bool:
+    is_halted: bool = md.box.alarm[0] != NO_ALARM
+    md.control.is_halted[replica] = is_halted
+    return is_halted
+
+
+@device
+def finish(replica: int, md: Dynamics, whole_virial: Array) -> float:
+    """Once the totals are gathered. Returns the thermostat's factor."""
     box, control, settings, totals = md.box, md.control, md.settings, md.control.gathered
-    control.is_halted[replica] = is_halted = box.alarm[0] != NO_ALARM
-    if is_halted:
-        return
-    gather_measures(control, replica)
     flux, kinetic = _remove_drift(replica, control, totals)
-    factor = velocity_factor(replica, kinetic, settings, control)
+    factor: float = velocity_factor(replica, kinetic, settings, control)
     step = control.step[replica] + 1
     _record(replica, step % LOG_ROWS, box, control, totals, flux, factor)
     if is_due(step, settings.heat_every):
@@ -65,3 +68,13 @@ def close_step(
     first, second = settings.whole_virial_every
     whole_virial[replica] = is_due(step + 1, first) or is_due(step + 1, second)
     control.step[replica] = step
+    return factor
+
+
+@device
+def close_step(
+    replica: int, item: int, worker: int, md: Dynamics, baths: BathArrays, whole_virial: Array
+) -> None:
+    if not halts(replica, md):
+        gather_measures(md.control, replica)
+        finish(replica, md, whole_virial)

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from mdflow.engine.kernels.arrays import Array, Atoms, Box
 
-NONE, NOSE_HOOVER, BERENDSEN, BUSSI, LANGEVIN, STOCHASTIC = range(6)
+NONE, NOSE_HOOVER, BERENDSEN, BUSSI, LANGEVIN, STOCHASTIC, MTTK = range(7)
 CHAIN_LENGTH = 4
-VOIGT = ((0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1))
 FROM_VOIGT = ((0, 5, 4), (5, 1, 3), (4, 3, 2))
 
 TOTAL_SCALE = 2.0**32

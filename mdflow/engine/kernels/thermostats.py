@@ -43,7 +43,7 @@ def _push_link(chain: Any, link: int, excess: float, freedom: float, time: float
 
 
 @device
-def _nose_hoover(chain: Any, excess: float, freedom: float, coupling: float) -> float:
+def nose_hoover(chain: Any, excess: float, freedom: float, coupling: float) -> float:
     """Martyna, Tuckerman, Tobias and Klein, Mol. Phys. 87, 1117 (1996)."""
     substeps = max(4, int(_CHAIN_SUBSTEPS_PER_PERIOD * coupling + 0.5))
     time, factor = coupling / substeps, 1.0
@@ -57,7 +57,7 @@ def _nose_hoover(chain: Any, excess: float, freedom: float, coupling: float) -> 
 
 
 @device
-def _bussi(stream: Any, excess: float, freedom: float, coupling: float) -> float:
+def bussi(stream: Any, excess: float, freedom: float, coupling: float) -> float:
     """Bussi, Donadio and Parrinello, J. Chem. Phys. 126, 014101 (2007), equation A7."""
     kept = math.exp(-coupling)
     share = (1 - kept) / (freedom * excess)
@@ -73,10 +73,10 @@ def velocity_factor(replica: int, kinetic: float, settings: Settings, control: C
         return 1.0
     excess = 2 * kinetic / (freedom * kT)
     if settings.thermostat == NOSE_HOOVER:
-        return _nose_hoover(control.chain[replica], excess, freedom, settings.coupling)
+        return nose_hoover(control.chain[replica], excess, freedom, settings.coupling)
     if settings.thermostat == BUSSI:
         stream = stream_of(control, replica, THERMOSTAT_STREAM)
-        return _bussi(stream, excess, freedom, settings.coupling)
+        return bussi(stream, excess, freedom, settings.coupling)
     if settings.thermostat == BERENDSEN:
         return math.sqrt(1 + settings.coupling * (1 / excess - 1))
     return 1.0

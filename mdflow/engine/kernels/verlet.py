@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mdflow.core.system import VOIGT
 from mdflow.engine.kernels import dynamics
 from mdflow.engine.kernels.arrays import (
     ALARM_KINDS,
@@ -18,7 +19,7 @@ from mdflow.engine.kernels.arrays import (
     Rows,
     Sums,
 )
-from mdflow.engine.kernels.dynamics import LANGEVIN, VOIGT, BathArrays, Dynamics
+from mdflow.engine.kernels.dynamics import LANGEVIN, BathArrays, Dynamics
 from mdflow.engine.kernels.geometry import collect_atom, place_atom
 from mdflow.engine.kernels.thermostats import apply_langevin, target_kT
 from mdflow.engine.kernels.totals import totalling

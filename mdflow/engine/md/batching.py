@@ -24,12 +24,15 @@ def shared_part(protocol: Protocol) -> Hashable:
 
 def _shared_part(stage: Stage) -> Stage:
     thermostat, barostat, baths = stage.thermostat, stage.barostat, stage.baths
+    if barostat:
+        zeros = (0,) * len(barostat.pressures_GPa)
+        barostat = replace(barostat, pressures_GPa=zeros, final_pressures_GPa=None)
     # All replicas' forces are found in one frame, which a driving force turns its own way.
     x, y, z = stages.force_axes(stage)[0].tolist()
     return replace(
         stage,
         thermostat=thermostat and replace(thermostat, temperature_K=0, final_temperature_K=None),
-        barostat=barostat and replace(barostat, pressures_GPa=(0,) * len(barostat.pressures_GPa)),
+        barostat=barostat,
         baths=baths and replace(baths, temperature_K=0, offset_K=0),
         new_velocities_K=None,
         driving_force_per_A=(x, y, z) if stages.is_driven(stage) else None,

@@ -12,13 +12,15 @@ from mdflow.core.protocol import Protocol, Stage
 from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
 from mdflow.core.units import EV_PER_AMU_A2_FS2
-from mdflow.engine.backend import Backend, assign, upload
+from mdflow.engine.backend import Backend, assign
 from mdflow.engine.force_field import ForceField
 from mdflow.engine.kernels import arrays, dynamics
 from mdflow.engine.md import stages
 from mdflow.engine.md.batching import shared_part
+from mdflow.engine.md.couplings import Couplings, couplings_for
 from mdflow.engine.md.memory_limits import check_memory
 from mdflow.engine.md.meters import Meter, meters_for, under, within
+from mdflow.engine.md.momentum import without_rigid_motion
 from mdflow.engine.md.sampler import Sampler
 from mdflow.engine.md.samples import Samples
 from mdflow.engine.md.stage_checks import check_stage
@@ -117,32 +119,47 @@ class Simulation(Staged):
         end = min(stepper.step + max_steps, self._stage.steps)
         while (before := stepper.step) < end:
             pauses = {m: step for m in self._meters.values() if (step := m.next_pause(before))}
-            alarm = stepper.run_block(min([end, *pauses.values()]) - before, sampler.launches)
+            last = min([end, *pauses.values()])
+            if correction := self._stage.momentum_correction:
+                last = min(last, before + correction.every - before % correction.every)
+                if before % correction.every == 0:
+                    self._correct_momentum(correction.grouping)
+            alarm = stepper.run_block(last - before, sampler.launches)
             self._samples[-1].take(stepper.read_log, before, stepper.step)
             for meter, step in pauses.items():
                 if step == stepper.step:
                     meter.pause(step)
             self._check(alarm, has_moved=True)
 
+    def rearrange(self, systems: Sequence[System]) -> None:
+        """Between two stages, give the same atoms new positions and cells."""
+        assert self._stage_is_over
+        self._field.move(systems)
+        each = zip(self._first_frames, systems, strict=True)
+        self._first_frames = [replace(first, cell=now.cell) for first, now in each]
+
+    def _correct_momentum(self, grouping: int | None) -> None:
+        velocities = self._stepper.velocities()
+        for own, frame, mobile in zip(velocities, self.systems(), self._mobile(), strict=True):
+            labels = np.zeros(len(frame)) if grouping is None else stages.labels(frame, grouping)
+            atoms = (own, frame.positions, frame.masses, labels)
+            own[mobile] = without_rigid_motion(*(array[mobile] for array in atoms))
+        self._stepper.set_velocities(velocities)
+
     def _read_meters(self) -> None:
         for name, meter in self._meters.items():
             self._samples[-1].readings |= under(name, meter.readings(self._stepper.step))
 
     def _equip_stage(self, saved: Mapping[str, np.ndarray]) -> None:
-        """Give the present stage its baths and meters."""
+        """Give the present stage its couplings and meters."""
         stage, systems, backend = self._stage, self._first_frames, self._backend
         # The old rings go before the new ones come.
-        self._meters, self._sampler, self._stepper.baths = {}, None, None
+        self._meters, self._sampler = {}, None
         self._stepper.drop_chains()
-        if stage.baths:
-            each = zip(self._own_stages, systems, strict=True)
-            kT = [stages.bath_kT(own) @ stages.bath_atoms(own, system) for own, system in each]
-            self._stepper.baths = dynamics.BathArrays(
-                kT=upload(backend, kT, np.float64),
-                given=backend.zeros(self._masses.shape, np.float64),
-                coupling=float(stage.time_step_fs / stage.baths.coupling_fs),
-            )
-        self._stepper.stretch = stages.stretch(stage)
+        self._stepper.couplings = couplings_for(
+            self._own_stages, systems, self._field, self._masses, self._stepper.velocities()
+        )
+        self._stepper.stretch = stages.stretch(stage), stages.lengthening(stage)
         self._meters = meters_for(stage, systems, self._stepper, saved)
         self._sampler = Sampler(backend, self._stepper.view, self._meters.values())
 
@@ -169,9 +186,8 @@ class Simulation(Staged):
             cell, deformation = self._field.box.cell, stages.deformation(stage.strain)
             assign(self._backend, cell, self._backend.to_host(cell) @ deformation)
         control = stepper.control
-        assign(self._backend, stepper.motion.velocities, velocities)
-        assign(self._backend, control.rescale, np.eye(3))
-        for cleared in (control.drift, control.chain, control.pressure, control.heat):
+        stepper.set_velocities(velocities)
+        for cleared in (control.chain, control.pressure, control.heat):
             assign(self._backend, cleared, 0)
         stepper.step, self._has_forces = 0, False
         self._equip_stage({})
@@ -274,8 +290,8 @@ class Simulation(Staged):
 
     def _evolving(self) -> dict[str, Any]:
         """The device arrays that cannot be derived from the others. Checkpoints use these names."""
-        control, baths = self._stepper.control, self._stepper.baths
-        return ({"given": baths.given} if baths else {}) | {
+        control = self._stepper.control
+        return self._stepper.couplings.evolving() | {
             "fractional": self._field.atoms.fractional,
             "cell": self._field.box.cell,
             "velocities": self._stepper.motion.velocities,
@@ -312,7 +328,7 @@ class Simulation(Staged):
             raise ValueError("the replicas of a batch must be at the same step")
         if "family" in snapshot and np.ptp(snapshot["family"], axis=0).any():
             raise ValueError("the replicas of a batch must be on the same family of kernels")
-        self._samples, self._meters, self._stepper.baths = [], {}, None
+        self._samples, self._meters, self._stepper.couplings = [], {}, Couplings()
         for index, stage in enumerate(self._protocol.stages[: int(snapshot["stages_begun"][0])]):
             self._samples.append(Samples(stage, len(self._seeds)))
             self._samples[-1].load(snapshot[f"thermo_{index}"], snapshot[f"heat_{index}"])

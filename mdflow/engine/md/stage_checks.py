@@ -27,6 +27,15 @@ def check_stage(stage: Stage, system: System) -> None:
         )
     if barostat and barostat.method == "stochastic" and not thermostat:
         raise InputError("stochastic cell rescaling needs a thermostat's temperature")
+    if barostat and barostat.method == "mttk":
+        if stage.baths or (thermostat and thermostat.method != "nose-hoover"):
+            raise InputError("the MTTK barostat takes a Nosé–Hoover chain, or no thermostat")
+        if not stage.time_step_fs:
+            raise InputError("the MTTK barostat needs a time step above 0")
+    elif barostat and barostat.final_pressures_GPa:
+        raise InputError("only the MTTK barostat can change its target during a stage")
+    if stage.momentum_correction and stage.momentum_correction.every < 1:
+        raise InputError("corrections of the momentum must be at least one step apart")
     if thermostat and stages.mobile_atoms(stage, system).sum() < 2:
         raise InputError("a thermostat needs at least two atoms that move")
     _check_baths(stage, system)
@@ -51,6 +60,8 @@ def _check_baths(stage: Stage, system: System) -> None:
                 f"group {label} of grouping method {baths.grouping} has no atom that moves",
                 "Put the baths on groups that exist and are not fixed",
             )
+        if atoms.sum() < 2 and baths.method != "langevin":
+            raise InputError("a bath that rescales velocities needs two atoms that move")
 
 
 def _check_measurements(stage: Stage, system: System) -> None:
@@ -79,8 +90,9 @@ def _check_deformation(stage: Stage, system: System) -> None:
             raise InputError("a strain needs six numbers", "Give xx, yy, zz, yz, xz and xy")
         if np.linalg.eigvalsh(stages.deformation(stage.strain)).min() <= 0:
             raise InputError("the strain would flatten the cell", "Use a smaller one")
-    for axis, strain, periodic in zip("xyz", stages.stretch(stage), system.periodic, strict=True):
-        if strain and not periodic:
+    each_axis = (stages.stretch(stage), stages.lengthening(stage), system.periodic)
+    for axis, strain, lengthening, periodic in zip("xyz", *each_axis, strict=True):
+        if (strain or lengthening) and not periodic:
             raise InputError(f"{axis} is open, so it cannot be stretched", "Make it periodic")
         if not 0 < 1 + strain * stage.steps < np.inf:
             raise InputError(

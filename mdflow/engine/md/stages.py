@@ -4,17 +4,18 @@ import numpy as np
 
 from mdflow.core.errors import InputError
 from mdflow.core.protocol import Correlation, Stage
-from mdflow.core.system import System, complete_cell
+from mdflow.core.system import VOIGT, System, complete_cell
 from mdflow.core.units import BOLTZMANN, GPA_PER_EV_A3
 from mdflow.engine.kernels import dynamics
-from mdflow.engine.kernels.dynamics import FROM_VOIGT, VOIGT, Settings, Targets
+from mdflow.engine.kernels.dynamics import FROM_VOIGT, Settings, Targets
 
-_METHODS = {
+METHODS = {
     "nose-hoover": dynamics.NOSE_HOOVER,
     "berendsen": dynamics.BERENDSEN,
     "bussi": dynamics.BUSSI,
     "langevin": dynamics.LANGEVIN,
     "stochastic": dynamics.STOCHASTIC,
+    "mttk": dynamics.MTTK,
 }
 
 
@@ -31,11 +32,17 @@ def labels(system: System, method: int) -> np.ndarray:
     return system.groups[:, method]
 
 
+def atoms_in(system: System, group: tuple[int, int] | None) -> np.ndarray:
+    """The mask of a grouping method and label, which is empty for None."""
+    if group is None:
+        return np.zeros(len(system), bool)
+    return np.asarray(labels(system, group[0]) == group[1])
+
+
 def mobile_atoms(stage: Stage, system: System) -> np.ndarray:
-    if stage.fixed_group is None:
-        return np.ones(len(system), bool)
-    method, label = stage.fixed_group
-    return np.asarray(labels(system, method) != label)
+    """Those that follow their forces."""
+    moved = stage.moved_group.group if stage.moved_group else None
+    return np.asarray(~(atoms_in(system, stage.fixed_group) | atoms_in(system, moved)))
 
 
 def bath_atoms(stage: Stage, system: System) -> np.ndarray:
@@ -69,21 +76,32 @@ def stretch(stage: Stage) -> tuple[float, ...]:
     return tuple(float(rate * stage.time_step_fs) for rate in stage.stretch_per_fs or (0, 0, 0))
 
 
+def lengthening(stage: Stage) -> tuple[float, ...]:
+    """Of x, y and z in one step, in Å."""
+    return tuple(map(float, stage.lengthening_A or (0, 0, 0)))
+
+
 def degrees_of_freedom(stage: Stage, system: System, count_drift: bool) -> int:
-    """Momentum is conserved, which takes three away, unless atoms are fixed or in baths."""
+    """Momentum is conserved, which takes three away, unless atoms are held or feel friction."""
     mobile = mobile_atoms(stage, system)
-    is_still = mobile.all() and not (count_drift or stage.baths)
+    has_friction = stage.baths and stage.baths.method == "langevin"
+    is_still = mobile.all() and not (count_drift or has_friction)
     return max(3 * int(mobile.sum()) - (3 if is_still else 0), 1)
+
+
+def pressures(stage: Stage, at_end: bool = False) -> np.ndarray:
+    """The barostat's six targets, in eV/Å³."""
+    targets = np.zeros(6)
+    if barostat := stage.barostat:
+        given = (at_end and barostat.final_pressures_GPa) or barostat.pressures_GPa
+        targets[: max(len(given), 3)] = np.array(given) / GPA_PER_EV_A3
+    return targets
 
 
 def targets_of(stage: Stage) -> Targets:
     """One replica's rows."""
-    pressures = np.zeros(6)
-    if barostat := stage.barostat:
-        used = max(len(barostat.pressures_GPa), 3)
-        pressures[:used] = np.array(barostat.pressures_GPa) / GPA_PER_EV_A3
     drive = np.array(stage.driving_force_per_A or (0, 0, 0), float)
-    return Targets(BOLTZMANN * np.array(temperatures(stage), float), pressures, drive)
+    return Targets(BOLTZMANN * np.array(temperatures(stage), float), pressures(stage), drive)
 
 
 def settings_of(stage: Stage, periodic: tuple[bool, bool, bool]) -> Settings:
@@ -94,13 +112,13 @@ def settings_of(stage: Stage, periodic: tuple[bool, bool, bool]) -> Settings:
         moduli = np.array(barostat.moduli_GPa) / GPA_PER_EV_A3
         compliances[:used] = stage.time_step_fs / (3 * barostat.coupling_fs * moduli)
         compliances *= [periodic[a] and periodic[b] for a, b in VOIGT]
-        compliances[:3] *= np.equal(stretch(stage), 0)
+        compliances[:3] *= np.equal(stretch(stage), 0) & np.equal(lengthening(stage), 0)
     return Settings(
         steps=int(stage.steps),
         time_step=float(stage.time_step_fs),
-        thermostat=_METHODS[thermostat.method] if thermostat else dynamics.NONE,
+        thermostat=METHODS[thermostat.method] if thermostat else dynamics.NONE,
         coupling=float(stage.time_step_fs / thermostat.coupling_fs) if thermostat else 0.0,
-        barostat=_METHODS[barostat.method] if barostat else dynamics.NONE,
+        barostat=METHODS[barostat.method] if barostat else dynamics.NONE,
         isotropic=int(bool(barostat and len(barostat.pressures_GPa) == 1)),
         compliances=tuple(compliances.tolist()),
         driven=int(is_driven(stage)),

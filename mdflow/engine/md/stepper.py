@@ -7,10 +7,11 @@ import numpy as np
 
 from mdflow.engine.backend import Launch, assign, upload
 from mdflow.engine.force_field import ForceField
-from mdflow.engine.kernels import barostats, closing, dynamics, verlet
+from mdflow.engine.kernels import barostats, closing, dynamics, groups, piston, verlet
 from mdflow.engine.kernels.arrays import NO_ALARM, STALE_LIST
 from mdflow.engine.kernels.dynamics import BathArrays, Control, Dynamics, Motion, Settings, Targets
 from mdflow.engine.kernels.sampling import View
+from mdflow.engine.md.couplings import Couplings
 
 _STRIDE = 8
 """Steps that are chained together, where they start at a multiple of this."""
@@ -72,14 +73,18 @@ class Stepper:
             masses=self.motion.masses,
             virials=field.atoms.virials,
         )
-        self.baths: BathArrays | None = None
+        self.couplings = Couplings()
         self._no_baths = BathArrays(zeros(0), zeros(0), 0.0)
-        self.stretch: tuple[float, ...] = ()
-        """The engineering strain of x, y and z in each step."""
+        self.stretch: tuple[tuple[float, ...], ...] = ()
+        """The engineering strain of x, y and z in each step, and their lengthening in Å."""
         self.step = 0
         """Steps done in this stage."""
         self._list_age = self._last_list_life = 0
         self._chains: dict[Pattern, Callable[[int], None]] = {}
+
+    @property
+    def baths(self) -> BathArrays | None:
+        return self.couplings.baths
 
     def start(self, settings: Settings, step: int) -> tuple[int, int]:
         """Find the forces from which this stage goes on. Returns the alarm."""
@@ -107,12 +112,7 @@ class Stepper:
         anchors, rows = field.neighbours.anchors, field.neighbours.rows
         md = Dynamics(field.atoms, field.box, self.motion, control, settings)
         each_atom = (field.replicas, field.count, md)
-        each_cell = (field.replicas, 1, field.box, anchors, control, settings)
-        self._first_half = []
-        if settings.barostat:
-            self._first_half.append(backend.bind(barostats.strain_cell, *each_cell))
-        if any(self.stretch):
-            self._first_half.append(backend.bind(barostats.stretch_cell, *each_cell, self.stretch))
+        self._first_half = self._bind_couplings(md)
         move = backend.fuse(verlet.first_half, verlet.place)
         self._first_half.append(backend.bind(move, *each_atom, anchors, rows))
         self._place, *forces, collect = field.launches
@@ -123,9 +123,34 @@ class Stepper:
             )
         self._forces = [*forces, collect]
         baths = self.baths or self._no_baths
+        close, last = closing.close_step, field.whole_virial
+        if self.couplings.piston:
+            close, last = piston.close_piston_step, self.couplings.piston
         self._second_half = backend.bind_totalling(
-            verlet.second_half, closing.close_step, *each_atom, baths, field.whole_virial
+            verlet.second_half, close, *each_atom, baths, last
         )
+
+    def _bind_couplings(self, md: Dynamics) -> list[Launch]:
+        """What acts on the baths, the cell and a moved group before the first kick."""
+        field, backend, couplings = self.field, self.backend, self.couplings
+        anchors, size, launches = field.neighbours.anchors, (field.replicas, field.count), []
+        if couplings.rescaling_baths:
+            bathing = groups.Bathing(md.box, md.motion, md.control, couplings.rescaling_baths)
+            launches += [
+                backend.bind_totalling(groups.sum_baths, groups.choose_factors, *size, bathing),
+                backend.bind(groups.rescale_baths, *size, bathing),
+            ]
+        each_cell = (field.replicas, 1, md.box, anchors, md.control, md.settings)
+        if couplings.piston:
+            arrays = (md, anchors, couplings.piston)
+            launches.append(backend.bind(piston.move_piston, field.replicas, 1, *arrays))
+        elif md.settings.barostat:
+            launches.append(backend.bind(barostats.strain_cell, *each_cell))
+        if np.any(self.stretch):
+            launches.append(backend.bind(barostats.stretch_cell, *each_cell, *self.stretch))
+        if couplings.carried_A is not None:
+            launches.append(backend.bind(groups.carry, *size, md, couplings.carried_A))
+        return launches
 
     def run_block(self, most: int, measure: Callable[[int], list[Launch]]) -> tuple[int, int]:
         """Take at least one step and at most `most`, unless the alarm that it returns is set.
@@ -177,6 +202,12 @@ class Stepper:
 
     def read_log(self) -> np.ndarray:
         return self.backend.to_host(self.control.log)
+
+    def set_velocities(self, velocities: np.ndarray) -> None:
+        """This drops the thermostat's pending changes."""
+        assign(self.backend, self.motion.velocities, velocities)
+        assign(self.backend, self.control.rescale, np.eye(3))
+        assign(self.backend, self.control.drift, 0)
 
     def velocities(self) -> np.ndarray:
         """(R, N, 3) in Å/fs, with the thermostat's pending changes applied."""

@@ -71,7 +71,10 @@ def check_protocol(protocol: Protocol) -> None:
 def _unsupported_feature(stage: Stage) -> str | None:
     is_driven = bool(stage.driving_force_per_A)
     needs = {
-        "strain a cell": stage.strain or stage.stretch_per_fs,
+        "strain a cell": stage.strain or stage.stretch_per_fs or stage.lengthening_A,
+        "move a group, or correct momentum": stage.moved_group or stage.momentum_correction,
+        "run the MTTK barostat": stage.barostat and stage.barostat.method == "mttk",
+        "run any baths but Langevin's": stage.baths and stage.baths.method != "langevin",
         "store frames": stage.frames_every,
         "hold a wall or baths of any grouping but the first": (
             (stage.fixed_group and stage.fixed_group[0]) or (stage.baths and stage.baths.grouping)

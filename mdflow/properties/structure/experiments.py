@@ -80,7 +80,7 @@ class StaticStructure(Experiment):
     properties = (LATTICE, DISPLACEMENT, BONDS, ORDER, MIXING_ENTHALPY)
 
     def reduce(self, run: FinishedRun) -> Arrays:
-        from mdflow.properties.minimiser import Relaxer
+        from mdflow.minimiser import Relaxer
 
         crystal, built = run.crystal, run.crystal.built
         minimum = Relaxer(run.model, built, run.backend).relax(built, run.conditions.pressure_GPa)

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from mdflow.core.nep import NepModel
-from mdflow.core.system import System
+from mdflow.core.system import VOIGT, System, strain_tensor
 from mdflow.core.units import GPA_PER_EV_A3
 from mdflow.engine import Backend, ForceField
-from mdflow.properties.crystal import spacing
-from mdflow.properties.sampled_stages import VOIGT, strain_tensor
 
 _FORCE_TOLERANCE_EV_A = 1e-4
 _MOST_ITERATIONS, _MEMORY = 2000, 20
+_PATIENCE = 50
+"""Iterations with no gain, within that tolerance, which show that only rounding is left."""
 _LONGEST_STEP_A = 0.1
 _STIFFNESS_EV_A2 = 10.0
 # A step may raise the energy by the rounding of single precision.
@@ -34,6 +34,8 @@ class Minimum:
     energy_eV: float
     force_eV_A: float
     """The largest that is left."""
+    pressures_GPa: np.ndarray
+    """(6,), in Voigt order."""
 
 
 def _lbfgs_step(gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -51,7 +53,9 @@ def _lbfgs_step(gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarra
     return step
 
 
-def _minimise(objective: Objective, x: np.ndarray, rounding: float) -> np.ndarray:
+def _minimise(
+    objective: Objective, x: np.ndarray, rounding: float, tolerance: float, iterations: int
+) -> np.ndarray:
     """L-BFGS that steers by forces.
 
     SciPy's line search stops once the energy no longer falls measurably, which in single precision
@@ -59,9 +63,12 @@ def _minimise(objective: Objective, x: np.ndarray, rounding: float) -> np.ndarra
     """
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     value, gradient = objective(x)
-    longest = _LONGEST_STEP_A
-    for _ in range(_MOST_ITERATIONS):
-        if abs(gradient).max() < _FORCE_TOLERANCE_EV_A:
+    longest, least, last_gain = _LONGEST_STEP_A, np.inf, 0
+    for iteration in range(iterations):
+        if (force := abs(gradient).max()) < least:
+            least, last_gain = force, iteration
+        is_stalled = force < _FORCE_TOLERANCE_EV_A and iteration > last_gain + _PATIENCE
+        if force < tolerance or not force or is_stalled:
             break
         step = _lbfgs_step(gradient, history)
         step *= min(1.0, longest / abs(step).max())
@@ -88,16 +95,29 @@ class Relaxer:
         virial = virials.sum(axis=0, dtype=float)
         return float(energies.sum(dtype=float)), forces, (virial + virial.T) / 2
 
-    def relax(self, system: System, pressure_GPa: float | None) -> Minimum:
+    def relax(
+        self,
+        system: System,
+        pressure_GPa: float | None,
+        *,
+        keeps_shape: bool = False,
+        is_fixed: np.ndarray | None = None,
+        tolerance_eV_A: float = _FORCE_TOLERANCE_EV_A,
+        iterations: int = _MOST_ITERATIONS,
+    ) -> Minimum:
         """With no pressure, only the atoms move. A symmetry of the start is kept.
 
-        The cell may take any shape. Held cubic, a crystal whose Jahn–Teller axes would line up is
-        at no minimum, and has C11 < C12.
+        The cell may take any shape along its periodic directions, unless it `keeps_shape`. Held
+        cubic, a crystal whose Jahn–Teller axes would line up is at no minimum, and has C11 < C12.
         """
-        modes = _CELL_MODES[: 0 if pressure_GPa is None else 6]
+        periodic = system.periodic if pressure_GPa is not None else (False,) * 3
+        modes = _CELL_MODES[[periodic[a] and periodic[b] for a, b in VOIGT]]
+        if keeps_shape and any(periodic):
+            modes = np.diag(periodic)[None] / sum(periodic) ** 0.5
+        moves = 1.0 if is_fixed is None else ~is_fixed[:, None]
         pressure, size = (pressure_GPa or 0.0) / GPA_PER_EV_A3, system.positions.size
         # On this scale the cell is about as stiff as an atom is.
-        length = len(system) ** 0.5 * spacing(system)
+        length = len(system) ** 0.5 * (system.volume / len(system)) ** (1 / 3)
 
         def deformed(x: np.ndarray) -> tuple[System, np.ndarray]:
             stretch = np.eye(3) + np.einsum("m,mab->ab", x[size:] / length, modes)
@@ -109,12 +129,14 @@ class Relaxer:
             energy, forces, virial = self._evaluate(now)
             by_stretch = np.linalg.solve(stretch, pressure * now.volume * np.eye(3) - virial)
             by_mode = np.einsum("ab,mab->m", by_stretch, modes) / length
-            return energy + pressure * now.volume, np.append(-forces @ stretch, by_mode)
+            return energy + pressure * now.volume, np.append(-forces @ stretch * moves, by_mode)
 
         start = np.append(system.positions, np.zeros(len(modes)))
-        relaxed = deformed(_minimise(enthalpy, start, _ROUNDING_EV * len(system)))[0]
-        energy, forces, _ = self._evaluate(relaxed)
-        return Minimum(relaxed, energy, float(abs(forces).max()))
+        rounding = _ROUNDING_EV * len(system)
+        relaxed = deformed(_minimise(enthalpy, start, rounding, tolerance_eV_A, iterations))[0]
+        energy, forces, virial = self._evaluate(relaxed)
+        pressures = np.array([virial[pair] for pair in VOIGT]) / relaxed.volume * GPA_PER_EV_A3
+        return Minimum(relaxed, energy, float(abs(forces * moves).max()), pressures)
 
     def _response(
         self, system: System, strain: np.ndarray, moves: np.ndarray | float
