@@ -54,6 +54,11 @@ def how_thermostatted(points: Points, cite: Citations) -> str:
     return " or ".join(ways)
 
 
+def thermostat_names(points: Points) -> str:
+    kinds = dict.fromkeys(procedure.thermostat for procedure in procedures_of(points))
+    return " or ".join(_THERMOSTATS[kind][0] for kind in kinds if kind)
+
+
 def durations_text(times_ps: Sequence[float], last: str = "or") -> str:
     if last == "to":
         times_ps = [min(times_ps), max(times_ps)]

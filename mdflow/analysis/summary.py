@@ -70,7 +70,7 @@ def _procedure(runs: list[Measurement], found: Conduction | None) -> Procedure:
         max(lengths_ps),
         round(dropped_ps, 9),
         len({run.arrangement for run in runs}),
-        "langevin" if stage.baths else stage.thermostat.method if stage.thermostat else None,
+        coupled.method if coupled else None,
         coupled.coupling_fs if coupled else None,
         stage.baths.offset_K if stage.baths else None,
         min(lengths_ps),

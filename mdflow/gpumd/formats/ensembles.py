@@ -1,6 +1,7 @@
 """The `ensemble` line of a `run.in`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mdflow.core.protocol import Barostat, Baths, Stage, Thermostat
 from mdflow.gpumd.formats.commands import Command
+from mdflow.gpumd.formats.vocabulary import refusal
 
 RIGID_MODULUS_GPA = 2000.0
 """GPUMD holds a component of the cell still if its modulus is above this."""
@@ -24,9 +26,20 @@ BAROSTATS: dict[str, Literal["berendsen", "stochastic"]] = {
     "npt_ber": "berendsen",
     "npt_scr": "stochastic",
 }
-_NAMES = ("nve", *THERMOSTATS, "heat_lan")
-# A finished run under one of these is analysed as one under its counterpart.
-_ANALYSED_AS = {"nvt_bao": "nvt_lan", "heat_nhc": "heat_lan", "heat_bdp": "heat_lan"}
+_BATHS: dict[str, Literal["langevin", "nose-hoover", "bussi"]] = {
+    "heat_lan": "langevin",
+    "heat_nhc": "nose-hoover",
+    "heat_bdp": "bussi",
+}
+_MTTK_USAGE = {
+    "nvt_mttk": "temp T_START T_END [tperiod STEPS]",
+    "npt_mttk": "temp T_START T_END DIRECTION P_START P_END [tperiod STEPS] [pperiod STEPS]",
+    "nph_mttk": "DIRECTION P_START P_END [pperiod STEPS]",
+}
+_COMPONENTS = ("x", "y", "z", "yz", "xz", "xy")
+_DIRECTIONS = ("iso", "aniso", "tri", *_COMPONENTS)
+_MTTK_VALUES = {"tperiod": 1, "pperiod": 1, "couple": 1, "temp": 2} | dict.fromkeys(_DIRECTIONS, 2)
+_NAMES = ("nve", *THERMOSTATS, *_MTTK_USAGE, *_BATHS)
 
 
 @dataclass(frozen=True)
@@ -51,32 +64,37 @@ class Ensemble:
 
 def read_ensemble(command: Command) -> Ensemble:
     """An ensemble that the native engine runs."""
-    name = command.words[0].lower() if command.words else ""
+    name = command.word(0, "name of the ensemble").lower()
     if name not in _NAMES:
-        raise command.error(
-            f"mdflow md does not have the ensemble {name[:40]!r}",
-            f"Use one of {', '.join(_NAMES)}, or run GPUMD itself",
-        )
+        raise refusal(command, "ensemble", name, _NAMES)
     return _read(command, name)
 
 
 def read_any_ensemble(command: Command) -> Ensemble:
     """Any ensemble of GPUMD, as far as an analysis needs to know it."""
     name = command.word(0, "name of the ensemble").lower()
-    if name in ("nvt_mttk", "npt_mttk"):
-        return _read_mttk(command)
-    name = _ANALYSED_AS.get(name, name)
-    return _read(command, name) if name in _NAMES else Ensemble(unknown=name[:40])
+    # These two differ only in the order of the operations in a step.
+    name = "nvt_lan" if name == "nvt_bao" else name
+    lacks_temperature = name in _MTTK_USAGE and "temp" not in map(str.lower, command.words)
+    if name not in _NAMES or lacks_temperature:
+        return Ensemble(unknown=name[:40])
+    ensemble = _read(command, name)
+    if (barostat := ensemble.barostat) and (last := barostat.final_pressures_GPa):
+        reached = replace(barostat, pressures_GPa=last, final_pressures_GPa=None)
+        return replace(ensemble, barostat=reached)
+    return ensemble
 
 
 def _read(command: Command, name: str) -> Ensemble:
+    if name in _MTTK_USAGE:
+        return _read_mttk(command, name)
     counts, usage = [1], ""
     if name in THERMOSTATS:
         counts, usage = [4], " T_START T_END T_COUPLING"
     if name in BAROSTATS:
         counts = [7, 11, 17]
         usage += " PRESSURES MODULI P_COUPLING, with 1, 3 or 6 pressures and as many moduli"
-    if name == "heat_lan":
+    if name in _BATHS:
         counts, usage = [6], " T T_COUPLING DELTA_T SOURCE SINK"
     if len(command.words) not in counts:
         raise command.error(
@@ -84,15 +102,15 @@ def _read(command: Command, name: str) -> Ensemble:
         )
     if name == "nve":
         return Ensemble()
-    if name == "heat_lan":
-        return Ensemble(baths=_read_baths(command))
+    if name in _BATHS:
+        return Ensemble(baths=_read_baths(command, name))
     start, end = command.temperature(1), command.temperature(2)
     coupling = command.number(3, "temperature coupling in steps", 1, 1e30)
     thermostat = Thermostat(THERMOSTATS[name], start, coupling, None if end == start else end)
     return Ensemble(thermostat, _read_barostat(command, name) if name in BAROSTATS else None)
 
 
-def _read_baths(command: Command) -> Baths:
+def _read_baths(command: Command, name: str) -> Baths:
     temperature = command.temperature(1)
     coupling = command.number(2, "temperature coupling in steps", 1, 1e30)
     below = math.nextafter(temperature, 0)
@@ -102,7 +120,7 @@ def _read_baths(command: Command) -> Baths:
         raise command.error("the source and the sink are one group", "Name two groups")
     command.check_group(0, source)
     command.check_group(0, sink)
-    return Baths(0, source, sink, temperature, offset, coupling)
+    return Baths(0, source, sink, temperature, offset, coupling, _BATHS[name])
 
 
 def _read_barostat(command: Command, name: str) -> Barostat:
@@ -125,20 +143,62 @@ def _read_barostat(command: Command, name: str) -> Barostat:
     return Barostat(BAROSTATS[name], tuple(pressures), tuple(moduli), coupling)
 
 
-def _read_mttk(command: Command) -> Ensemble:
-    """A Martyna–Tuckerman–Tobias–Klein ensemble's targets, with GPUMD's default couplings."""
-    words = [word.lower() for word in command.words]
-    if "temp" not in words:
-        return Ensemble(unknown=words[0])
-    start, end = (command.temperature(words.index("temp") + n) for n in (1, 2))
-    thermostat = Thermostat("nose-hoover", start, 100, None if end == start else end)
-    targets = {
-        axis: command.number(index + 2, "pressure in GPa", -1e6, 1e6)
-        for index, word in enumerate(words)
-        for axis in "xyz"
-        if word in ("iso", "aniso", "tri", axis)
-    }
-    pressures = tuple(targets.get(axis, 0.0) for axis in "xyz")
-    moduli = tuple(RIGID_MODULUS_GPA if axis in targets else math.inf for axis in "xyz")
-    barostat = Barostat("stochastic", pressures, moduli, 1000) if targets else None
+def _read_mttk(command: Command, name: str) -> Ensemble:
+    """An ensemble of Martyna, Tuckerman, Tobias and Klein, whose options come in any order."""
+    remedy = f"Write: ensemble {name} {_MTTK_USAGE[name]}"
+    if name != "nvt_mttk":
+        remedy += f", where DIRECTION is {', '.join(_DIRECTIONS)}"
+    places = _mttk_options(command, remedy)
+    has_pressure = not places.keys().isdisjoint(_DIRECTIONS)
+    needs = (name != "nph_mttk", name != "nvt_mttk")
+    if command.system and ("temp" in places, has_pressure) != needs:
+        raise command.error(f"these are not the options that {name} needs", remedy)
+
+    def period(option: str, default: float) -> float:
+        if option not in places:
+            return default
+        return command.number(places[option], f"{option} in steps", 1, 1e30)
+
+    thermostat = barostat = None
+    if "temp" in places:
+        start, end = (command.temperature(places["temp"] + n) for n in range(2))
+        final = None if end == start else end
+        thermostat = Thermostat("nose-hoover", start, period("tperiod", 100), final)
+    if has_pressure:
+        barostat = _read_piston(command, places, period("pperiod", 1000))
     return Ensemble(thermostat, barostat)
+
+
+def _mttk_options(command: Command, remedy: str) -> dict[str, int]:
+    """Where each option's values start, in the order of the line."""
+    places: dict[str, int] = {}
+    index = 1
+    while index < len(command.words):
+        option = command.words[index].lower()
+        if option not in _MTTK_VALUES:
+            raise command.error(f"there is no option {option[:40]!r}", remedy)
+        # A finished run has obeyed the last.
+        if places.pop(option, None) and command.system:
+            raise command.error(f"{option} is given twice", "Keep one")
+        places[option] = index + 1
+        index += 1 + _MTTK_VALUES[option]
+    return places
+
+
+def _read_piston(command: Command, places: dict[str, int], period: float) -> Barostat:
+    targets: dict[str, Sequence[float]] = {}
+    directions = [option for option in places if option in _DIRECTIONS]
+    for option in directions:
+        ramp = [command.number(places[option] + n, "pressure in GPa", -1e6, 1e6) for n in range(2)]
+        if option == "tri":
+            targets = dict.fromkeys(_COMPONENTS, (0.0, 0.0))
+        targets |= dict.fromkeys([option] if option in _COMPONENTS else "xyz", ramp)
+    if command.system and ("couple" in places or ("iso" in places and len(directions) > 1)):
+        raise command.error(
+            "mdflow md couples axes only by iso, with no other direction beside it",
+            "Use iso alone, or leave the axes free of one another with aniso",
+        )
+    components = _COMPONENTS[: 1 if directions == ["iso"] else 6]
+    first, last = zip(*(targets.get(each, [0.0, 0.0]) for each in components), strict=True)
+    moduli = tuple(RIGID_MODULUS_GPA if each in targets else math.inf for each in components)
+    return Barostat("mttk", first, moduli, period, None if last == first else last)

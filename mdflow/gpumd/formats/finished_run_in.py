@@ -7,7 +7,8 @@ from mdflow.gpumd.formats.ensembles import read_any_ensemble
 from mdflow.gpumd.formats.run_in import DUMPS, RunIn, RunInParser, potential_named
 
 _HARMLESS = ("dump_", "compute_", "velocity", "correct_velocity", "active", "minimize", "kspace")
-_DRIVE_THE_ATOMS = ("compute_hnemdec", "compute_hnema")
+_DRIVE_THE_ATOMS = ("compute_hnemdec", "compute_hnema", "deform", "move")
+_NOT_READ = (*DUMPS, *_DRIVE_THE_ATOMS, "velocity", "correct_velocity", "minimize")
 
 
 class _FinishedRunParser(RunInParser):
@@ -15,16 +16,11 @@ class _FinishedRunParser(RunInParser):
 
     def take(self, command: Command) -> None:
         keyword = command.keyword
-        if keyword == "replicate":
-            self.repeats = tuple(
-                count * command.integer(axis, "repeat count", 1)
-                for axis, count in enumerate(self.repeats)
-            )
-        elif keyword == "dftd3":
+        if keyword == "dftd3":
             self.additions.append(" ".join([keyword, *command.words]).lower()[:40])
         elif keyword == "change_box" or (keyword == "minimize" and command.words[3:4] == ["1"]):
             self.pending.moves_cell = True
-        elif keyword in USAGE and keyword not in (*DUMPS, "velocity"):
+        elif keyword in USAGE and keyword not in _NOT_READ:
             self.pending_lines.clear()  # Older versions let a line repeat, and obey the last.
             super().take(command)
         elif keyword in _DRIVE_THE_ATOMS or not keyword.startswith(_HARMLESS):
@@ -32,10 +28,11 @@ class _FinishedRunParser(RunInParser):
             self.pending.moves_cell |= keyword == "deform"
 
     def potential(self, command: Command) -> None:
-        if self.potential_path:
-            self.additions.append(potential_named(command).name)
-        else:
-            self.potential_path = potential_named(command)
+        """The first drives the atoms, so naming it again changes nothing."""
+        path = potential_named(command)
+        self.potential_path = self.potential_path or path
+        if path.resolve() != self.potential_path.resolve():
+            self.additions.append(path.name)
 
     def time_step(self, command: Command) -> None:
         command.expect(1, 2)

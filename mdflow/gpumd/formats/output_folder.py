@@ -178,8 +178,10 @@ def with_cell(system: System, cell: np.ndarray) -> System:
 
 
 def replicated(system: System, repeats: tuple[int, ...]) -> System:
+    """In GPUMD's order, with the velocities of each copy alike."""
     if (copies := math.prod(repeats)) == 1:
         return system
     if copies * len(system) > MAX_ATOMS:
         raise InputError(f"replicate passes the limit of {MAX_ATOMS:,} atoms", "Check run.in")
-    return system.repeated(repeats)
+    velocities = None if system.velocities is None else np.tile(system.velocities, (copies, 1))
+    return replace(system.repeated(repeats), velocities=velocities)

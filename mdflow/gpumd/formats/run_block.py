@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mdflow.core.protocol import Stage
 from mdflow.core.system import System
+from mdflow.gpumd.formats.motions import ChangeBox, Minimize
 from mdflow.gpumd.formats.requests import QUANTITY_WIDTHS, Compute, Dump, Hac, SpectrumRequest
 
 THERMO, KAPPA, HAC, SHC, COMPUTE = "thermo.out", "kappa.out", "hac.out", "shc.out", "compute.out"
@@ -11,11 +12,17 @@ MVAC, DOS, RESTART = "mvac.out", "dos.out", "restart.xyz"
 TABLES = (THERMO, KAPPA, HAC, SHC, COMPUTE, MVAC, DOS)
 _NO_STEPS = Stage(0, 0.0)
 
+Action = Minimize | ChangeBox
+"""A line that is carried out where it stands, and not during a run."""
+
 
 @dataclass
 class RunBlock:
     line: int = 0
     stage: Stage = _NO_STEPS
+    before: tuple[Action, ...] = ()
+    overridden_K: float | None = None
+    """The temperature of a `velocity` line that gave way to the structure's velocities."""
     restart_every: int = 0
     """Steps between writes of restart.xyz; 0 for none."""
     kappa_temperature_K: float | None = None

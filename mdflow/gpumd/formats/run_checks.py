@@ -28,9 +28,11 @@ def check_run(run: RunBlock, lines: dict[str, Command], system: System) -> _Note
         raise lines["run"].error("a thermostat needs a time step above 0", "Use ensemble nve")
     if (run.hac or run.shc or run.dos) and stage.time_step_fs < 1e-9:
         raise lines["run"].error("a correlation needs a time step above 0", "Set one")
-    baths = stage.baths
-    if baths and stage.fixed_group in ((0, baths.source), (0, baths.sink)):
-        raise lines["fix"].error("this group is a heat bath", "Fix another group")
+    if stage.barostat and stage.time_step_fs < 1e-9:
+        raise lines["run"].error("a barostat needs a time step above 0", "Use ensemble nve")
+    _check_held_groups(stage, lines, system)
+    if stage.lengthening_A:
+        yield from _check_deform(stage, lines["deform"])
     if command := lines.get("compute_hnemd"):
         yield from _check_hnemd(run, command)
     if run.hac:
@@ -58,6 +60,41 @@ def check_run(run: RunBlock, lines: dict[str, Command], system: System) -> _Note
             yield lines["run"], f"the run ends before anything is written to {dump.name}"
 
 
+def _check_held_groups(stage: Stage, lines: dict[str, Command], system: System) -> None:
+    if system.groups is None:
+        return
+    held = {"fix": stage.fixed_group, "move": stage.moved_group and stage.moved_group.group}
+    is_free, baths = np.ones(len(system), bool), stage.baths
+    for keyword, group in held.items():
+        if not group:
+            continue
+        remedy = f"{keyword.capitalize()} another group"
+        if baths and group in ((0, baths.source), (0, baths.sink)):
+            raise lines[keyword].error("this group is a heat bath", remedy)
+        members = system.groups[:, group[0]] == group[1]
+        if not is_free[members].all():
+            raise lines[keyword].error("some atoms of this group are fixed", remedy)
+        is_free &= ~members
+    if baths and baths.method != "langevin":
+        for label in (baths.source, baths.sink):
+            if np.count_nonzero(is_free & (system.groups[:, 0] == label)) < 2:
+                raise lines.get("ensemble", lines["run"]).error(
+                    f"the bath in group {label} has fewer than two free atoms",
+                    "Use a larger group, or heat_lan",
+                )
+
+
+def _check_deform(stage: Stage, command: Command) -> _Notes:
+    barostat = stage.barostat
+    if barostat and len(barostat.pressures_GPa) == 1:
+        raise command.error(
+            "one axis cannot be deformed while the barostat scales all three alike",
+            "Give the ensemble three pressures, or aniso",
+        )
+    if not barostat or barostat.method == "mttk":
+        yield command, "the box is deformed, which GPUMD 5.6 does only under npt_ber and npt_scr"
+
+
 def is_langevin_hnemd(stage: Stage) -> bool:
     thermostat = stage.thermostat
     return bool(stage.driving_force_per_A and thermostat and thermostat.method == "langevin")
@@ -68,6 +105,8 @@ def _check_hnemd(run: RunBlock, command: Command) -> _Notes:
     remedy = "Use a global thermostat, like: ensemble nvt_nhc 300 300 100"
     if thermostat and is_langevin_hnemd(run.stage) and thermostat.coupling_fs >= WEAK_FRICTION_FS:
         yield command, "Langevin friction lowers κ, which is of use only to measure that effect"
+    elif run.stage.baths and run.stage.baths.method != "langevin":
+        raise command.error("HNEMD between heat baths gives a wrong κ", remedy)
     elif run.stage.baths or is_langevin_hnemd(run.stage):
         raise command.error(
             f"HNEMD under {'heat_lan' if run.stage.baths else 'nvt_lan'} gives a wrong κ, "

@@ -1,24 +1,36 @@
 """Read GPUMD's `run.in`, and check that the native engine can run it."""
 
+import filecmp
 import math
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from pathlib import Path
 
 from mdflow.core.errors import InputError
 from mdflow.core.protocol import Profile, Protocol
 from mdflow.core.system import System
-from mdflow.gpumd.formats import requests
+from mdflow.gpumd.formats import motions, requests
 from mdflow.gpumd.formats.commands import USAGE, Command, read_commands
 from mdflow.gpumd.formats.ensembles import Ensemble, read_ensemble
-from mdflow.gpumd.formats.run_block import RunBlock
+from mdflow.gpumd.formats.output_folder import replicated
+from mdflow.gpumd.formats.run_block import Action, RunBlock
 from mdflow.gpumd.formats.run_checks import check_run, is_langevin_hnemd
+from mdflow.gpumd.formats.vocabulary import refusal
 
 MAX_ROWS = 20_000_000
 """Of all outputs together: the engine holds them in memory."""
 DEFAULT_TEMPERATURE_K = 300.0
 
 DUMPS = ("dump_position", "dump_exyz", "dump_xyz")
+_LAST_COUNTS = (
+    "velocity",
+    "time_step",
+    "ensemble",
+    "fix",
+    "move",
+    "deform",
+    "correct_velocity",
+)
+_ACT_AT_ONCE = ("potential", "replicate", "minimize", "change_box")
 
 
 @dataclass(frozen=True)
@@ -30,9 +42,11 @@ class RunIn:
     notes: tuple[str, ...]
     """What is allowed but may not be meant."""
     repeats: tuple[int, ...] = (1, 1, 1)
-    """From `replicate`, in a finished run."""
+    """From `replicate`."""
     additions: tuple[str, ...] = ()
     """The lines of a finished run that add to its first potential."""
+    after: tuple[Action, ...] = ()
+    """What follows the last run."""
 
     @property
     def protocol(self) -> Protocol:
@@ -48,6 +62,8 @@ class RunInParser:
     """Reads a run.in line by line. The method named after each keyword handles it."""
 
     velocities_override: bool = False
+    system: System | None = None
+    """The structure, with its cell as far as the lines so far foretell it."""
     potential_path: Path | None = None
     time_step_fs: float = 1.0
     current_ensemble: Ensemble | None = None
@@ -63,9 +79,10 @@ class RunInParser:
     additions: list[str] = field(default_factory=list)
 
     def read(self, path: Path, system: System | None) -> RunIn:
+        self.system = system
         for command in read_commands(path, system):
-            self.take(command)
-        if not self.runs or not self.potential_path:
+            self.take(replace(command, system=self.system))
+        if not (self.runs or self.pending.before) or not self.potential_path:
             raise InputError("there are no steps to run", "End the file like: run 1000", path=path)
         for command in self.pending_lines.values():
             self.note(command, "no run follows, so this has no effect")
@@ -75,25 +92,24 @@ class RunInParser:
             tuple(self.seeds),
             tuple(self.notes),
             self.repeats,
-            tuple(self.additions),
+            tuple(dict.fromkeys(self.additions)),
+            self.pending.before,
         )
 
     def take(self, command: Command) -> None:
         keyword = command.keyword
         if keyword not in USAGE:
-            close = get_close_matches(keyword[:40], USAGE, n=1, cutoff=0.85)
-            raise command.error(
-                f"mdflow md does not have the keyword {keyword[:40]!r}",
-                f"Correct it to {close[0]}, if you meant that, or remove the line"
-                if close
-                else f"Remove the line, or run GPUMD itself. The keywords are {', '.join(USAGE)}",
-            )
+            raise refusal(command, "keyword", keyword, USAGE)
+        earlier = self.pending_lines.get(keyword)
         once = keyword.startswith(("dump_", "compute")) and keyword != "dump_xyz"
-        if once and (earlier := self.pending_lines.get(keyword)):
+        if once and earlier:
             raise command.error(
                 f"{keyword} is already set for this run, on line {earlier.line}", "Keep one"
             )
-        self.pending_lines[keyword] = command
+        if earlier and keyword in _LAST_COUNTS and earlier.words != command.words:
+            self.note(command, f"this cancels the {keyword} on line {earlier.line}, as in GPUMD")
+        if keyword not in _ACT_AT_ONCE:
+            self.pending_lines[keyword] = command
         getattr(self, "dump" if keyword in DUMPS else keyword)(command)
 
     def note(self, command: Command, text: str) -> None:
@@ -103,19 +119,25 @@ class RunInParser:
         self.pending.stage = replace(self.pending.stage, **settings)  # type: ignore[arg-type]
 
     def potential(self, command: Command) -> None:
-        # A last x, y or z only tells GPUMD how to share the cell between GPUs.
-        if not (len(command.words) == 2 and command.words[1].lower() in ("x", "y", "z")):
+        # A last x, y or z tells GPUMD how to share the cell between GPUs. Up to 3.3, the line
+        # ended with the numbers of the atom types.
+        command.word(0, "file")
+        if not all(word.isdigit() or word.lower() in ("x", "y", "z") for word in command.words[1:]):
             command.expect(1)
-        if self.potential_path:
-            raise command.error("this is a second potential", "Keep one")
-        self.potential_path = potential_named(command)
+        path = potential_named(command)
         try:
-            self.potential_path.stat()
+            path.stat()
         except OSError as error:
             raise command.error(
                 f"cannot find the potential {command.words[0][:200]} ({error.strerror})",
                 "Give its path from the folder of run.in",
             ) from None
+        if self.potential_path and not filecmp.cmp(path, self.potential_path, shallow=False):
+            raise command.error(
+                "this is a second potential, and GPUMD would go on with the first",
+                "Keep one. To change potentials, continue from restart.xyz in another folder",
+            )
+        self.potential_path = self.potential_path or path
 
     def velocity(self, command: Command) -> None:
         command.expect(1, 3)
@@ -126,6 +148,7 @@ class RunInParser:
             self.seeds.append(command.integer(2, "seed", 0))
         if self.velocities_override:
             self.note(command, "the velocities in model.xyz override this line, as in GPUMD")
+            self.pending.overridden_K = temperature
         else:
             self.set_stage(new_velocities_K=temperature)
 
@@ -145,16 +168,45 @@ class RunInParser:
 
     def fix(self, command: Command) -> None:
         command.expect(1, 2)
-        method = command.integer(0, "grouping method", 0) if len(command.words) == 2 else 0
-        label = command.integer(-1, "group", 0)
-        command.check_group(method, label)
-        groups = command.system.groups if command.system else None
-        if groups is not None and (groups[:, method] == label).all():
-            raise command.error(
-                f"every atom of model.xyz is in group {label} of grouping method {method}",
-                "Fix a group that holds some of the atoms",
-            )
-        self.set_stage(fixed_group=(method, label))
+        self.set_stage(fixed_group=motions.read_held_group(command, len(command.words)))
+
+    def move(self, command: Command) -> None:
+        self.set_stage(moved_group=motions.read_move(command))
+
+    def deform(self, command: Command) -> None:
+        self.set_stage(lengthening_A=motions.read_deform(command))
+
+    def correct_velocity(self, command: Command) -> None:
+        self.set_stage(momentum_correction=motions.read_correct_velocity(command))
+
+    def replicate(self, command: Command) -> None:
+        repeats = motions.read_repeats(command)
+        self.repeats = tuple(old * new for old, new in zip(self.repeats, repeats, strict=True))
+        if not self.system:
+            return
+        if self.runs or self.pending.before:
+            raise command.error("replicate comes too late", "Move it to the top of the file")
+        try:
+            self.system = replicated(self.system, repeats)
+            motions.check_copies_apart(self.system, repeats)
+        except InputError as error:
+            raise command.error(error.problem, "Use smaller repeat counts") from None
+        if self.velocities_override:
+            self.note(command, "every copy starts with the same velocities, as in GPUMD")
+
+    def minimize(self, command: Command) -> None:
+        asked = motions.read_minimize(command)
+        if command.words[0].lower() == "sd":
+            asked = replace(asked, fixed_group=self.pending.stage.fixed_group)
+        elif self.pending.stage.fixed_group:
+            self.note(command, "fire moves the fixed group too, as in GPUMD, and sd holds it")
+        self.pending.before += (asked,)
+
+    def change_box(self, command: Command) -> None:
+        assert self.system
+        change = motions.read_change_box(command)
+        self.system = change.applied_to(self.system)
+        self.pending.before += (change,)
 
     def dump_thermo(self, command: Command) -> None:
         command.expect(1)
@@ -211,6 +263,7 @@ class RunInParser:
         if steps:
             self.runs.append(run)
         else:
+            self.pending.before, self.pending.overridden_K = run.before, run.overridden_K
             self.set_stage(new_velocities_K=run.stage.new_velocities_K)
 
     def complete(self, command: Command) -> None:
@@ -218,6 +271,10 @@ class RunInParser:
         assert command.system is not None
         for about, text in check_run(self.pending, self.pending_lines, command.system):
             self.note(about, text)
+        if lengthening := self.pending.stage.lengthening_A:
+            whole = tuple(step * self.pending.stage.steps for step in lengthening)
+            change = motions.ChangeBox(self.pending_lines["deform"], whole)
+            self.system = change.applied_to(command.system)
         if is_langevin_hnemd(self.pending.stage):
             self.set_stage(adds_noise=True)
         self.rows += self.pending.rows_held(command.system)

@@ -4,7 +4,7 @@ import fcntl
 import os
 import secrets
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,13 +20,16 @@ from mdflow.core.progress import Bar, Progress, Say
 from mdflow.core.result import BlowUp
 from mdflow.core.structure_checks import check_system
 from mdflow.core.system import System
-from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2
 from mdflow.gpumd.formats.commands import MAX_TEMPERATURE_K
-from mdflow.gpumd.formats.run_block import RESTART, TABLES
+from mdflow.gpumd.formats.motions import Minimize
+from mdflow.gpumd.formats.output_folder import replicated
+from mdflow.gpumd.formats.run_block import RESTART, TABLES, Action
 from mdflow.gpumd.formats.run_in import RunIn, read_run_in
 from mdflow.gpumd.formats.writers import LAST_FRAME, files_named, set_aside, write_restart
 from mdflow.gpumd.replay.observer import Observer
 from mdflow.gpumd.replay.output_writer import OutputWriter
+from mdflow.gpumd.replay.rearranging import minimized
+from mdflow.gpumd.replay.velocity_units import temperature_K, velocity_warning
 
 if TYPE_CHECKING:
     from mdflow.engine import Simulation
@@ -40,8 +43,8 @@ class Stopped(MdflowError):
         self.exit_status = 128 + signal_number
 
 
-def _read_folder(folder: Path) -> tuple[System, NepModel, RunIn]:
-    """The folder's inputs, with every check that can be made before MD."""
+def _read_folder(folder: Path) -> tuple[System, NepModel, RunIn, str | None]:
+    """The folder's inputs and any warning, with every check that can be made before MD."""
     for name in ("run.in", "model.xyz"):
         if not (folder / name).exists():
             raise InputError(
@@ -58,12 +61,18 @@ def _read_folder(folder: Path) -> tuple[System, NepModel, RunIn]:
     if not has_vel and system.velocities is not None and not system.velocities.any():
         system = replace(system, velocities=None)
     script = read_run_in(folder / "run.in", system, velocities_override=has_vel)
+    if len(system := replicated(system, script.repeats)) < 2:
+        raise InputError(
+            "a temperature needs two or more atoms",
+            "Repeat the cell with replicate",
+            path=frame.path,
+        )
     for path in files_named(folder, script.dump_names):
         if path.samefile(script.potential) or path.samefile(frame.path):
             raise InputError("a dump would replace this input", "Dump to another file", path=path)
     model = read_nep(script.potential)
     model.kinds_of(system.numbers, frame.path)
-    return system, model, script
+    return system, model, script, velocity_warning(system, script, are_momenta=not has_vel)
 
 
 def _check_structure(system: System, comment_line: int) -> None:
@@ -74,18 +83,13 @@ def _check_structure(system: System, comment_line: int) -> None:
             line=comment_line,
         )
     check_system(system)
-    if system.volume < 1e-6 or len(system) < 2:
+    if system.volume < 1e-6:
         raise InputError(
-            "pressure and temperature need a cell with a volume, and two or more atoms",
-            "Give three lattice vectors, along open directions too, or repeat the cell",
+            "pressure needs a cell with a volume",
+            "Give three lattice vectors, along open directions too",
         )
-    if system.velocities is None:
-        return
-    with np.errstate(over="ignore"):
-        mass_times_square = (system.masses[:, None] * system.velocities**2).mean()
-        temperature_K = mass_times_square * EV_PER_AMU_A2_FS2 / BOLTZMANN
-    if temperature_K > MAX_TEMPERATURE_K:
-        raise InputError(f"the velocities amount to {temperature_K:.2g} K", "Give them in Å/fs")
+    if system.velocities is not None and (kelvin := temperature_K(system)) > MAX_TEMPERATURE_K:
+        raise InputError(f"the velocities amount to {kelvin:.2g} K", "Give them in Å/fs")
 
 
 def run_folder(
@@ -97,7 +101,7 @@ def run_folder(
     bar: Bar | None = None,
 ) -> None:
     """Write GPUMD's outputs in the folder, which stays untouched if any input is refused."""
-    system, model, script = _read_folder(folder)
+    system, model, script, warning = _read_folder(folder)
     # Numba takes a while to import, and a mistake should be told at once.
     from mdflow.engine import Devices, Simulation
 
@@ -106,13 +110,25 @@ def run_folder(
         say(backend.description)
         for note in script.notes:
             say(f"Note: {note}.")
+        if warning:
+            say(f"Warning: {warning}.")
         stream = _choose_seed(script, seed, say)
         say(f"{len(system)} atoms, {script.protocol.steps} steps. A new potential compiles first.")
+        observer = Observer(model, backend)
+
+        def carry_out(actions: Sequence[Action], system: System) -> System:
+            for action in actions:
+                if isinstance(action, Minimize):
+                    system = minimized(action, system, model, backend, say)
+                else:
+                    system = action.applied_to(system)
+            return system
+
         simulation = Simulation([system], model, script.protocol, [stream], backend)
         if aside := set_aside(folder, script.dump_names):
             say(f"Moved the outputs of an earlier run to {aside}.")
         progress = Progress(script.protocol.steps, len(system), say, bar=bar)
-        _run(simulation, Observer(model, backend), script, folder, stop, progress)
+        _run(simulation, observer, script, folder, stop, progress, carry_out)
     written = [n for n in (*TABLES, RESTART, *script.dump_names) if files_named(folder, [n])]
     say(f"Finished, and wrote {', '.join(written) or 'no files'} in {folder}.")
 
@@ -142,9 +158,16 @@ def _run(
     folder: Path,
     stop: _StopRequest,
     progress: Progress,
+    carry_out: Callable[[Sequence[Action], System], System],
 ) -> None:
+    def between_runs(actions: Sequence[Action]) -> None:
+        if actions and not stop.signal_number:
+            stop.can_wait = False
+            simulation.rearrange([carry_out(actions, simulation.systems()[0])])
+
     last_frame = folder / LAST_FRAME
     for index, run in enumerate(script.runs):
+        between_runs(run.before)
         start, done = simulation.steps_done, 0
         writer = OutputWriter(simulation, observer, script.runs, index, folder)
         while done < run.stage.steps and not stop.signal_number:
@@ -169,6 +192,7 @@ def _run(
                 f"kept, and the atoms are in {last_frame}.",
                 stop.signal_number,
             )
+    between_runs(script.after)
 
 
 @contextmanager

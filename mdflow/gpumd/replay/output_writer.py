@@ -40,8 +40,9 @@ class OutputWriter:
         self.run = run = runs[index]
         self.start_fs = sum(each.duration_fs for each in runs[:index])
         self.thermo_written = self.kappa_written = self.compute_written = 0
-        # Under a barostat, each row of kappa.out needs the volume at its own step.
-        needs_volumes = run.stage.barostat and run.stage.driving_force_per_A
+        # In a changing cell, each row of kappa.out needs the volume at its own step.
+        changes_cell = run.stage.barostat or run.stage.lengthening_A
+        needs_volumes = changes_cell and run.stage.driving_force_per_A
         self.volume_every = run.stage.heat_every if needs_volumes else 0
         self.volumes: list[float] = []
         has_sums = run.compute and run.compute.quantities != ("temperature",)

@@ -10,7 +10,7 @@ import numpy as np
 from mdflow.analysis import spectra
 from mdflow.analysis.case import PointCase
 from mdflow.analysis.conduction import Conduction, driven_error
-from mdflow.analysis.phrases import Points, how_sampled, procedures_of
+from mdflow.analysis.phrases import Points, how_sampled, procedures_of, thermostat_names
 from mdflow.analysis.point_result import PointResult
 from mdflow.analysis.run_panels import Captioned, has_values, running_average, state_histories
 from mdflow.analysis.runs import AXES
@@ -148,8 +148,8 @@ class Nemd(Method):
         couplings = span((p.coupling_fs for p in procedures if p.coupling_fs), "fs", "or")
         yield (
             f"Non-equilibrium molecular dynamics {cite(_LI_2019)} drove heat through {lengths} "
-            f"{how_sampled(points)}, between Langevin baths {offsets} above and below the "
-            f"temperature, with a time constant of {couplings}."
+            f"{how_sampled(points)}, between {thermostat_names(points)} baths {offsets} above "
+            f"and below the temperature, with a time constant of {couplings}."
         )
         yield _RULE
 
