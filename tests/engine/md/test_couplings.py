@@ -90,20 +90,20 @@ def test_mttk_conserves_its_energy_to_second_order(cpu, warm, form, freedom, the
 
 
 @pytest.mark.parametrize("form", ["iso", "tri"])
-def test_mttk_samples_the_isothermal_isobaric_ensemble(cpu, warm, form):
+def test_mttk_samples_the_isothermal_isobaric_ensemble(cpu, form):
     """There ⟨P⟩ = P₀, ⟨PV⟩ = P₀⟨V⟩ − k_BT, and K has the variance N_f (k_BT)²/2."""
     stage = Stage(5000, 3.0, CHAIN, replace(PISTONS[form], coupling_fs=300), thermo_every=2)
     kT, estimates = BOLTZMANN * KELVIN, []
-    for samples in one_stage([warm] * 6, replace(stage, new_velocities_K=KELVIN), cpu):
+    for samples in one_stage([rock_salt(1)] * 8, replace(stage, new_velocities_K=KELVIN), cpu):
         volume, kinetic = np.linalg.det(samples.cell_A[500:]), samples.kinetic_eV[500:]
         excess = samples.pressure_GPa[500:, :3].mean(axis=1) - GPA
         covariance = np.cov(excess / GPA_PER_EV_A3, volume)[0, 1]
         # A window keeps the ends of the cell's swings out of the mean.
         mean = np.average(excess, weights=np.hanning(len(excess)))
-        estimates.append([mean, covariance / kT, kinetic.var() / (189 * kT**2 / 2)])
+        estimates.append([mean, covariance / kT, kinetic.var() / (21 * kT**2 / 2)])
     excess, covariance, variance = np.transpose(estimates)
-    # Without the term 2K/N_f, the pressure would be 0.014 GPa too high.
-    assert_consistent(excess, 0, 0.002)
+    # Without the term 2K/N_f, the pressure of these eight atoms would be 0.12 GPa too high.
+    assert_consistent(excess, 0, 0.015)
     assert_consistent(covariance, -1, 0.12)
     assert_consistent(variance, 1, 0.06)
 
