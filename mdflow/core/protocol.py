@@ -60,7 +60,8 @@ class Correlation:
     axis: int = 0
     """Of the heat current, where that is what is correlated."""
     group: tuple[int, int] | None = None
-    """The grouping method and label of the atoms summed; None sums all."""
+    """The grouping method and label of the atoms summed; None sums all. The label −1 gives each
+    group a sum of its own, though a spectrum leaves out group 0."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,8 @@ class Stage:
     """Engineering strain rates of x, y and z. A barostat leaves a stretched axis alone."""
     frames_every: int = 0
     """Steps between stored positions; 0 stores none."""
+    velocity_correlation: Correlation | None = None
+    squared_displacement: Correlation | None = None
 
 
 @dataclass(frozen=True)

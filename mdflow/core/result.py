@@ -22,6 +22,8 @@ class SpectrumResult:
     """(blocks,): the time origins in each block. No block is empty, but there may be no blocks."""
     direct: np.ndarray
     """(blocks,) in eV·Å/fs: the same atoms' heat current over every step; NaN if not measured."""
+    by_group: np.ndarray | None = None
+    """(blocks, groups, 2 lags − 1, 2): if asked for, the parts of `correlation` from group 1 on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,10 @@ class StageResult:
     vibrations: VibrationResult | None = None
     positions_A: np.ndarray | None = None
     """(frames, N, 3) in float32, after every `frames_every` steps; not wrapped into the cell."""
+    velocity_correlation: np.ndarray | None = None
+    """(groups, lags, 3) in Å²/fs²: ⟨v_a(0) v_a(t)⟩ over a group's atoms. Zero until sampled."""
+    squared_displacement: np.ndarray | None = None
+    """(groups, lags, 3) in Å²: likewise ⟨[r_a(t) − r_a(0)]²⟩, without the cell's own strain."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,15 @@
 """Time correlations C(l) = Σ_t Σ_i a_i(t) b_i(t − l), over a ring of each atom's latest samples.
 
 Reading the ring costs more than the arithmetic, so it is read once for a batch of new samples.
+A mean squared displacement sums [a_i(t) − b_i(t − l)]² in the same way. Expanded into products,
+it would lose its short lags to rounding.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from mdflow.engine.kernels.arrays import NO_ALARM, Array
 from mdflow.jit import device, lanes, traced
@@ -45,13 +50,28 @@ def _no_sums(ring: Any) -> Any:
     return lanes.zeros_like(ring[0, 0, 0], BATCH)
 
 
-@traced
-def _add_products(sums: Any, ring: Any, tile: Any, channels: Any, firsts: Any) -> Any:
+def _pairs(ring: Any, tile: Any, channels: Any, firsts: Any) -> Iterator[tuple[Any, list[Any]]]:
+    """Each new sample, with the old one at each of a batch of lags."""
     new, old = ring[tile, channels[0]], ring[tile, channels[1]]
     newest, earlier, later = firsts
     window = [old[first + k] for first in (earlier, later) for k in range(BATCH)]
     for k in range(BATCH):
-        sums = sums + [new[newest + k] * window[BATCH + k - lag] for lag in range(BATCH)]
+        yield new[newest + k], [window[BATCH + k - lag] for lag in range(BATCH)]
+
+
+@traced
+def _add_products(sums: Any, ring: Any, tile: Any, channels: Any, firsts: Any, taken: Any) -> Any:
+    """The samples that a batch still lacks are zero, so they add nothing."""
+    for new, olds in _pairs(ring, tile, channels, firsts):
+        sums = sums + [new * old for old in olds]
+    return sums
+
+
+@traced
+def _add_squares(sums: Any, ring: Any, tile: Any, channels: Any, firsts: Any, taken: Any) -> Any:
+    for k, (new, olds) in enumerate(_pairs(ring, tile, channels, firsts)):
+        weight = np.where(taken > k, 1.0, 0.0)
+        sums = sums + [weight * change * change for change in (new - old for old in olds)]
     return sums
 
 
@@ -62,8 +82,9 @@ def _keep_sums(partial: Any, chunk: Any, term: Any, first_lag: Any, sums: Any) -
 
 
 @cache
-def correlation_kernel(threads: int) -> Any:
+def correlation_kernel(threads: int, squares: bool) -> Any:
     """`threads` share a tile: one with vectors, or a warp. They have one item each."""
+    add_tile = _add_squares if squares else _add_products
 
     @traced
     def open_lanes(array: Any, replica: Any, lane: Any) -> Any:
@@ -86,14 +107,15 @@ def correlation_kernel(threads: int) -> Any:
         blocks = slots // BATCH - 1
         first_lag, series = piece % blocks * BATCH, piece // blocks
         chunk, term = series // terms, series % terms
-        newest = slot_at(history, steps[replica]) // BATCH * BATCH
+        latest = slot_at(history, steps[replica])
+        newest = latest // BATCH * BATCH
         later = (newest + slots - first_lag) % slots
         firsts = (newest, (later + slots - BATCH) % slots, later)
         channels = (products.terms[term, 0], products.terms[term, 1])
         ring = open_lanes(history.ring, replica, lane)
         sums = _no_sums(ring)
         for tile in range(products.chunks[replica, chunk, 0], products.chunks[replica, chunk, 1]):
-            sums = _add_products(sums, ring, tile, channels, firsts)
+            sums = add_tile(sums, ring, tile, channels, firsts, latest - newest + 1)
         _keep_sums(open_lanes(products.partial, replica, lane), chunk, term, first_lag, sums)
 
     return correlate

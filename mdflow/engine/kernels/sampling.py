@@ -39,6 +39,15 @@ class Probes(NamedTuple):
     """The channels are the components of √m v."""
 
 
+class Travel(NamedTuple):
+    """What tells how far each atom has gone."""
+
+    fractional: Array
+    starts: Array
+    """(R, N, 3): where it began, in the same fractions of the cell. Empty, to sample velocities."""
+    cell: Array
+
+
 def _velocity(replica: Any, atom: Any, view: Any) -> Any:
     """With the thermostat's pending changes."""
     velocity = view.velocities[replica, atom, :3] - view.drift[replica, :3]
@@ -64,6 +73,17 @@ def _virial_and_velocity(replica: Any, atom: Any, view: Any, axis: Any) -> Any:
 @traced
 def _weighted_velocity(replica: Any, atom: Any, view: Any) -> Any:
     return _velocity(replica, atom, view) * np.sqrt(view.masses[replica, atom])
+
+
+@traced
+def _plain_velocity(replica: Any, atom: Any, view: Any) -> Any:
+    return _velocity(replica, atom, view)
+
+
+@traced
+def _displacement(replica: Any, atom: Any, travel: Any) -> Any:
+    moved = travel.fractional[replica, atom, :3] - travel.starts[replica, atom, :3]
+    return moved @ travel.cell[replica, :3, :3]
 
 
 @traced
@@ -100,3 +120,17 @@ def sample(replica: int, place: int, worker: int, view: View, probes: Probes, du
     atom = _member(probes.vibrations, replica, place)
     if due & VIBRATIONS and atom >= 0:
         _remember(replica, place, view, probes.vibrations, _weighted_velocity(replica, atom, view))
+
+
+@device
+def sample_motion(
+    replica: int, place: int, worker: int, view: View, history: History, travel: Travel
+) -> None:
+    """Displacements or velocities. It stands apart, so that `sample` stays small for HNEMD."""
+    atom = _member(history, replica, place)
+    if view.alarm[0] != NO_ALARM or atom < 0:
+        return
+    if travel.starts.shape[1]:
+        _remember(replica, place, view, history, _displacement(replica, atom, travel))
+    else:
+        _remember(replica, place, view, history, _plain_velocity(replica, atom, view))

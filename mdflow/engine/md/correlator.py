@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdflow.core.protocol import Correlation
+from mdflow.core.system import System
 from mdflow.engine.backend import Backend, Launch, assign, upload
 from mdflow.engine.kernels.correlation import (
     BATCH,
@@ -15,6 +16,7 @@ from mdflow.engine.kernels.correlation import (
     total_products,
 )
 from mdflow.engine.kernels.sampling import View
+from mdflow.engine.md import stages
 from mdflow.jit.lanes import WARP
 
 _CHUNK_ATOMS = 256
@@ -36,15 +38,18 @@ class Correlator:
         classes: Sequence[Sequence[np.ndarray]],
         terms: Sequence[tuple[int, int]],
         begun: int,
+        squares: bool = False,
     ) -> None:
         """`classes` holds, for each replica, the atoms of each of the sums that are kept apart.
 
-        Samples are taken after the step `begun`.
+        Samples are taken after the step `begun`. With `squares`, a term is a squared difference.
         """
         self._begun, self._missed = begun, -(-begun // wanted.sample_every)
-        self._backend, self._wanted = backend, wanted
+        self._backend, self._wanted, self._squares = backend, wanted, squares
         members, chunks = zip(*(_lay_out(atoms, backend.lanes) for atoms in classes), strict=True)
         self._members = stack_padded(members, -1)
+        self.is_taken = self._members >= 0
+        """(R, places): whether an atom is there."""
         chunk_table, slots = stack_padded(chunks, 0), ring_slots(wanted.lags)
         replicas, tiles = len(classes), self._members.shape[1] // backend.lanes
         sums = (len(terms), slots - BATCH)
@@ -68,8 +73,9 @@ class Correlator:
         replicas, chunks, terms, lags, width = products.partial.shape
         threads = WARP if width == WARP else 1
         items, arrays = chunks * terms * (lags // BATCH) * threads, (self.history, products)
+        correlate = correlation_kernel(threads, self._squares)
         return [
-            bind(correlation_kernel(threads), replicas, items, alarm, steps, *arrays, heavy=True),
+            bind(correlate, replicas, items, alarm, steps, *arrays, heavy=True),
             bind(total_products, replicas, terms * lags, alarm, products),
         ]
 
@@ -108,7 +114,7 @@ class Correlator:
     def state(self) -> dict[str, np.ndarray]:
         """The ring is (R, atoms, channels, slots), whatever the device's tiles."""
         ring = self.history.ring
-        atoms = int((self._members >= 0).sum(axis=1).max())
+        atoms = int(self.is_taken.sum(axis=1).max())
         by_atom = np.zeros((len(ring), atoms, *ring.shape[2:4]), np.float32)
         for replica, saved in enumerate(by_atom):
             tiles, lanes = self._places(replica)
@@ -125,7 +131,24 @@ class Correlator:
             assign(self._backend, self.history.ring[replica], by_tile)
 
     def _places(self, replica: int) -> tuple[np.ndarray, ...]:
-        return np.nonzero(self._members[replica].reshape(-1, self._backend.lanes) >= 0)
+        return np.nonzero(self.is_taken[replica].reshape(-1, self._backend.lanes))
+
+
+def is_by_group(wanted: Correlation) -> bool:
+    return wanted.group is not None and wanted.group[1] < 0
+
+
+def group_classes(
+    wanted: Correlation, systems: Sequence[System], first_label: int = 0
+) -> list[list[np.ndarray]]:
+    """For each replica, the atoms of its one sum, or of each group from `first_label` on."""
+    if not (wanted.group and is_by_group(wanted)):
+        return [[stages.chosen_atoms(wanted, system)] for system in systems]
+    labels = np.array([stages.labels(system, wanted.group[0]) for system in systems])
+    groups = labels.max() + 1
+    ends = [np.bincount(own, minlength=groups).cumsum()[:-1] for own in labels]
+    orders = np.argsort(labels, kind="stable")
+    return [np.split(order, own)[first_label:] for order, own in zip(orders, ends, strict=True)]
 
 
 def _lay_out(classes: Sequence[np.ndarray], width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from mdflow.core.errors import InputError
-from mdflow.core.protocol import Stage
+from mdflow.core.protocol import Correlation, Stage
 from mdflow.core.system import System
 from mdflow.engine.md import stages
-from mdflow.engine.md.correlator import ring_slots
+from mdflow.engine.md.correlator import is_by_group, ring_slots
 
 _COPIES = 3
 """The live arrays, a snapshot of them, and the file being written or read."""
@@ -27,10 +27,19 @@ def _host_bytes() -> float:
     return min(limits)
 
 
+def _places(wanted: Correlation, system: System) -> int:
+    atoms = len(stages.chosen_atoms(wanted, system))
+    if wanted.group and is_by_group(wanted):
+        # Each group fills up its last tile, and has a tile of sums.
+        return atoms + 64 * (int(stages.labels(system, wanted.group[0]).max()) + 1)
+    return max(atoms, 64)
+
+
 def _ring_bytes(stage: Stage, system: System) -> int:
+    motions = (stage.vibrations, stage.velocity_correlation, stage.squared_displacement)
     return sum(
-        4 * channels * ring_slots(wanted.lags) * max(len(stages.chosen_atoms(wanted, system)), 64)
-        for wanted, channels in ((stage.spectrum, 6), (stage.vibrations, 3))
+        4 * channels * ring_slots(wanted.lags) * _places(wanted, system)
+        for wanted, channels in ((stage.spectrum, 6), *((each, 3) for each in motions))
         if wanted
     )
 

@@ -1,4 +1,4 @@
-"""A stage's measurements beyond the log: profiles, spectra, vibrations and frames.
+"""A stage's measurements beyond the log: profiles, spectra, vibrations, diffusion and frames.
 
 Meters sum on the device, and pause the run only at steps that follow from the stage alone.
 Every array that they give has the replica as its first axis.
@@ -13,15 +13,16 @@ import numpy as np
 from mdflow.core.protocol import Correlation, Profile, Stage
 from mdflow.core.system import System
 from mdflow.core.units import BOLTZMANN
-from mdflow.engine.backend import Launch, assign
+from mdflow.engine.backend import Launch, assign, upload
 from mdflow.engine.kernels import sampling
 from mdflow.engine.kernels.correlation import BATCH
 from mdflow.engine.md import stages
-from mdflow.engine.md.correlator import Correlator, stack_padded
+from mdflow.engine.md.correlator import Correlator, group_classes, is_by_group, stack_padded
 from mdflow.engine.md.stepper import Stepper
 
 Arrays = dict[str, np.ndarray]
 MOST_BLOCKS = 16
+_LIKE_WITH_LIKE = ((0, 0), (1, 1), (2, 2))
 
 
 class Meter:
@@ -153,9 +154,7 @@ class VibrationMeter(Meter):
             numbers = system.numbers[atoms]
             present = [atoms[numbers == number] for number in np.unique(numbers)]
             classes.append(present + [atoms[:0]] * (kinds - len(present)))
-        self._correlator = Correlator(
-            backend, view, wanted, classes, [(0, 0), (1, 1), (2, 2)], begun
-        )
+        self._correlator = Correlator(backend, view, wanted, classes, _LIKE_WITH_LIKE, begun)
         history = self._correlator.history
         self.probes, self.places = {"vibrations": history}, history.members.shape[1]
 
@@ -176,6 +175,45 @@ class VibrationMeter(Meter):
         self._correlator.load(state)
 
 
+class DiffusionMeter(Meter):
+    """Along x, y and z: the velocity autocorrelation, or else the mean squared displacement."""
+
+    def __init__(
+        self,
+        wanted: Correlation,
+        systems: Sequence[System],
+        stepper: Stepper,
+        begun: int,
+        displacements: bool,
+    ) -> None:
+        backend, view, field = stepper.backend, stepper.view, stepper.field
+        classes = group_classes(wanted, systems)
+        self._backend, self._atoms = backend, np.array([[*map(len, own)] for own in classes])
+        self._correlator = Correlator(
+            backend, view, wanted, classes, _LIKE_WITH_LIKE, begun, squares=displacements
+        )
+        starts = backend.to_host(field.atoms.fractional)[:, : field.count * displacements]
+        self._starts, history = upload(backend, starts, np.float64), self._correlator.history
+        travel = sampling.Travel(field.atoms.fractional, self._starts, field.box.cell)
+        size = history.members.shape
+        self._sample = backend.bind(sampling.sample_motion, *size, view, history, travel)
+
+    def launches(self, step: int) -> list[Launch]:
+        is_due = self._correlator.is_due(step)
+        return [self._sample, *self._correlator.launches(step)] if is_due else []
+
+    def readings(self, step: int) -> Arrays:
+        counts = np.maximum(self._atoms * self._correlator.origins(step), 1)
+        return {"means": self._correlator.sums(step).swapaxes(2, 3) / counts[..., None, None]}
+
+    def state(self) -> Arrays:
+        return self._correlator.state() | {"starts": self._backend.to_host(self._starts)}
+
+    def load(self, state: Mapping[str, np.ndarray]) -> None:
+        self._correlator.load(state)
+        assign(self._backend, self._starts, state["starts"])
+
+
 class SpectrumMeter(Meter):
     """Time blocks start one batch long. When there are MOST_BLOCKS, they merge in pairs."""
 
@@ -187,8 +225,7 @@ class SpectrumMeter(Meter):
     ) -> None:
         backend, view = stepper.backend, stepper.view
         self._backend = backend
-        classes = [[stages.chosen_atoms(wanted, system)] for system in systems]
-        self._atoms = [len(atoms) for (atoms,) in classes]
+        classes = group_classes(wanted, systems, first_label=1)
         self._correlator = Correlator(backend, view, wanted, classes, self._TERMS, begun)
         history = self._correlator.history
         self._heat = backend.zeros(history.members.shape, np.float64)
@@ -200,6 +237,9 @@ class SpectrumMeter(Meter):
             "weights": np.zeros((len(systems), 0), np.int64),
         }
         """The finished blocks, which are all as long."""
+        if is_by_group(wanted):
+            shape = (len(systems), 0, len(classes[0]), 2 * wanted.lags - 1, 2)
+            self._blocks["by_group"] = np.zeros(shape)
 
     def due(self, step: int) -> int:
         has_origins = step > self._correlator.step_after(0)
@@ -225,19 +265,25 @@ class SpectrumMeter(Meter):
         finished = int(self._blocks["weights"][0].sum())
         if not (origins := self._correlator.origins(step) - finished):
             return dict(self._blocks)
-        sums = self._correlator.sums(step)[:, 0]
-        by_time = np.concatenate([sums[:, :3, :0:-1], sums[:, 3:]], axis=2)
+        sums = self._correlator.sums(step)
+        by_time = np.concatenate([sums[:, :, :3, :0:-1], sums[:, :, 3:]], axis=3)
+        x, y, z = np.moveaxis(by_time, 2, 0)
+        by_group = np.stack([x + y, z], -1) / origins
         latest = {
-            "correlation": np.stack([by_time[:, 0] + by_time[:, 1], by_time[:, 2]], -1) / origins,
+            "correlation": by_group.sum(axis=1),
+            "by_group": by_group,
             "direct": np.array([*map(np.sum, self._own_heat())])
             / (step - self._correlator.step_after(finished)),
             "weights": np.full(len(sums), origins),
         }
-        return {n: np.concatenate([self._blocks[n], latest[n][:, None]], axis=1) for n in latest}
+        return {
+            name: np.concatenate([blocks, latest[name][:, None]], axis=1)
+            for name, blocks in self._blocks.items()
+        }
 
     def _own_heat(self) -> list[np.ndarray]:
         heat = self._backend.to_host(self._heat)
-        return [row[:atoms] for row, atoms in zip(heat, self._atoms, strict=True)]
+        return [row[taken] for row, taken in zip(heat, self._correlator.is_taken, strict=True)]
 
     def state(self) -> Arrays:
         return self._blocks | self._correlator.state() | {"heat": stack_padded(self._own_heat(), 0)}
@@ -245,8 +291,9 @@ class SpectrumMeter(Meter):
     def load(self, state: Mapping[str, np.ndarray]) -> None:
         self._blocks = {name: state[name] for name in self._blocks}
         self._correlator.load(state)
-        heat, atoms = np.zeros(self._heat.shape), max(self._atoms)
-        heat[:, :atoms] = state["heat"][:, :atoms]
+        heat = np.zeros(self._heat.shape)
+        for row, taken, saved in zip(heat, self._correlator.is_taken, state["heat"], strict=True):
+            row[taken] = saved[: taken.sum()]
         assign(self._backend, self._heat, heat)
 
 
@@ -267,6 +314,9 @@ def meters_for(
         meters["vibrations"] = VibrationMeter(
             stage.vibrations, systems, stepper, begun("vibrations")
         )
+    for name, displacements in (("velocity_correlation", False), ("squared_displacement", True)):
+        if wanted := getattr(stage, name):
+            meters[name] = DiffusionMeter(wanted, systems, stepper, begun(name), displacements)
     if stage.frames_every:
         meters["frames"] = FrameMeter(stage.frames_every, stepper)
     for name, meter in meters.items():

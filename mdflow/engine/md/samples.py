@@ -57,6 +57,8 @@ class Samples:
             spectrum=self._spectrum(own),
             vibrations=self._vibrations(own, system),
             positions_A=own.get("frames.positions"),
+            velocity_correlation=own.get("velocity_correlation.means"),
+            squared_displacement=own.get("squared_displacement.means"),
         )
 
     def _profile(self, own: dict[str, np.ndarray], system: System) -> ProfileResult | None:
@@ -69,7 +71,9 @@ class Samples:
         if "spectrum.weights" not in own:
             return None
         names = ("correlation", "weights", "direct")
-        return SpectrumResult(*(own[f"spectrum.{name}"] for name in names))
+        return SpectrumResult(
+            *(own[f"spectrum.{name}"] for name in names), own.get("spectrum.by_group")
+        )
 
     def _vibrations(self, own: dict[str, np.ndarray], system: System) -> VibrationResult | None:
         if not self.stage.vibrations or "vibrations.correlation" not in own:

@@ -61,11 +61,18 @@ def _check_measurements(stage: Stage, system: System) -> None:
             raise InputError("a profile needs at least one sample, at least one step apart")
         if stages.labels(system, profile.grouping).min() < 0:
             raise InputError("a group's label is negative", "Number the groups from 0")
-    for wanted in filter(None, (stage.spectrum, stage.vibrations)):
+    motions = (stage.vibrations, stage.velocity_correlation, stage.squared_displacement)
+    for wanted in filter(None, (stage.spectrum, *motions)):
         if min(wanted.sample_every, wanted.lags) < 1:
             raise InputError("a correlation needs at least one lag, at least one step long")
         if wanted.axis not in range(3):
             raise InputError(f"there is no axis {wanted.axis}", "Use 0, 1 or 2 for x, y or z")
+        if wanted.group and wanted.group[1] < 0:
+            labels = stages.labels(system, wanted.group[0])
+            if labels.min() < 0 or not (wanted is stage.spectrum) <= labels.max() < len(system):
+                raise InputError("the groups cannot be taken in turn", "Number them from 0")
+            if wanted is stage.vibrations:
+                raise InputError("vibrations are kept apart by element", "Choose one group")
         if wanted.group and not len(stages.chosen_atoms(wanted, system)):
             method, label = wanted.group
             raise InputError(

@@ -54,7 +54,7 @@ def bath_kT(stage: Stage) -> np.ndarray:
 
 
 def chosen_atoms(wanted: Correlation, system: System) -> np.ndarray:
-    if wanted.group is None:
+    if wanted.group is None or wanted.group[1] < 0:
         return np.arange(len(system))
     return np.flatnonzero(labels(system, wanted.group[0]) == wanted.group[1])
 

@@ -73,6 +73,7 @@ def _unsupported_feature(stage: Stage) -> str | None:
     needs = {
         "strain a cell": stage.strain or stage.stretch_per_fs,
         "store frames": stage.frames_every,
+        "measure diffusion": stage.velocity_correlation or stage.squared_displacement,
         "hold a wall or baths of any grouping but the first": (
             (stage.fixed_group and stage.fixed_group[0]) or (stage.baths and stage.baths.grouping)
         ),

@@ -47,6 +47,13 @@ EVERY_ENSEMBLE = Protocol(
         replace(STAGE, stretch_per_fs=(0, 1e-4, 0), heat_is_instantaneous=True, frames_every=5),
         replace(
             STAGE,
+            steps=12,
+            spectrum=Correlation(1, 3, group=(0, -1)),
+            velocity_correlation=Correlation(2, 3, group=(0, 2)),
+            squared_displacement=Correlation(1, 3, group=(0, -1)),
+        ),
+        replace(
+            STAGE,
             steps=30,
             fixed_group=(0, 0),
             baths=Baths(0, 1, 3, 1500, 500, 30),

@@ -261,3 +261,17 @@ def test_friction_under_a_driving_force_must_be_meant(cpu):
 def test_a_stage_that_cannot_work_is_refused(cpu, change, message):
     with pytest.raises(InputError, match=message):
         Simulation([bar()], MODEL, Protocol((replace(NEMD, **change),)), [0], cpu)
+
+
+def test_sums_by_group_resume_bit_for_bit_in_another_batch(cpu):
+    each = Correlation(2, 5, axis=1, group=(0, -1))
+    asked = {"spectrum": each, "velocity_correlation": SLAB, "squared_displacement": each}
+    protocol = Protocol((replace(HNEMD, steps=70, **asked),))
+    whole = run(SYSTEMS, MODEL, protocol, cpu)[1]
+    first = Simulation(SYSTEMS, MODEL, protocol, [0, 1], cpu)
+    first.advance(37)
+    second = Simulation(SYSTEMS[1:], MODEL, protocol, [1], cpu)
+    second.restore({name: array[1:] for name, array in first.snapshot().items()})
+    assert np.array_equal(numbers_of(finish(second)[0]), numbers_of(whole))
+    assert whole.stages[0].squared_displacement[:, 1:].all()
+    assert whole.stages[0].spectrum.by_group.shape[1:] == (3, 9, 2)
