@@ -29,6 +29,10 @@ USAGE = {
     "compute_hac": "INTERVAL LAGS LAGS_PER_ROW",
     "compute_shc": "INTERVAL LAGS AXIS FREQUENCIES MAX_OMEGA [group METHOD GROUP]",
     "compute_dos": "INTERVAL LAGS MAX_OMEGA [group METHOD GROUP] [num_dos_points COUNT]",
+    "compute_msd": "INTERVAL LAGS [group METHOD GROUP | all_groups METHOD] [save_every STEPS]",
+    "compute_sdc": "INTERVAL LAGS [group METHOD GROUP]",
+    "compute_viscosity": "INTERVAL LAGS",
+    "compute_rdf": "CUTOFF BINS INTERVAL [atom TYPE TYPE ...]",
     "compute": "GROUPING_METHOD INTERVAL SAMPLES_PER_ROW QUANTITY ...",
     "run": "STEPS",
 }

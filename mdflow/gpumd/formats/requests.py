@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+import numpy as np
+
 from mdflow.core.protocol import Correlation
 from mdflow.gpumd.formats.commands import Command
 
 MAX_LAGS = 1_000_000
 MAX_FREQUENCIES = 100_000
+MAX_HISTORY = 500_000_000
+"""Atoms times lags of a correlation, which are held in memory."""
+MAX_GROUP_FREQUENCIES = 10_000_000
+_ATOMS_FOR_A_GROUP = 64
+"""What a group that is kept apart costs in memory."""
 
 QUANTITY_WIDTHS = {
     "temperature": 1,
@@ -84,13 +91,33 @@ def read_hac(command: Command) -> Hac:
     return Hac(every, lags, command.integer(2, "number of lags in a row", 1, lags))
 
 
+def optional_group(command: Command, index: int, lowest_label: int = 0) -> tuple[int, int] | None:
+    if not command.words[index:]:
+        return None
+    if command.words[index].lower() != "group":
+        raise command.error(f"expected 'group' but found {command.words[index][:40]!r}")
+    return command.group(index + 1, lowest_label)
+
+
+def check_history(correlation: Correlation, command: Command) -> None:
+    if (system := command.system) is None:
+        return
+    atoms = len(system)
+    if correlation.group and system.groups is not None:
+        labels, label = system.groups[:, correlation.group[0]], correlation.group[1]
+        if label >= 0:
+            atoms = int(np.count_nonzero(labels == label))
+        elif command.keyword != "compute_dos":
+            atoms += _ATOMS_FOR_A_GROUP * (int(labels.max()) + 1)
+    if correlation.lags * atoms > MAX_HISTORY:
+        raise command.error(
+            f"atoms times lags pass the limit of {MAX_HISTORY:,}", "Use a group, or fewer lags"
+        )
+
+
 def read_shc(command: Command) -> SpectrumRequest:
     command.expect(5, 8)
-    group = None
-    if command.words[5:]:
-        if command.words[5].lower() != "group":
-            raise command.error(f"expected 'group' but found {command.words[5][:40]!r}")
-        group = command.group(6, lowest_label=-1)
+    group = optional_group(command, 5, lowest_label=-1)
     correlation = Correlation(
         command.integer(0, "interval", 1),
         command.integer(1, "lag count", 2, MAX_LAGS),
@@ -98,6 +125,16 @@ def read_shc(command: Command) -> SpectrumRequest:
         group,
     )
     frequencies = command.integer(3, "number of frequencies", 0, MAX_FREQUENCIES)
+    if group and group[1] < 0 and command.system and command.system.groups is not None:
+        if not (groups := int(command.system.groups[:, group[0]].max())):
+            raise command.error(
+                "−1 stands for every group but 0, and model.xyz has no other", "Name group 0"
+            )
+        if groups * frequencies > MAX_GROUP_FREQUENCIES:
+            raise command.error(
+                f"groups times frequencies pass the limit of {MAX_GROUP_FREQUENCIES:,}",
+                "Ask for fewer",
+            )
     return SpectrumRequest(correlation, frequencies, _max_omega(command, 4))
 
 

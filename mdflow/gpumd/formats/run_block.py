@@ -1,9 +1,10 @@
 """One `run` line of a `run.in`, with all that is in force for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mdflow.core.protocol import Stage
 from mdflow.core.system import System
+from mdflow.gpumd.formats.measurements.fluid import FluidRequests
 from mdflow.gpumd.formats.requests import QUANTITY_WIDTHS, Compute, Dump, Hac, SpectrumRequest
 
 THERMO, KAPPA, HAC, SHC, COMPUTE = "thermo.out", "kappa.out", "hac.out", "shc.out", "compute.out"
@@ -24,6 +25,9 @@ class RunBlock:
     shc: SpectrumRequest | None = None
     dos: SpectrumRequest | None = None
     compute: Compute | None = None
+    fluid: FluidRequests = field(default_factory=FluidRequests)
+    thermo_every: int = 0
+    """Steps between rows of thermo.out. The stage may take its samples more often."""
     dumps: tuple[Dump, ...] = ()
     moves_cell: bool = False
     """Whether something other than `stage.barostat` changed the cell."""

@@ -8,11 +8,10 @@ import numpy as np
 from mdflow.core.protocol import Stage
 from mdflow.core.system import System
 from mdflow.gpumd.formats.commands import Command
-from mdflow.gpumd.formats.requests import SpectrumRequest
+from mdflow.gpumd.formats.requests import SpectrumRequest, check_history
 from mdflow.gpumd.formats.run_block import RESTART, TABLES, RunBlock
+from mdflow.gpumd.formats.writers import MEASURED
 
-MAX_HISTORY = 500_000_000
-"""Atoms times lags of a correlation, which are held in memory."""
 MAX_TRANSFORM = 1_000_000_000
 """Lags times frequencies."""
 WEAK_FRICTION_FS = 1000.0
@@ -36,11 +35,12 @@ def check_run(run: RunBlock, lines: dict[str, Command], system: System) -> _Note
     if run.hac:
         _check_hac(run, lines["compute_hac"])
     if run.shc:
-        _check_spectrum(run.shc, lines["compute_shc"], system)
+        _check_spectrum(run.shc, lines["compute_shc"])
     if run.dos:
-        _check_spectrum(run.dos, lines["compute_dos"], system)
+        _check_spectrum(run.dos, lines["compute_dos"])
         _check_dos(run, run.dos, lines["compute_dos"], system)
         yield lines["compute_dos"], "the columns for x, y and z will each hold their mean"
+    yield from run.fluid.check(stage, lines)
     _check_dump_names(run, lines)
     intervals = {
         "dump_thermo": stage.thermo_every,
@@ -97,18 +97,9 @@ def _check_hac(run: RunBlock, command: Command) -> None:
         )
 
 
-def _check_spectrum(spectrum: SpectrumRequest, command: Command, system: System) -> None:
-    correlation, atoms = spectrum.correlation, len(system)
-    if (group := correlation.group) and system.groups is not None:
-        if group[1] >= 0:
-            atoms = int(np.count_nonzero(system.groups[:, group[0]] == group[1]))
-        elif command.keyword == "compute_shc":
-            raise command.error("mdflow md takes the spectrum of one group", "Name one")
-    if correlation.lags * atoms > MAX_HISTORY:
-        raise command.error(
-            f"atoms times lags pass the limit of {MAX_HISTORY:,}", "Use a group, or fewer lags"
-        )
-    if correlation.lags * spectrum.frequencies > MAX_TRANSFORM:
+def _check_spectrum(spectrum: SpectrumRequest, command: Command) -> None:
+    check_history(spectrum.correlation, command)
+    if spectrum.correlation.lags * spectrum.frequencies > MAX_TRANSFORM:
         raise command.error(
             f"lags times frequencies pass the limit of {MAX_TRANSFORM:,}", "Ask for fewer"
         )
@@ -132,7 +123,7 @@ def _check_dos(run: RunBlock, dos: SpectrumRequest, command: Command, system: Sy
 
 
 def _check_dump_names(run: RunBlock, lines: dict[str, Command]) -> None:
-    taken = {"run.in", "model.xyz", RESTART, *TABLES}
+    taken = {"run.in", "model.xyz", "kpoints.in", "basis.in", RESTART, *TABLES, *MEASURED}
     for dump in run.dumps:
         if dump.name in taken:
             raise lines.get("dump_xyz", lines["run"]).error(

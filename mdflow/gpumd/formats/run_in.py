@@ -158,7 +158,8 @@ class RunInParser:
 
     def dump_thermo(self, command: Command) -> None:
         command.expect(1)
-        self.set_stage(thermo_every=command.integer(0, "interval", 1))
+        self.pending.thermo_every = command.integer(0, "interval", 1)
+        self.set_stage(thermo_every=self.pending.thermo_every)
 
     def dump_restart(self, command: Command) -> None:
         command.expect(1)
@@ -187,6 +188,12 @@ class RunInParser:
         group = dos.correlation.group
         summed = group if group and group[1] >= 0 else None
         self.set_stage(vibrations=replace(dos.correlation, group=summed))
+
+    def measure_fluid(self, command: Command) -> None:
+        if command.system:  # An import has no use for these.
+            self.pending.fluid.take(command)
+
+    compute_msd = compute_sdc = compute_viscosity = compute_rdf = measure_fluid
 
     def compute(self, command: Command) -> None:
         self.pending.compute = asked = requests.read_compute(command)
@@ -220,6 +227,7 @@ class RunInParser:
             self.note(about, text)
         if is_langevin_hnemd(self.pending.stage):
             self.set_stage(adds_noise=True)
+        self.pending.stage = self.pending.fluid.applied_to(self.pending.stage)
         self.rows += self.pending.rows_held(command.system)
         if self.rows > MAX_ROWS:
             raise command.error(

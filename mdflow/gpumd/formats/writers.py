@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from mdflow.core.errors import MdflowError
 from mdflow.core.formats.extxyz import write_system
-from mdflow.core.protocol import Stage, Vector
+from mdflow.core.protocol import Correlation, Stage, Vector
 from mdflow.core.result import SpectrumResult, StageResult, VibrationResult
 from mdflow.core.system import System
 from mdflow.gpumd.formats import columns
@@ -19,6 +19,11 @@ from mdflow.gpumd.formats.requests import Hac, SpectrumRequest
 from mdflow.gpumd.formats.run_block import RESTART, TABLES
 
 LAST_FRAME = "last_good_frame.xyz"
+MSD, SAVED_MSD, SDC, VISCOSITY = "msd.out", "msd_step*.out", "sdc.out", "viscosity.out"
+RDF, ELASTIC = "rdf.out", "elastic.out"
+MATRICES, OMEGA2, EIGENVECTORS = "D.out", "omega2.out", "eigenvector.out"
+MEASURED = (MSD, SAVED_MSD, SDC, VISCOSITY, RDF, ELASTIC, MATRICES, OMEGA2, EIGENVECTORS)
+"""The outputs that `mdflow import` does not read."""
 
 
 def files_named(folder: Path, names: Sequence[str]) -> list[Path]:
@@ -31,7 +36,7 @@ def files_named(folder: Path, names: Sequence[str]) -> list[Path]:
 def set_aside(folder: Path, dumps: Sequence[str] = ()) -> Path | None:
     """Move an earlier run's outputs to a new folder inside this one, which is returned."""
     # Tables that the new run does not write would pass for part of it if they stayed.
-    if not (found := files_named(folder, (*TABLES, RESTART, LAST_FRAME, *dumps))):
+    if not (found := files_named(folder, (*TABLES, *MEASURED, RESTART, LAST_FRAME, *dumps))):
         return None
     aside = next(path for n in count(1) if not (path := folder / f"previous-{n}").exists())
     aside.mkdir()
@@ -56,11 +61,12 @@ def thermo_header(stage: Stage, atoms: int) -> str:
     )
 
 
-def thermo_text(result: StageResult, first: int) -> str:
-    """The samples from `first` on, in K, eV, GPa and Å."""
+def thermo_text(result: StageResult, first: int, stride: int = 1) -> str:
+    """The samples from `first` on, `stride` apart, in K, eV, GPa and Å."""
+    chosen = slice(first, None, stride)
     columns = (result.temperature_K, result.kinetic_eV, result.potential_eV, result.pressure_GPa)
-    cells = result.cell_A[first:].reshape(-1, 9)
-    return _format(np.column_stack([*(column[first:] for column in columns), cells]), " %19.10e")
+    cells = result.cell_A[chosen].reshape(-1, 9)
+    return table_text(np.column_stack([*(column[chosen] for column in columns), cells]), " %19.10e")
 
 
 def kappa_text(
@@ -71,11 +77,40 @@ def kappa_text(
 ) -> str:
     """κ = J/(T V |Fe|) in W/m/K."""
     scale = columns.kappa_per_current(temperature_K, volume_A3, force_per_A)
-    return _format(columns.five_currents(heat_current) * scale, " %24.15f")
+    return table_text(columns.five_currents(heat_current) * scale, " %24.15f")
 
 
 def compute_text(columns: Sequence[np.ndarray]) -> str:
-    return _format(np.column_stack(columns), " %14.6e")
+    return table_text(np.column_stack(columns), " %14.6e")
+
+
+def correlate(earlier: np.ndarray, later: np.ndarray, lags: int) -> np.ndarray:
+    """⟨a(0) b(t)⟩ of each column, over all the time origins that each lag has."""
+    size = 1 << (len(earlier) + lags).bit_length()
+    products = np.fft.rfft(earlier, size, axis=0).conj() * np.fft.rfft(later, size, axis=0)
+    origins = len(earlier) - np.arange(lags)[:, None]
+    return np.fft.irfft(products, size, axis=0)[:lags] / origins
+
+
+def running_sum(values: np.ndarray) -> np.ndarray:
+    """Each column's integral up to each row by trapezoids, for rows that are 1 apart."""
+    return np.cumsum(values, axis=0) - (values + values[0]) / 2
+
+
+def group_option(asked: Correlation) -> str:
+    return f" group {asked.group[0]} {asked.group[1]}" if asked.group else ""
+
+
+def correlation_header(
+    line: str, counts: Mapping[str, object], system: System, lag_ps: float
+) -> str:
+    """The `#` lines with which every correlation's file begins."""
+    return (
+        f"# {line}\n# format_version 1\n"
+        + "".join(f"# {name} {count}\n" for name, count in counts.items())
+        + f"# cell{table_text(system.cell.reshape(1, 9), ' %.10e')}"
+        + f"# dt_output {lag_ps:.10e} ps\n"
+    )
 
 
 def hac_text(
@@ -85,41 +120,40 @@ def hac_text(
 
     Each part at time 0 is correlated with its whole component at time t, so the parts add up.
     """
-    parts, samples = columns.five_currents(heat_current), len(heat_current)
     wholes = heat_current.sum(axis=2)[:, (0, 0, 1, 1, 2)]
-    size = 1 << (samples + hac.lags).bit_length()
-    products = np.fft.rfft(parts, size, axis=0).conj() * np.fft.rfft(wholes, size, axis=0)
-    origins = samples - np.arange(hac.lags)[:, None]
-    correlation = np.fft.irfft(products, size, axis=0)[: hac.lags] / origins
-    trapezoids = np.cumsum(correlation, axis=0) - (correlation + correlation[0]) / 2
+    correlation = correlate(columns.five_currents(heat_current), wholes, hac.lags)
     scale = hac.sample_every * time_step_fs * columns.kappa_per_integral(temperature_K, volume_A3)
-    table = np.column_stack([correlation * columns.TIME_UNIT_FS**2, trapezoids * scale])
+    table = np.column_stack(
+        [correlation * columns.TIME_UNIT_FS**2, running_sum(correlation) * scale]
+    )
     means = table[: hac.rows * hac.lags_per_row].reshape(hac.rows, -1, 10).mean(axis=1)
-    return _format(np.column_stack([columns.hac_times_ps(hac, time_step_fs), means]), " %24.15e")
+    return table_text(np.column_stack([columns.hac_times_ps(hac, time_step_fs), means]), " %24.15e")
 
 
 def shc_text(
     result: SpectrumResult, shc: SpectrumRequest, time_step_fs: float, system: System
 ) -> str:
-    """K(t) in eV·Å/ps under a Hann window, and then twice its transform in eV·Å."""
+    """K(t) in eV·Å/ps under a Hann window, and then twice its transform in eV·Å; by group."""
     asked = shc.correlation
     times, omega = columns.lag_times_ps(shc, time_step_fs), columns.angular_frequencies(shc)
-    mean = np.average(result.correlation, axis=0, weights=result.weights)
-    windowed = 1000 * mean * columns.hann_window(asked.lags)
-    transform = columns.cosine_transform(windowed, times, omega)
-    group = f" group {asked.group[0]} {asked.group[1]}" if asked.group else ""
+    blocks = result.correlation[:, None] if result.by_group is None else result.by_group
+    means = np.hstack(np.average(blocks, axis=0, weights=result.weights))
+    windowed = 1000 * means * columns.hann_window(asked.lags)
+    values = np.r_[windowed, columns.cosine_transform(windowed, times, omega)]
+    line = (
+        f"compute_shc {asked.sample_every} {asked.lags} {asked.axis} "
+        f"{shc.frequencies} {shc.max_omega:g}{group_option(asked)}"
+    )
+    lag_ps, groups = asked.sample_every * time_step_fs / 1000, blocks.shape[1]
     return (
-        f"# compute_shc {asked.sample_every} {asked.lags} {asked.axis} "
-        f"{shc.frequencies} {shc.max_omega:g}{group}\n"
-        "# format_version 1\n"
-        f"# num_atoms {len(system)}\n"
-        f"# cell{_format(system.cell.reshape(1, 9), ' %.10e')}"
-        f"# dt_output {asked.sample_every * time_step_fs / 1000:.10e} ps\n"
-        f"# num_correlation_rows {len(times)}\n"
-        f"# num_frequency_rows {len(omega)}\n"
-        "# columns_correlation time_ps ki ko\n"
-        "# columns_shc omega_THz shc_i shc_o\n"
-    ) + _format(np.column_stack([np.r_[times, omega], np.r_[windowed, transform]]), " %.8g")
+        correlation_header(line, {"num_atoms": len(system)}, system, lag_ps)
+        + f"# num_correlation_rows {len(times)}\n# num_frequency_rows {len(omega)}\n"
+        + ("" if result.by_group is None else f"# num_output_groups {groups}\n")
+        + "# columns_correlation time_ps ki ko\n# columns_shc omega_THz shc_i shc_o\n"
+    ) + "".join(
+        table_text(np.column_stack([np.r_[times, omega], own]), " %.8g")
+        for own in np.hsplit(values, groups)
+    )
 
 
 def dos_texts(
@@ -139,12 +173,12 @@ def dos_texts(
     windowed = np.r_[shapes[:0:-1], shapes] * columns.hann_window(lags)
     densities = columns.cosine_transform(windowed, times, omega) * atoms
     return tuple(
-        "".join(_format(np.column_stack([axis, *[one] * 3]), " %.8g") for one in values.T)
+        "".join(table_text(np.column_stack([axis, *[one] * 3]), " %.8g") for one in values.T)
         for axis, values in ((times[lags - 1 :], shapes), (omega, densities))
     )
 
 
-def _format(table: np.ndarray, number: str) -> str:
+def table_text(table: np.ndarray, number: str) -> str:
     if not np.isfinite(table).all():
         raise MdflowError("a result is not a finite number, so the run stopped without writing it")
     row = number * table.shape[1] + "\n"

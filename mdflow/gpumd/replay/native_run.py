@@ -24,7 +24,7 @@ from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2
 from mdflow.gpumd.formats.commands import MAX_TEMPERATURE_K
 from mdflow.gpumd.formats.run_block import RESTART, TABLES
 from mdflow.gpumd.formats.run_in import RunIn, read_run_in
-from mdflow.gpumd.formats.writers import LAST_FRAME, files_named, set_aside, write_restart
+from mdflow.gpumd.formats.writers import LAST_FRAME, MEASURED, files_named, set_aside, write_restart
 from mdflow.gpumd.replay.observer import Observer
 from mdflow.gpumd.replay.output_writer import OutputWriter
 
@@ -63,6 +63,8 @@ def _read_folder(folder: Path) -> tuple[System, NepModel, RunIn]:
             raise InputError("a dump would replace this input", "Dump to another file", path=path)
     model = read_nep(script.potential)
     model.kinds_of(system.numbers, frame.path)
+    for run in script.runs:
+        run.fluid.check_types(model.elements)
     return system, model, script
 
 
@@ -113,7 +115,9 @@ def run_folder(
             say(f"Moved the outputs of an earlier run to {aside}.")
         progress = Progress(script.protocol.steps, len(system), say, bar=bar)
         _run(simulation, Observer(model, backend), script, folder, stop, progress)
-    written = [n for n in (*TABLES, RESTART, *script.dump_names) if files_named(folder, [n])]
+    written = [
+        n for n in (*TABLES, *MEASURED, RESTART, *script.dump_names) if files_named(folder, [n])
+    ]
     say(f"Finished, and wrote {', '.join(written) or 'no files'} in {folder}.")
 
 

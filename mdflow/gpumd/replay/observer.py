@@ -24,18 +24,18 @@ class Observer:
     """Computes per-atom energies, forces and virials, by one more force evaluation."""
 
     def __init__(self, model: NepModel, backend: "Backend") -> None:
-        self._model, self._backend = model, backend
+        self.model, self.backend = model, backend
         self._field: ForceField | None = None
         self._latest: tuple[System, Evaluation] | None = None
 
-    def _evaluate(self, system: System) -> "Evaluation":
+    def evaluate(self, system: System) -> "Evaluation":
         from mdflow.engine import ForceField
 
         if not self._latest or self._latest[0] is not system:
             if self._field:
                 self._field.move([system])
             else:
-                self._field = ForceField(self._model, [system], self._backend)
+                self._field = ForceField(self.model, [system], self.backend)
             self._latest = system, self._field.evaluate()[0]
         return self._latest[1]
 
@@ -43,7 +43,7 @@ class Observer:
         """One sample of the columns of compute.out that follow the temperatures."""
         assert system.groups is not None and system.velocities is not None
         masses, velocities = system.masses[:, None], system.velocities * TIME_UNIT_FS
-        energies, forces, virials = self._evaluate(system)
+        energies, forces, virials = self.evaluate(system)
         kinetic = masses * (velocities**2).sum(axis=1, keepdims=True) / 2
         values = {
             "potential": energies[:, None],
@@ -67,7 +67,7 @@ class Observer:
         }
         info = {}
         if dump.with_totals:
-            energies, forces, virials = self._evaluate(system)
+            energies, forces, virials = self.evaluate(system)
             values |= {"force": forces, "potential": energies, "virial": virials.reshape(-1, 9)}
             virial = virials.sum(axis=0, dtype=float)
             kinetic = (system.masses * system.velocities.T) @ system.velocities * EV_PER_AMU_A2_FS2

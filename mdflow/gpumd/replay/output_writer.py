@@ -1,6 +1,7 @@
 """Write the outputs of one `run` while the native engine takes its steps."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from mdflow.gpumd.formats.run_block import (
     THERMO,
     RunBlock,
 )
+from mdflow.gpumd.replay.fluid_writer import FluidWriter
 from mdflow.gpumd.replay.observer import Observer
 
 if TYPE_CHECKING:
@@ -48,7 +50,9 @@ class OutputWriter:
         self.sums_every = run.compute.sample_every if run.compute and has_sums else 0
         self.sums: np.ndarray | float = 0.0
         self.means: list[np.ndarray] = []
-        pauses = (run.restart_every, self.volume_every, self.sums_every)
+        self.fluid = fluid = FluidWriter(run, observer.model, folder)
+        pauses = [run.restart_every, self.volume_every, self.sums_every]
+        pauses += [fluid.rdf_every, fluid.save_every]
         self.intervals = [*filter(None, pauses), *(dump.every for dump in run.dumps)]
         self.next_write = 0.0
 
@@ -72,6 +76,10 @@ class OutputWriter:
             self.volumes.append(system.volume)
         if is_due(run.restart_every):
             writers.write_restart(self.folder / RESTART, system)
+        if is_due(self.fluid.rdf_every):
+            self.fluid.sample_rdf(system)
+        if is_due(self.fluid.save_every):
+            self.fluid.save_msd(self.simulation.results()[0].stages[self.index], system, done)
         if run.compute and is_due(self.sums_every):
             self.sums = self.sums + self.observer.group_sums(system, run.compute)
             if is_due(run.compute.row_every):
@@ -89,14 +97,21 @@ class OutputWriter:
         if self.index >= len(result.stages):
             return
         samples = result.stages[self.index]
-        if rows := writers.thermo_text(samples, self.thermo_written):
-            header = writers.thermo_header(self.run.stage, len(result.final))
-            writers.append(self.folder / THERMO, rows if self.thermo_written else header + rows)
-            self.thermo_written = len(samples.temperature_K)
+        self._write_thermo(samples, result.final)
         self._write_kappa(samples, result.final)
         self._write_compute(samples)
         if is_complete:
             self._write_correlations(samples, result.final)
+            self.fluid.finish(samples, result.final)
+
+    def _write_thermo(self, samples: StageResult, system: System) -> None:
+        if not (every := self.run.thermo_every):
+            return
+        stride = every // self.run.stage.thermo_every
+        if rows := writers.thermo_text(samples, (self.thermo_written + 1) * stride - 1, stride):
+            header = writers.thermo_header(replace(self.run.stage, thermo_every=every), len(system))
+            writers.append(self.folder / THERMO, rows if self.thermo_written else header + rows)
+            self.thermo_written = len(samples.temperature_K) // stride
 
     def _write_kappa(self, samples: StageResult, system: System) -> None:
         force, temperature = self.run.stage.driving_force_per_A, self.run.kappa_temperature_K

@@ -125,11 +125,10 @@ def test_letter_case_matters_only_in_the_path(read):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("run 30", "run 30\ncompute_msd 1 2", "15: .* keyword 'compute_msd'.*run GPUMD itself"),
+        ("run 30", "run 30\ncompute_adf 1 2", "15: .* keyword 'compute_adf'.*run GPUMD itself"),
         ("run 30", "compute_hac 1 2 3", "14: the number of lags in a row cannot be 3"),
         ("run 200", "compute_hac 1 2 1\nrun 200", "12: Green–Kubo needs equilibrium"),
         ("run 30", "compute_shc 2 100 3 10 400", "14: the axis cannot be 3"),
-        ("run 30", "compute_shc 2 100 1 10 400 group 0 -1\nrun 1", "14: .* spectrum of one group"),
         ("run 30", "compute_shc 2 1e9 1 10 400", "14: the lag count cannot be 1000000000"),
         ("run 30", "compute_shc 1 1e6 1 1e5 400\nrun 1", "14: lags times frequencies pass"),
         ("run 30", "compute_dos 50 10 400\nrun 1", "14: .* resolve only 125.664 rad/ps"),

@@ -1,0 +1,1 @@
+"""The lines of a `run.in` that measure properties other than the transport of heat."""
