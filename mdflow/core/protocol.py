@@ -84,7 +84,8 @@ class Correlation:
     axis: int = 0
     """Of the heat current, where that is what is correlated."""
     group: tuple[int, int] | None = None
-    """The grouping method and label of the atoms summed; None sums all."""
+    """The grouping method and label of the atoms summed; None sums all. The label −1 gives each
+    group a sum of its own, though a spectrum leaves out group 0."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,8 @@ class Stage:
     """A stretch that is given as the growth of the cell's xx, yy and zz in each step."""
     moved_group: MovedGroup | None = None
     momentum_correction: MomentumCorrection | None = None
+    velocity_correlation: Correlation | None = None
+    squared_displacement: Correlation | None = None
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ def _unsupported_feature(stage: Stage) -> str | None:
         "run the MTTK barostat": stage.barostat and stage.barostat.method == "mttk",
         "run any baths but Langevin's": stage.baths and stage.baths.method != "langevin",
         "store frames": stage.frames_every,
+        "measure diffusion": stage.velocity_correlation or stage.squared_displacement,
         "hold a wall or baths of any grouping but the first": (
             (stage.fixed_group and stage.fixed_group[0]) or (stage.baths and stage.baths.grouping)
         ),
