@@ -39,6 +39,8 @@ USAGE = {
     "compute_sdc": "INTERVAL LAGS [group METHOD GROUP]",
     "compute_viscosity": "INTERVAL LAGS",
     "compute_rdf": "CUTOFF BINS INTERVAL [atom TYPE TYPE ...]",
+    "compute_elastic": "STRAIN [cubic]",
+    "compute_phonon": "[CUTOFF] DISPLACEMENT",
     "compute": "GROUPING_METHOD INTERVAL SAMPLES_PER_ROW QUANTITY ...",
     "run": "STEPS",
 }

@@ -4,11 +4,19 @@ from pathlib import Path
 
 from mdflow.gpumd.formats.commands import USAGE, Command
 from mdflow.gpumd.formats.ensembles import read_any_ensemble
-from mdflow.gpumd.formats.run_in import DUMPS, RunIn, RunInParser, potential_named
+from mdflow.gpumd.formats.run_in import DUMPS, FLUID, STATICS, RunIn, RunInParser, potential_named
 
 _HARMLESS = ("dump_", "compute_", "velocity", "correct_velocity", "active", "minimize", "kspace")
 _DRIVE_THE_ATOMS = ("compute_hnemdec", "compute_hnema", "deform", "move")
-_NOT_READ = (*DUMPS, *_DRIVE_THE_ATOMS, "velocity", "correct_velocity", "minimize")
+_NOT_READ = (
+    *DUMPS,
+    *FLUID,
+    *STATICS,
+    *_DRIVE_THE_ATOMS,
+    "velocity",
+    "correct_velocity",
+    "minimize",
+)
 
 
 class _FinishedRunParser(RunInParser):

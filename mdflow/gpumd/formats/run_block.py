@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from mdflow.core.protocol import Stage
 from mdflow.core.system import System
 from mdflow.gpumd.formats.measurements.fluid import FluidRequests
+from mdflow.gpumd.formats.measurements.statics import Elastic, Phonons
 from mdflow.gpumd.formats.motions import ChangeBox, Minimize
 from mdflow.gpumd.formats.requests import QUANTITY_WIDTHS, Compute, Dump, Hac, SpectrumRequest
 
@@ -13,7 +14,7 @@ MVAC, DOS, RESTART = "mvac.out", "dos.out", "restart.xyz"
 TABLES = (THERMO, KAPPA, HAC, SHC, COMPUTE, MVAC, DOS)
 _NO_STEPS = Stage(0, 0.0)
 
-Action = Minimize | ChangeBox
+Action = Minimize | ChangeBox | Elastic | Phonons
 """A line that is carried out where it stands, and not during a run."""
 
 

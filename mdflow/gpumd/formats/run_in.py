@@ -11,6 +11,7 @@ from mdflow.core.system import System
 from mdflow.gpumd.formats import motions, requests
 from mdflow.gpumd.formats.commands import USAGE, Command, read_commands
 from mdflow.gpumd.formats.ensembles import Ensemble, read_ensemble
+from mdflow.gpumd.formats.measurements import statics
 from mdflow.gpumd.formats.output_folder import replicated
 from mdflow.gpumd.formats.run_block import Action, RunBlock
 from mdflow.gpumd.formats.run_checks import check_run, is_langevin_hnemd
@@ -21,6 +22,7 @@ MAX_ROWS = 20_000_000
 DEFAULT_TEMPERATURE_K = 300.0
 
 DUMPS = ("dump_position", "dump_exyz", "dump_xyz")
+FLUID = ("compute_msd", "compute_sdc", "compute_viscosity", "compute_rdf")
 _LAST_COUNTS = (
     "velocity",
     "time_step",
@@ -30,7 +32,8 @@ _LAST_COUNTS = (
     "deform",
     "correct_velocity",
 )
-_ACT_AT_ONCE = ("potential", "replicate", "minimize", "change_box")
+STATICS = ("compute_elastic", "compute_phonon")
+_ACT_AT_ONCE = ("potential", "replicate", "minimize", "change_box", *STATICS)
 
 
 @dataclass(frozen=True)
@@ -242,10 +245,15 @@ class RunInParser:
         self.set_stage(vibrations=replace(dos.correlation, group=summed))
 
     def measure_fluid(self, command: Command) -> None:
-        if command.system:  # An import has no use for these.
-            self.pending.fluid.take(command)
+        self.pending.fluid.take(command)
 
     compute_msd = compute_sdc = compute_viscosity = compute_rdf = measure_fluid
+
+    def compute_elastic(self, command: Command) -> None:
+        self.pending.before += (statics.read_elastic(command),)
+
+    def compute_phonon(self, command: Command) -> None:
+        self.pending.before += (statics.read_phonons(command, self.repeats),)
 
     def compute(self, command: Command) -> None:
         self.pending.compute = asked = requests.read_compute(command)

@@ -21,13 +21,16 @@ from mdflow.core.result import BlowUp
 from mdflow.core.structure_checks import check_system
 from mdflow.core.system import System
 from mdflow.gpumd.formats.commands import MAX_TEMPERATURE_K
+from mdflow.gpumd.formats.measurements.statics import Elastic, Phonons
 from mdflow.gpumd.formats.motions import Minimize
 from mdflow.gpumd.formats.output_folder import replicated
 from mdflow.gpumd.formats.run_block import RESTART, TABLES, Action
 from mdflow.gpumd.formats.run_in import RunIn, read_run_in
 from mdflow.gpumd.formats.writers import LAST_FRAME, MEASURED, files_named, set_aside, write_restart
+from mdflow.gpumd.replay.elastic import write_elastic
 from mdflow.gpumd.replay.observer import Observer
 from mdflow.gpumd.replay.output_writer import OutputWriter
+from mdflow.gpumd.replay.phonons import write_phonons
 from mdflow.gpumd.replay.rearranging import minimized
 from mdflow.gpumd.replay.velocity_units import temperature_K, velocity_warning
 
@@ -122,6 +125,10 @@ def run_folder(
             for action in actions:
                 if isinstance(action, Minimize):
                     system = minimized(action, system, model, backend, say)
+                elif isinstance(action, Elastic):
+                    write_elastic(action, system, observer, folder, say)
+                elif isinstance(action, Phonons):
+                    write_phonons(action, system, observer, folder, say)
                 else:
                     system = action.applied_to(system)
             return system
@@ -167,7 +174,9 @@ def _run(
     def between_runs(actions: Sequence[Action]) -> None:
         if actions and not stop.signal_number:
             stop.can_wait = False
-            simulation.rearrange([carry_out(actions, simulation.systems()[0])])
+            (before,) = simulation.systems()
+            if (after := carry_out(actions, before)) is not before:
+                simulation.rearrange([after])
 
     last_frame = folder / LAST_FRAME
     for index, run in enumerate(script.runs):
