@@ -172,7 +172,7 @@ def _run(
     carry_out: Callable[[Sequence[Action], System], System],
 ) -> None:
     def between_runs(actions: Sequence[Action]) -> None:
-        if actions and not stop.signal_number:
+        if actions:
             stop.can_wait = False
             (before,) = simulation.systems()
             if (after := carry_out(actions, before)) is not before:
@@ -180,7 +180,8 @@ def _run(
 
     last_frame = folder / LAST_FRAME
     for index, run in enumerate(script.runs):
-        between_runs(run.before)
+        if not stop.signal_number:
+            between_runs(run.before)
         start, done = simulation.steps_done, 0
         writer = OutputWriter(simulation, observer, script.runs, index, folder)
         while done < run.stage.steps and not stop.signal_number:

@@ -32,14 +32,18 @@ def temperature_K(system: System) -> float:
 
 def velocity_warning(system: System, script: RunIn, are_momenta: bool) -> str | None:
     """`are_momenta` says that the velocities were read from ASE's column."""
-    if system.velocities is None or not script.runs:
-        return None
-    first = script.runs[0].stage
-    if first.new_velocities_K is not None or not first.time_step_fs:
+    overridden_K = None
+    for run in script.runs:
+        if system.velocities is None or run.stage.new_velocities_K is not None:
+            return None
+        overridden_K = run.overridden_K or overridden_K
+        if (first := run.stage).time_step_fs:
+            break
+    else:
         return None
     found = temperature_K(system)
     held = first.thermostat or first.baths
-    if asked := held.temperature_K if held else script.runs[0].overridden_K:
+    if asked := held.temperature_K if held else overridden_K:
         if asked / _MOST_HEATING < found < asked * _MOST_COOLING:
             return None
         text = f"amount to {found:.6g} K, but the first run is at {asked:g} K"

@@ -12,6 +12,7 @@ from ase.optimize import BFGS
 from calorine.calculators import CPUNEP
 from models import rock_salt, toy_model
 
+from benchmarks.real_run_ins import survey
 from mdflow.core.formats.extxyz import read_frame, write_system
 from mdflow.core.formats.nep_file import write_nep
 from mdflow.core.system import System
@@ -140,6 +141,21 @@ def test_mttk_and_then_rescaling_baths_write_gpumd_s_tables(md, tmp_path):
     assert compute[-1, 4] < 0 < compute[-1, 5]
 
 
+def test_the_survey_counts_plain_neps_alone_and_shortens_their_runs(md, tmp_path):
+    md(DUMP)
+    (tmp_path / "tersoff.txt").write_text("tersoff_1989 1 Si\n")
+    for name, lines in {
+        "long": "potential ../nep.txt\nensemble nve\nrun 1000000000",
+        "lacking": "potential ../nep.txt\nensemble msst x 1\nrun 1",
+        "incomplete": "potential nep89.txt\nensemble nve\nrun 1",
+        "other": "potential ../tersoff.txt\nensemble nve\nrun 1",
+    }.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "run.in").write_text(lines)
+        write_system(tmp_path / name / "model.xyz", CRYSTAL)
+    assert survey([tmp_path], runs=True) == {"ran": 2, "refused": 1, "accepted": 1}
+
+
 def at(kelvin, factor=1.0):
     spread = np.sqrt(BOLTZMANN * kelvin / EV_PER_AMU_A2_FS2 / CRYSTAL.masses[:, None])
     signs = np.random.default_rng(0).choice([-1, 1], (64, 3))
@@ -151,6 +167,7 @@ def at(kelvin, factor=1.0):
     [
         (at(700, 1 / units.fs), "ensemble nvt_nhc 700 700 100", "ASE's units.* gives 700 K"),
         (at(700, 1 / units.fs), "velocity 700\nensemble nve", "ASE's units"),
+        (at(20, 1 / units.fs), f"velocity 20\n{DUMP}", "ASE's units"),
         (at(300, 1 / units.fs), "ensemble nve", "ASE's units"),
         (at(500, 1 / units.Bohr), "ensemble heat_lan 500 100 10 0 2", "bohr/fs"),
         (at(500, 0.1), "ensemble nvt_ber 500 500 100", "amount to 5 K.*nm/fs"),
@@ -162,7 +179,7 @@ def at(kelvin, factor=1.0):
         (at(2000), "velocity 300\nensemble nvt_ber 2000 300 100", None),
         (at(2000), "ensemble nve", None),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_velocities_in_a_wrong_unit_are_warned_of(md, system, script, words):
     said = md(f"{script}\ntime_step 0.01\nrun 1", system)
