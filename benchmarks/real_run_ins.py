@@ -19,6 +19,7 @@ import numpy as np
 from mdflow.core.errors import MdflowError
 from mdflow.core.formats.extxyz import read_frame
 from mdflow.core.formats.nep_file import read_nep
+from mdflow.core.structure_checks import check_system
 from mdflow.core.system import System
 from mdflow.gpumd.formats.commands import read_commands
 from mdflow.gpumd.formats.run_in import potential_named, read_run_in
@@ -64,7 +65,9 @@ def verdict(run_in: Path, potential: Path, folder: Path, runs: bool) -> tuple[st
     (folder / "nep.txt").symlink_to(potential if potential.exists() else run_in.resolve())
     write_script(run_in, folder, {})
     try:
-        read_run_in(folder / "run.in", read_frame(model).system if model.exists() else STAND_IN)
+        system = read_frame(model).system if model.exists() else STAND_IN
+        read_run_in(folder / "run.in", system)
+        check_system(system)
         if potential.exists():
             read_nep(potential)
     except MdflowError as error:
