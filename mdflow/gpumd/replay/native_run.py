@@ -190,8 +190,10 @@ def _run(
             except BlowUp as blow_up:
                 write_restart(last_frame, blow_up.last_good_frame)
                 writer.write_rows()
+                advice = "If its atoms start too close together, minimize them first. "
                 raise MdflowError(
                     f"{folder / 'run.in'}, line {run.line}: {blow_up} "
+                    f"{advice * (simulation.steps_done == 0)}"
                     f"The last good frame is in {last_frame}."
                 ) from None
             stop.can_wait = True
