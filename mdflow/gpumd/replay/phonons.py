@@ -19,6 +19,7 @@ from mdflow.pair_search import find_pairs
 _PER_PS2 = (1000 / TIME_UNIT_FS) ** 2
 """ω² in rad²/ps², for an eigenvalue in eV/Å²/amu."""
 _EQUALLY_FAR_A = 1e-4
+_POINTS_AT_ONCE = 128
 
 
 def write_phonons(
@@ -63,8 +64,10 @@ def _dynamical_matrices(
         labels = basis.labels[others]
         for j in np.unique(labels):
             own = labels == j
-            phases = np.exp(1j * points @ vectors[own].T) * shares[own]
-            matrices[:, i, :, j] = np.tensordot(phases, constants[others[own]], 1)
+            for first in range(0, len(points), _POINTS_AT_ONCE):
+                some = slice(first, first + _POINTS_AT_ONCE)
+                phases = np.exp(1j * points[some] @ vectors[own].T) * shares[own]
+                matrices[some, i, :, j] = np.tensordot(phases, constants[others[own]], 1)
     roots = np.repeat(np.sqrt(basis.masses), 3)
     matrices = matrices.reshape(len(points), 3 * count, 3 * count)
     matrices /= np.outer(roots, roots)
