@@ -72,8 +72,8 @@ def _beyond_the_potential(
     if not USUAL_GPA[0] <= pressure_GPa <= USUAL_GPA[1]:
         extremes["pressure_GPa"] = f"{pressure_GPa:g} GPa"
     if extremes:
-        keys = " and ".join(setting(key, in_a_study) for key in extremes)
-        return f"use a potential that covers {' and '.join(extremes.values())}, or change {keys}"
+        named = " and ".join(setting(key, in_a_study) for key in extremes)
+        return f"use a potential that covers {' and '.join(extremes.values())}, or change {named}"
     # Neither is beyond reason, but the guess of the highest frequency may be too low.
     keys = ["driving_force_per_A"] * bool(stage.driving_force_per_A)
     keys += ["time_step_fs"] * (stage.time_step_fs > longest_step_fs(top_THz) / 2)

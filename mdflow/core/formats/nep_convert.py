@@ -18,8 +18,9 @@ MAX_NEIGHBOUR_COUNT = 819
 """Newer GPUMD refuses a higher one."""
 MAX_FLEXIBLE_KINDS = 10
 """GPUMD's table of flexible ZBL has room for this many elements, and it does not check."""
-_LATER_ROOM = (17, 103, 90)
-"""Likewise from GPUMD 4.3 on: functions of one sort, all descriptors, and angular descriptors."""
+_ROOM_IN_3, _LATER_ROOM = (20, 140, 120), (17, 103, 90)
+"""Likewise for the functions of one sort, all descriptors, and angular descriptors."""
+_BY_ELEMENT = "cutoffs for each element"
 _SHELL_A = 0.5
 """A crystal's neighbours come in shells, so a sphere may hold more than its share."""
 _SMALLEST_FLOAT32 = 1.2e-38
@@ -88,7 +89,7 @@ def beyond_gpumd_3_9(model: NepModel) -> list[str]:
     """What the model uses that GPUMD 3.9 lacks, and no conversion can remove."""
     vary = np.ptp(model.radial_cutoffs) or np.ptp(model.angular_cutoffs)
     uses = {
-        "cutoffs for each element": vary and not model.has_cutoffs_by_pair,
+        _BY_ELEMENT: vary and not model.has_cutoffs_by_pair,
         "typewise ZBL": model.zbl and model.zbl.typewise_factor,
         "an l_max other than 4": model.l_max != 4,
         "newer many-body terms": model.invariants not in ((), INVARIANTS[:1], INVARIANTS[:2]),
@@ -96,18 +97,39 @@ def beyond_gpumd_3_9(model: NepModel) -> list[str]:
     return [feature for feature, is_used in uses.items() if is_used]
 
 
-def warnings_for_gpumd(model: NepModel) -> list[str]:
-    """Why a recent GPUMD, or calorine, would refuse the written model or run it wrongly."""
+def _overflows(model: NepModel, room: tuple[int, int, int]) -> bool:
     descriptors = len(model.q_scaler)
     functions = max(*model.c_radial.shape[:2], *model.c_angular.shape[:2])
     sizes = (functions, descriptors, descriptors - len(model.c_radial))
+    return bool(np.greater(sizes, room).any())
+
+
+def beyond_gpumd(model: NepModel, version: tuple[int, ...]) -> list[str]:
+    """What the model has that this version of GPUMD would refuse, or would run wrongly."""
+    is_old, features = version < (4,), beyond_gpumd_3_9(model)
+    has = {
+        **dict.fromkeys(features, is_old),
+        _BY_ELEMENT: _BY_ELEMENT in features and version < (4, 7),
+        "typewise cutoffs": model.has_cutoffs_by_pair and not (3, 9, 5) <= version < (4, 7),
+        "the invariant 123, which versions up to 5.3 lack or take for 1122": (
+            (1, 2, 3) in model.invariants and version < (5, 4)
+        ),
+        "more functions or descriptors than there is room for": _overflows(
+            model, _ROOM_IN_3 if is_old else _LATER_ROOM
+        ),
+    }
+    return [feature for feature, is_beyond in has.items() if is_beyond]
+
+
+def warnings_for_gpumd(model: NepModel) -> list[str]:
+    """Why a recent GPUMD, or calorine, would refuse the written model or run it wrongly."""
     reasons = {
         "only GPUMD 3.9.5 to 4.6 has its typewise cutoffs": model.has_cutoffs_by_pair,
         f"GPUMD has room for its ZBL for {MAX_FLEXIBLE_KINDS} elements at most": (
             _overflows_zbl(model)
         ),
         "GPUMD from 4.3 on has no room for so many functions or descriptors": (
-            np.greater(sizes, _LATER_ROOM).any()
+            _overflows(model, _LATER_ROOM)
         ),
     }
     return [

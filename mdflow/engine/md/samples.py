@@ -70,10 +70,8 @@ class Samples:
     def _spectrum(self, own: dict[str, np.ndarray]) -> SpectrumResult | None:
         if "spectrum.weights" not in own:
             return None
-        names = ("correlation", "weights", "direct")
-        return SpectrumResult(
-            *(own[f"spectrum.{name}"] for name in names), own.get("spectrum.by_group")
-        )
+        sums = {name: own[f"spectrum.{name}"] for name in ("correlation", "weights", "direct")}
+        return SpectrumResult(**sums, by_group=own.get("spectrum.by_group"))
 
     def _vibrations(self, own: dict[str, np.ndarray], system: System) -> VibrationResult | None:
         if not self.stage.vibrations or "vibrations.correlation" not in own:

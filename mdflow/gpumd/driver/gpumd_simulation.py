@@ -12,6 +12,7 @@ import numpy as np
 
 from mdflow.core.diagnosis.remedies import blow_up_remedy
 from mdflow.core.errors import InputError, MdflowError
+from mdflow.core.formats.nep_convert import portable
 from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Protocol, Stage
 from mdflow.core.result import BlowUp, RunResult
@@ -54,7 +55,7 @@ class GpumdSimulation(Staged):
         (system,), (self._seed,) = systems, seeds
         limits.check_protocol(protocol)
         limits.check_box(system, model)
-        limits.check_model(model, binary)
+        limits.check_model(portable(model, system), binary)
         for stage in protocol.stages:
             check_stage(stage, system)
         if system.velocities is None:

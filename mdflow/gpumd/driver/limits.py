@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdflow.core.errors import InputError
-from mdflow.core.formats.nep_convert import beyond_gpumd_3_9
+from mdflow.core.formats.nep_convert import beyond_gpumd
 from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Protocol, Stage
 from mdflow.core.system import System, cell_widths
@@ -11,9 +11,6 @@ from mdflow.gpumd.driver.binary import Binary
 
 MIN_SPECTRUM_LAGS, MAX_SPECTRUM_LAGS, MAX_SPECTRUM_INTERVAL = 100, 1000, 50
 _USE_NATIVE = "Use engine: native"
-# The sizes of GPUMD's arrays, which it does not check: functions of one kind, all descriptors,
-# and angular descriptors.
-_CAPACITY_3, _CAPACITY_LATER = (20, 140, 120), (17, 103, 90)
 
 
 def check_box(box: System | np.ndarray, model: NepModel) -> None:
@@ -35,22 +32,14 @@ def check_box(box: System | np.ndarray, model: NepModel) -> None:
 
 def check_model(model: NepModel, binary: Binary) -> None:
     """Refuse a potential that the installed version of GPUMD cannot run."""
-    descriptors = len(model.q_scaler)
-    functions = max(*model.c_radial.shape[:2], *model.c_angular.shape[:2])
-    sizes = np.array([functions, descriptors, descriptors - len(model.c_radial)])
-    features = beyond_gpumd_3_9(model)
-    if not (features or (sizes > _CAPACITY_LATER).any()) or not (version := binary.version()):
+    # What these two versions take, all do, so the program need not be started to ask.
+    if not (beyond_gpumd(model, (3, 9)) or beyond_gpumd(model, (5, 3))):
         return
-    is_old = version.startswith("3.")
-    if is_old and features:
+    version = binary.version()
+    if version and (features := beyond_gpumd(model, tuple(map(int, version.split("."))))):
         raise InputError(
             f"GPUMD {version} cannot run this potential, as it has {' and '.join(features)}",
-            "Use a newer GPUMD, or engine: native",
-        )
-    if (sizes > (_CAPACITY_3 if is_old else _CAPACITY_LATER)).any():
-        raise InputError(
-            f"this potential has more functions or descriptors than GPUMD {version} has room for",
-            _USE_NATIVE,
+            "Use another version of GPUMD, or engine: native",
         )
 
 

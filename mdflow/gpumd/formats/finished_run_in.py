@@ -23,12 +23,11 @@ class _FinishedRunParser(RunInParser):
     """Accepts any keyword of GPUMD's, and records those that mdflow could not run itself."""
 
     def take(self, command: Command) -> None:
-        if command.keyword == "neighbor":  # It only tuned the lists of early versions.
-            return
         keyword = command.keyword
-        if keyword == "dftd3":
-            self.additions.append(" ".join([keyword, *command.words]).lower()[:40])
-        elif keyword == "change_box" or (keyword == "minimize" and command.words[3:4] == ["1"]):
+        # The first only tuned the lists of early versions, and the second is part of the potential.
+        if keyword in ("neighbor", "dftd3"):
+            return
+        if keyword == "change_box" or (keyword == "minimize" and command.words[3:4] == ["1"]):
             self.pending.moves_cell = True
         elif keyword in USAGE and keyword not in _NOT_READ:
             self.pending_lines.clear()  # Older versions let a line repeat, and obey the last.
@@ -39,10 +38,7 @@ class _FinishedRunParser(RunInParser):
 
     def potential(self, command: Command) -> None:
         """The first drives the atoms, so naming it again changes nothing."""
-        path = potential_named(command)
-        self.potential_path = self.potential_path or path
-        if path.resolve() != self.potential_path.resolve():
-            self.additions.append(path.name)
+        self.potential_path = self.potential_path or potential_named(command)
 
     def time_step(self, command: Command) -> None:
         command.expect(1, 2)

@@ -46,8 +46,6 @@ class RunIn:
     """What is allowed but may not be meant."""
     repeats: tuple[int, ...] = (1, 1, 1)
     """From `replicate`."""
-    additions: tuple[str, ...] = ()
-    """The lines of a finished run that add to its first potential."""
     after: tuple[Action, ...] = ()
     """What follows the last run."""
 
@@ -79,7 +77,6 @@ class RunInParser:
     seeds: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     repeats: tuple[int, ...] = (1, 1, 1)
-    additions: list[str] = field(default_factory=list)
 
     def read(self, path: Path, system: System | None) -> RunIn:
         self.system = system
@@ -95,7 +92,6 @@ class RunInParser:
             tuple(self.seeds),
             tuple(self.notes),
             self.repeats,
-            tuple(dict.fromkeys(self.additions)),
             self.pending.before,
         )
 

@@ -137,7 +137,7 @@ def shc_text(
     asked = shc.correlation
     times, omega = columns.lag_times_ps(shc, time_step_fs), columns.angular_frequencies(shc)
     blocks = result.correlation[:, None] if result.by_group is None else result.by_group
-    means = np.hstack(np.average(blocks, axis=0, weights=result.weights))
+    means = np.hstack([*np.average(blocks, axis=0, weights=result.weights)])
     windowed = 1000 * means * columns.hann_window(asked.lags)
     values = np.r_[windowed, columns.cosine_transform(windowed, times, omega)]
     line = (

@@ -68,7 +68,7 @@ class FluidWriter:
             "num_groups": len(atoms),
             "num_atoms_per_group": " ".join(map(str, atoms)),
         }
-        table = np.hstack(np.concatenate([squares, slopes], axis=2))
+        table = np.hstack([*np.concatenate([squares, slopes], axis=2)])
         return self._text("compute_msd", asked, options, counts, system, names, table)
 
     def _sdc_text(self, asked: Correlation, samples: StageResult, system: System) -> str:

@@ -69,9 +69,9 @@ def _dynamical_matrices(
                 phases = np.exp(1j * points[some] @ vectors[own].T) * shares[own]
                 matrices[some, i, :, j] = np.tensordot(phases, constants[others[own]], 1)
     roots = np.repeat(np.sqrt(basis.masses), 3)
-    matrices = matrices.reshape(len(points), 3 * count, 3 * count)
-    matrices /= np.outer(roots, roots)
-    return matrices
+    square = matrices.reshape(len(points), 3 * count, 3 * count)
+    square /= np.outer(roots, roots)
+    return square
 
 
 def _force_constants(

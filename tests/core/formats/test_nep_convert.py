@@ -11,7 +11,7 @@ from models import rock_salt, toy_model
 
 from mdflow.cli.convert import convert
 from mdflow.core.errors import InputError
-from mdflow.core.formats.nep_convert import beyond_gpumd_3_9, portable
+from mdflow.core.formats.nep_convert import beyond_gpumd, beyond_gpumd_3_9, portable
 from mdflow.core.formats.nep_file import read_nep, write_nep
 from mdflow.core.system import System
 
@@ -72,3 +72,20 @@ def test_what_old_gpumd_lacks_is_named():
     assert not beyond_gpumd_3_9(toy_model())
     model = replace(toy_model(), l_max=3, angular_cutoffs=np.array([3, 3, 3.3]))
     assert beyond_gpumd_3_9(model) == ["cutoffs for each element", "an l_max other than 4"]
+
+
+@pytest.mark.parametrize(
+    ("change", "able"),
+    [
+        ({}, "3.9 3.9.5 4.6 4.7 5.3 5.6"),
+        ({"angular_cutoffs": np.array([3, 3, 3.3])}, "4.7 5.3 5.6"),
+        ({"radial_cutoffs": 4 + np.eye(3), "angular_cutoffs": 3 + np.eye(3)}, "3.9.5 4.6"),
+        ({"invariants": ((2, 2, 2), (1, 2, 3))}, "5.6"),
+        ({"q_scaler": np.ones(110)}, "3.9 3.9.5"),
+    ],
+)
+def test_each_version_of_gpumd_is_refused_what_it_would_misread(change, able):
+    model = replace(toy_model(), **change)
+    for version in ("3.9", "3.9.5", "4.6", "4.7", "5.3", "5.6"):
+        objections = beyond_gpumd(model, tuple(map(int, version.split("."))))
+        assert (not objections) == (version in able.split()), version

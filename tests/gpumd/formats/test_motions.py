@@ -142,7 +142,7 @@ def test_the_same_potential_may_be_named_again(read, tmp_path):
     script = read(block.format("nep.txt 0") + block.format("./nep.txt") + block.format("copy.txt"))
     assert script.potential == tmp_path / "nep.txt" and len(script.runs) == 3
     finished = read(block.format("nep.txt") + block.format("./nep.txt"), None)
-    assert (finished.potential, finished.additions) == (tmp_path / "nep.txt", ())
+    assert finished.potential == tmp_path / "nep.txt"
 
 
 @pytest.mark.parametrize("kind", GPUMD_NAMES)
