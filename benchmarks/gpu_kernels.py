@@ -18,7 +18,7 @@ import numpy as np
 from mdflow.core.elements import SYMBOLS
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.protocol import Barostat, Baths, Correlation, Profile, Protocol, Stage
+from mdflow.core.protocol import Barostat, Baths, Correlation, MovedGroup, Profile, Protocol, Stage
 from mdflow.core.system import System
 from mdflow.engine import ForceField, Simulation
 from mdflow.engine.cuda import tuner
@@ -53,6 +53,14 @@ _EVERYTHING = Stage(
     vibrations=Correlation(1, 8),
     stretch_per_fs=(1e-6, 0, 0),
 )
+_RESCALED_BATHS = Stage(0, 1.0, baths=Baths(0, 0, 1, 300, 10, 100, "nose-hoover"))
+_THE_REST = Stage(
+    0,
+    1.0,
+    barostat=Barostat("mttk", (0.0,), (100.0,), 1000),
+    moved_group=MovedGroup((0, 2), (1e-3, 0, 0)),
+    squared_displacement=Correlation(1, 8),
+)
 
 
 class _Listed(NamedTuple):
@@ -79,13 +87,16 @@ class ListingGpu:
 
 def bind_everything(model: NepModel, gpu: Any) -> dict[int, list[Compiled]]:
     """Bind every kernel of MD, and take no step. Returns the tile kernels of each fusion."""
-    numbers = np.full(2, SYMBOLS.index(model.elements[0]))
-    system = System(numbers, 2 * np.eye(2, 3), 30 * np.eye(3))
-    system = replace(system, groups=np.arange(2)[:, None])
+    numbers = np.full(6, SYMBOLS.index(model.elements[0]))
+    system = System(numbers, 2.0 * np.arange(6)[:, None] * np.ones(3), 30 * np.eye(3))
+    system = replace(system, groups=np.arange(6)[:, None] // 2)
     backend = CudaBackend(gpu, variant=DEFAULTS[0])
-    simulation = Simulation([system], model, Protocol((_PLAIN, _EVERYTHING)), [0], backend)
+    stages = (_PLAIN, _RESCALED_BATHS, _THE_REST, _EVERYTHING)
+    simulation = Simulation([system], model, Protocol(stages), [0], backend)
     while not simulation.finished:
         simulation.advance(1)
+    assert simulation._sampler
+    simulation._sampler.launches(1)  # It binds its kernel when a sample is first due.
     return tuner.tile_kernels(ForceField(model, [system], backend))
 
 

@@ -183,11 +183,11 @@ def test_the_time_step_against_the_highest_frequency(run):
 def test_the_measured_frequency_counts_unless_it_is_too_high_to_be_sampled(rng):
     run = hnemd_run(rng, ps=200)
     assert not said("too long", with_vibrations(run, 8, 30))
-    # Each peak is a Gaussian 2 THz wide, and 99% of it lies below its centre + 4.7 THz.
+    # Each peak is a Gaussian 2 THz wide, cut off at 35 THz. 99% of the rest lies below 34.3 THz.
     sampled = with_vibrations(with_step(run, 5), 8, 30)
     every_10_fs = replace(sampled.stage.vibrations, sample_every=2)
     sampled = replace(sampled, stage=replace(sampled.stage, vibrations=every_10_fs))
-    assert "about 35 THz" in said("too long", sampled)
+    assert "about 34 THz" in said("too long", sampled)
     hydroxide = replace(CRYSTAL, numbers=np.r_[1, CRYSTAL.numbers[1:]])
     assert "about 80 THz" in said("too long", with_vibrations(replace(run, start=hydroxide)))
 

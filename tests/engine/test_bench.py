@@ -101,10 +101,10 @@ def test_a_device_that_disagrees_is_not_timed(bench, monkeypatch, tmp_path):
 
 def test_a_potential_that_holds_no_crystal_is_timed_with_shorter_steps(bench, tmp_path):
     model = toy_model()
-    write_nep(tmp_path / "h.txt", replace(model, elements=("H", "He", "Li"), w1=30 * model.w1))
+    write_nep(tmp_path / "h.txt", replace(model, elements=("H", "He", "Li"), w1=10 * model.w1))
     program(tmp_path / "gpumd", "echo no GPU; exit 1")
-    status, printed, _ = bench("--device", "cpu", "--potential", tmp_path / "h.txt")
-    assert status == 0 and "crystal of H He Li" in printed
+    status, printed, said = bench("--device", "cpu", "--potential", tmp_path / "h.txt")
+    assert status == 0 and "crystal of H He Li" in printed, printed + said
     assert "blows up with steps of 2 fs" in printed and "cpu_atom_steps_per_s: " in printed
     assert "GPUMD is not timed" in printed
 

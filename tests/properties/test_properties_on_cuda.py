@@ -37,4 +37,10 @@ def test_both_backends_give_the_same_arrays(method, options):
     assert numeric
     for name in numeric:
         scale = float(np.nanmax(abs(on_cpu[name])))
-        assert emulated[name] == pytest.approx(on_cpu[name], abs=1e-3 * scale, nan_ok=True), name
+        found, expected = emulated[name], on_cpu[name]
+        if name == "rdf":
+            # Rounding may put a pair on the other side of a bin's edge.
+            gaps = np.cumsum(found - expected, axis=-1)
+            assert np.count_nonzero(abs(gaps) > 1e-3 * scale) <= 2
+        else:
+            assert found == pytest.approx(expected, abs=1e-3 * scale, nan_ok=True), name

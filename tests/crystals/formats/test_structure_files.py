@@ -192,7 +192,7 @@ def test_settings_of_a_space_group(save):
         ("a.cif", MANGANITE_CIF.replace("'x, y, z'", "'x, y, q'"), "line 16.*not a symmetry"),
         ("a.cif", MANGANITE_CIF.replace("gamma 90", "gamma 120"), "space group's symmetry"),
         ("a.cif", MANGANITE_CIF.replace("Mn3+", "Wat"), "line 31.*names no element"),
-        ("a.cif", MANGANITE_CIF.split("O1 ")[0], "formula has O, but no site"),
+        ("a.cif", MANGANITE_CIF.split("O1 ")[0], "Mn4 La3 Sr1, but the file's formula"),
         ("a.cif", MANGANITE_CIF.replace("Sr2+ 0.0190", "Sr2+ 0.0790"), "overlap"),
         ("a.cif", MANGANITE_CIF * 2, "2 structures"),
         ("a.cif", NO_OPERATIONS.replace("P n m a", "P n m q"), "not a known space group"),

@@ -37,7 +37,7 @@ def j14_model(reference_data):
 def test_kernels_compile_with_no_spills_and_forces_with_no_float64(j14_model, capability):
     kernels, by_fusion = gpu_kernels.compile_all(j14_model, capability)
     by_name = {gpu_kernels.name_of(function): each for function, each in kernels.items()}
-    assert {"correlate", "sample", "stretch_cell"} < set(by_name)
+    assert {"correlate", "sample", "stretch_cell", "move_piston", "carry"} < set(by_name)
     assert [len(by_fusion[fusion]) for fusion in (APART, PAIRS_FUSED, ALL_FUSED)] == [11, 10, 1]
     for name, each in by_name.items():
         assert each.spilled_bytes == 0, name

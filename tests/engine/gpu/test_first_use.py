@@ -119,7 +119,7 @@ def test_a_family_that_crashes_the_gpu_is_left_out_by_the_next_process(gpu):
         chosen()
     gpu.blocks.clear()
     variant, (said,) = chosen()
-    assert variant == OLD and "once crashed this card" in said
+    assert variant == OLD and "once crashed this GPU" in said
 
 
 def test_what_the_tuner_picks_is_checked_too(gpu, monkeypatch):

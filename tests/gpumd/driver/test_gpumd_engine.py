@@ -326,22 +326,26 @@ def test_the_site_file_comes_before_the_environment_and_that_before_path(tmp_pat
         find_binary("./gpumd")
 
 
-def test_doctor_reports_the_binary_and_its_version(tmp_path, monkeypatch, capfd):
+@pytest.fixture
+def bare_path(tmp_path, monkeypatch):
+    """Programs are found only here. Snakemake's SLURM plugin needs `which` to be imported."""
+    (tmp_path / "which").symlink_to(shutil.which("which"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+
+def test_doctor_reports_the_binary_and_its_version(tmp_path, bare_path, monkeypatch, capfd):
     (tmp_path / "gpumd").write_text("#!/bin/sh\necho '*   version 5.6   *'; exit 1\n")
     (tmp_path / "gpumd").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("MDFLOW_GPUMD", raising=False)
-    monkeypatch.chdir(tmp_path)
     examine("slurm", submit=False)
     assert f"GPUMD: {tmp_path}/gpumd, from PATH, version 5.6" in capfd.readouterr().out
 
 
-def test_a_silent_cluster_fails_doctor_only_if_a_job_was_asked_for(tmp_path, monkeypatch, capfd):
+def test_a_silent_cluster_fails_doctor_only_if_a_job_was_asked_for(tmp_path, bare_path, capfd):
     for name in ("sbatch", "sinfo"):
         (tmp_path / name).write_text("#!/bin/sh\necho 'Unable to contact controller'; exit 1\n")
         (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.chdir(tmp_path)
     examine("slurm", submit=False)
     assert "warning SLURM: only the local profile" in capfd.readouterr().out
     with pytest.raises(MdflowError, match="failed: SLURM, Test job"):
