@@ -28,7 +28,7 @@ class FaultyGpu(EmulatedGpu):
 
         def with_two_families(potential, *arguments):
             build(potential, *arguments)
-            potential.families = dict.fromkeys((TILES, WARPS), potential.families[TILES])
+            potential.families = {**potential.families, WARPS: potential.families[TILES]}
 
         monkeypatch.setattr(NepPotential, "__init__", with_two_families)
         monkeypatch.setattr(

@@ -178,3 +178,12 @@ def test_so_is_a_trend_with_pressure_or_length():
     assert not compare(
         [replace(each, length_nm=None, method="hnemd") for each in channels]
     ).left_out
+
+
+def test_a_difference_from_a_tiny_cell_is_listed_but_never_resolved(tmp_path):
+    mgo, mixed, nio = planned(tmp_path, {"A": "MgO", "B": "(Mg,Ni)O", "C": "NiO"})
+    findings = compare([mgo, mixed, replace(nio, is_comparable=False)])
+    verdicts = {(each.first, each.second): each.resolved for each in findings.differences}
+    assert verdicts == {(0, 1): True, (0, 2): False, (1, 2): False}
+    assert findings.differences[-1].sentence.endswith("a cell is too small to give a κ.")
+    assert not findings.trends

@@ -40,7 +40,9 @@ Warnings = Iterator[tuple[int, str]]
 def compare(points: Sequence[PointResult]) -> Findings:
     named = compared_in(points)
     differences = [
-        each for name in (*STATE, *SETTINGS) for each in _differences(points, name, named)
+        each
+        for name in (*STATE, *SETTINGS)
+        for each in (*_differences(points, name, named), *_unjudged(points, name, named))
     ]
     fits = fit_lengths(points)
     added = defaultdict(list)
@@ -82,18 +84,32 @@ def _differences(
     for (a, b), effect, resolved in zip(
         pairs, effects, significance.resolved(effects), strict=True
     ):
-        first, second = label(points[a], varies), label(points[b], varies)
-        size = spelled_out(effect.mean, effect.error, "+")
         more, verdict = None, "resolved"
         if not resolved:
             more = significance.more_sampling(effect, len(pairs))
             advice = significance.advice(more, [kappa_of(points[a]), kappa_of(points[b])])
             verdict = f"not resolved: {advice}"
-        sentence = (
-            f"{subject([points[a], points[b]], named)}, the change of {size} W/m/K from {first} "
-            f"to {second} is {verdict}."
-        )
+        sentence = f"{_change(points[a], points[b], varies, named)} is {verdict}."
         yield Difference(a, b, varies, effect.mean, effect.error, resolved, more, sentence)
+
+
+def _unjudged(points: Sequence[PointResult], varies: str, named: list[str]) -> Iterator[Difference]:
+    """The pairs with a cell that is too small to give a κ, which no sampling can resolve."""
+    for a, b in _pairs([replace(point, is_comparable=True) for point in points], varies):
+        if not (points[a].is_comparable and points[b].is_comparable):
+            effect = significance.difference(kappa_of(points[a]), kappa_of(points[b]))
+            change = _change(points[a], points[b], varies, named)
+            sentence = f"{change} is not resolved: a cell is too small to give a κ."
+            yield Difference(a, b, varies, effect.mean, effect.error, False, None, sentence)
+
+
+def _change(first: PointResult, second: PointResult, varies: str, named: list[str]) -> str:
+    effect = significance.difference(kappa_of(first), kappa_of(second))
+    return (
+        f"{subject([first, second], named)}, the change of "
+        f"{spelled_out(effect.mean, effect.error, '+')} W/m/K from {label(first, varies)} "
+        f"to {label(second, varies)}"
+    )
 
 
 def _quoted(point: PointResult) -> str:

@@ -66,7 +66,7 @@ def test_a_local_survivor_is_stopped_only_if_it_is_outdated(tmp_path, change, is
     (name,) = plan(tmp_path).jobs
     lock = tmp_path / "results/jobs/running" / f"{name}.0"
     lock.parent.mkdir()
-    lock.with_suffix(".killed").touch()
+    lock.with_suffix(".0123abcd").touch()  # A killed job left this.
     with try_lock(lock):
         assert (name not in plan(tmp_path, **change).jobs) == is_asked_to_stop(lock) == is_stopped
         assert list(running_jobs(tmp_path / "results")) == list(lock.parent.iterdir())
