@@ -123,7 +123,9 @@ def test_mttk_follows_a_ramp_of_each_component(cpu, warm):
 def test_rescaling_baths_are_canonical_and_count_their_heat(cpu, warm, method):
     baths = Baths(0, 0, 2, KELVIN, 200, 10, method)
     stage = Stage(3000, 1.0, baths=baths, thermo_every=5, profile=Profile(0, 5, 1))
-    simulation = Simulation([warm] * 4, MODEL, Protocol((stage,)), range(4), cpu)
+    # A chain draws no random numbers, so only different starts give different replicas.
+    starts = [replace(warm, velocities=f * warm.velocities) for f in (1, -1, 1.1, -1.1)]
+    simulation = Simulation(starts, MODEL, Protocol((stage,)), range(4), cpu)
     kinetic, masses = [], warm.masses.reshape(4, 16, 1)[::2] * EV_PER_AMU_A2_FS2
     while not simulation.finished:
         simulation.advance(5)
@@ -138,12 +140,12 @@ def test_rescaling_baths_are_canonical_and_count_their_heat(cpu, warm, method):
     expected = 22.5 - power * (baths.coupling_fs if method == "bussi" else 0)
     np.testing.assert_allclose(reduced.mean(axis=(0, 1)), expected, rtol=0.03)
     np.testing.assert_allclose(reduced.var(axis=(0, 1)), 22.5, rtol=0.2)
-    for result in simulation.results():
+    for start, result in zip(starts, simulation.results(), strict=True):
         (samples,), final = result.stages, result.final
         given = samples.profile.bath_energy_eV
         assert given[-1, 0] > 2 and given[-1, 1] < -2
         assert np.ptp(samples.kinetic_eV + samples.potential_eV - given.sum(axis=1)) < 0.02
-        assert abs(final.masses @ (final.velocities - warm.velocities)).max() < 1e-8
+        assert abs(final.masses @ (final.velocities - start.velocities)).max() < 1e-8
 
 
 def test_rigid_motion_is_removed_as_ase_removes_it(warm):

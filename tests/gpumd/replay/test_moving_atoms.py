@@ -17,6 +17,7 @@ from mdflow.core.formats.extxyz import read_frame, write_system
 from mdflow.core.formats.nep_file import write_nep
 from mdflow.core.system import System
 from mdflow.core.units import BOLTZMANN, EV_PER_AMU_A2_FS2
+from mdflow.engine import Devices
 from mdflow.gpumd.replay.native_run import run_folder
 
 CRYSTAL = replace(rock_salt(2), groups=np.repeat(np.arange(4), 16)[:, None])
@@ -139,6 +140,20 @@ def test_mttk_and_then_rescaling_baths_write_gpumd_s_tables(md, tmp_path):
     assert thermo.shape == (2, 18) and thermo[1, 9] == thermo[1, 13] != 8.4
     assert compute.shape == (4, 6) and compute[1:, [1, 3]].mean(0) == pytest.approx([400, 200], 0.2)
     assert compute[-1, 4] < 0 < compute[-1, 5]
+
+
+def test_the_gpu_goes_on_from_a_minimised_and_changed_box_as_the_cpu(md, tmp_path, monkeypatch):
+    pytest.importorskip("numba_cuda")
+    from gpus import gpu_backend
+
+    steps = "dump_thermo 1\nrun 2"
+    between = "change_box -0.5 0 0.1 0 0 0.05\nminimize fire 0 2 1"
+    script = f"replicate 2 1 1\nensemble nve\n{steps}\n{between}\n{steps}"
+    md(script, RATTLED)
+    on_cpu, gpu = np.loadtxt(tmp_path / "thermo.out"), gpu_backend()
+    monkeypatch.setattr(Devices, "backend_for", lambda *_: gpu)
+    assert gpu.description in md(script, RATTLED) and on_cpu[2, 9] < on_cpu[1, 9] - 0.5
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "thermo.out"), on_cpu, rtol=1e-4, atol=1e-3)
 
 
 def test_the_survey_counts_plain_neps_alone_and_shortens_their_runs(md, tmp_path):
