@@ -180,8 +180,11 @@ def _mttk_options(command: Command, remedy: str) -> dict[str, int]:
         # A finished run has obeyed the last.
         if places.pop(option, None) and command.system:
             raise command.error(f"{option} is given twice", "Keep one")
-        places[option] = index + 1
-        index += 1 + _MTTK_VALUES[option]
+        places[option], count = index + 1, _MTTK_VALUES[option]
+        values = [word.lower() for word in command.words[index + 1 : index + 1 + count]]
+        if len(values) < count or (option != "couple" and _MTTK_VALUES.keys() & values):
+            raise command.error(f"{option} needs {('a value', 'two values')[count - 1]}", remedy)
+        index += 1 + count
     return places
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mdflow.core.errors import InputError
 from mdflow.core.protocol import MomentumCorrection, MovedGroup, Vector
 from mdflow.core.structure_checks import MAX_LENGTH_A, check_system
 from mdflow.core.system import System
@@ -36,6 +37,14 @@ class ChangeBox:
         if np.linalg.eigvalsh(stretch).min() < 1e-3:
             raise self.command.error("this would flatten the box", "Change it by less")
         return replace(system, positions=system.positions @ stretch, cell=system.cell @ stretch)
+
+    def check_result(self, system: System) -> None:
+        try:
+            check_system(system)
+        except InputError as error:
+            raise self.command.error(
+                f"after this, {error.problem}", "Give the change of each length, in Å"
+            ) from None
 
 
 def read_repeats(command: Command) -> tuple[int, ...]:

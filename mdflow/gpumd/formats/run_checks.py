@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdflow.core.protocol import Stage
-from mdflow.core.system import System
+from mdflow.core.protocol import Barostat, Stage
+from mdflow.core.system import VOIGT, System
 from mdflow.gpumd.formats.commands import Command
+from mdflow.gpumd.formats.ensembles import RIGID_MODULUS_GPA
 from mdflow.gpumd.formats.requests import SpectrumRequest, check_history
 from mdflow.gpumd.formats.run_block import RESTART, TABLES, RunBlock
 from mdflow.gpumd.formats.writers import MEASURED
@@ -32,6 +33,12 @@ def check_run(run: RunBlock, lines: dict[str, Command], system: System) -> _Note
     _check_held_groups(stage, lines, system)
     if stage.lengthening_A:
         yield from _check_deform(stage, lines["deform"])
+    if stage.barostat and not _barostat_acts(stage.barostat, system):
+        yield (
+            lines.get("ensemble", lines["run"]),
+            "the barostat has no effect, as each of its directions is open or has a modulus "
+            f"above {RIGID_MODULUS_GPA:g} GPa",
+        )
     if command := lines.get("compute_hnemd"):
         yield from _check_hnemd(run, command)
     if run.hac:
@@ -91,8 +98,20 @@ def _check_deform(stage: Stage, command: Command) -> _Notes:
             "one axis cannot be deformed while the barostat scales all three alike",
             "Give the ensemble three pressures, or aniso",
         )
-    if not barostat or barostat.method == "mttk":
-        yield command, "the box is deformed, which GPUMD 5.6 does only under npt_ber and npt_scr"
+    if not barostat or barostat.method == "mttk" or len(barostat.pressures_GPa) == 6:
+        yield (
+            command,
+            "the box is deformed, which GPUMD 5.6 does only under npt_ber and npt_scr with three "
+            "pressures",
+        )
+
+
+def _barostat_acts(barostat: Barostat, system: System) -> bool:
+    moduli = barostat.moduli_GPa * (3 if len(barostat.moduli_GPa) == 1 else 1)
+    return any(
+        modulus < math.inf and system.periodic[a] and system.periodic[b]
+        for modulus, (a, b) in zip(moduli, VOIGT, strict=False)
+    )
 
 
 def is_langevin_hnemd(stage: Stage) -> bool:

@@ -77,6 +77,8 @@ class RunInParser:
     seeds: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     repeats: tuple[int, ...] = (1, 1, 1)
+    replicating: Command | None = None
+    """The latest line that made copies."""
 
     def read(self, path: Path, system: System | None) -> RunIn:
         self.system = system
@@ -84,6 +86,8 @@ class RunInParser:
             self.take(replace(command, system=self.system))
         if not (self.runs or self.pending.before) or not self.potential_path:
             raise InputError("there are no steps to run", "End the file like: run 1000", path=path)
+        if any(isinstance(a, motions.Minimize) and a.fixed_group for a in self.pending.before):
+            self.pending_lines.pop("fix", None)
         for command in self.pending_lines.values():
             self.note(command, "no run follows, so this has no effect")
         return RunIn(
@@ -190,8 +194,8 @@ class RunInParser:
             motions.check_copies_apart(self.system, repeats)
         except InputError as error:
             raise command.error(error.problem, "Use smaller repeat counts") from None
-        if self.velocities_override:
-            self.note(command, "every copy starts with the same velocities, as in GPUMD")
+        if max(repeats) > 1:
+            self.replicating = command
 
     def minimize(self, command: Command) -> None:
         asked = motions.read_minimize(command)
@@ -206,6 +210,9 @@ class RunInParser:
         change = motions.read_change_box(command)
         self.system = change.applied_to(self.system)
         self.pending.before += (change,)
+        # Once the atoms have moved, their places cannot be foretold.
+        if not self.runs and not any(isinstance(a, motions.Minimize) for a in self.pending.before):
+            change.check_result(self.system)
 
     def dump_thermo(self, command: Command) -> None:
         command.expect(1)
@@ -275,6 +282,7 @@ class RunInParser:
             self.runs.append(run)
         else:
             self.pending.before, self.pending.overridden_K = run.before, run.overridden_K
+            self.pending.moves_cell = run.moves_cell
             self.set_stage(new_velocities_K=run.stage.new_velocities_K)
 
     def complete(self, command: Command) -> None:
@@ -294,12 +302,19 @@ class RunInParser:
             raise command.error(
                 f"the outputs would pass the limit of {MAX_ROWS:,} rows", "Use longer intervals"
             )
-        drawn = self.pending.stage.new_velocities_K is not None
-        if not drawn and not self.runs and command.system.velocities is None:
+        if self.runs or self.pending.stage.new_velocities_K is not None:
+            return
+        if command.system.velocities is None:
             self.set_stage(new_velocities_K=DEFAULT_TEMPERATURE_K)
             self.note(
                 command,
                 f"no velocities are given, so they are drawn at {DEFAULT_TEMPERATURE_K:g} K",
+            )
+        elif self.replicating and self.pending.stage.steps:
+            self.note(
+                self.replicating,
+                "every copy starts with the velocities of model.xyz, so all move alike unless "
+                "the ensemble is a random one",
             )
 
 

@@ -92,7 +92,8 @@ def test_each_direction_of_mttk(read, options, pressures, moduli):
         ("aniso 1 2", "iso 1 2 x 0 0", "5: .* only by iso"),
         ("aniso 1 2", "", "5: these are not the options that npt_mttk needs"),
         ("aniso 1 2", "x 1 2 x 3 4", "5: x is given twice"),
-        ("tperiod 50", "tperiod", "5: the tperiod in steps is missing"),
+        ("tperiod 50", "tperiod", "5: tperiod needs a value. Write: ensemble npt_mttk temp"),
+        ("temp 300 400", "temp 300", "5: temp needs two values"),
         ("tperiod", "tau", "5: there is no option 'tau'"),
         ("10 0\n", "10 1\n", "7: model.xyz has no grouping method 1"),
         ("move 4", "move 0", "11: some atoms of this group are fixed"),
@@ -136,6 +137,46 @@ def test_a_line_that_cancels_an_earlier_one_is_noted(read, lines):
         assert "cancels" not in str(read(f"{start}{harmless}\nrun 1").notes)
 
 
+SLAB = replace(SYSTEM, periodic=(True, True, False))
+MOVING = replace(SYSTEM, velocities=np.full((8, 3), 1e-3))
+BERENDSEN = "ensemble npt_ber 300 300 100"
+
+
+@pytest.mark.parametrize(
+    ("system", "noted", "plain", "words"),
+    [
+        (SLAB, "ensemble nph_mttk z 0 0 xz 0 0", "ensemble nph_mttk iso 0 0", "barostat has no"),
+        (SYSTEM, f"{BERENDSEN} 0 2001 999", f"{BERENDSEN} 0 2000 999", "barostat has no"),
+        (SLAB, f"{BERENDSEN} 0 0 0 1e4 1e4 9 99", f"{BERENDSEN} 0 0 0 1e4 9 9 99", "barostat has"),
+        (
+            SYSTEM,
+            f"deform 1e-3 1 0 0\n{BERENDSEN} 0 0 0 0 0 0 9 9 9 9 9 9 99",
+            f"deform 1e-3 1 0 0\n{BERENDSEN} 0 0 0 9 9 9 99",
+            "the box is deformed",
+        ),
+        (MOVING, "replicate 2 1 1", "replicate 2 1 1\nvelocity 300", "every copy"),
+        (MOVING, "replicate 1 1 2", "replicate 1 1 1", "every copy"),
+    ],
+    ids=range(6),
+)
+def test_a_line_that_may_surprise_is_noted(read, system, noted, plain, words):
+    def notes(lines):
+        script = read(f"potential nep.txt\nensemble nve\n{lines}\nrun 1", system)
+        return [note.partition(":")[0] for note in script.notes if words in note]
+
+    assert notes(noted) == ["run.in, line 3"] and not notes(plain)
+
+
+def test_a_fix_that_minimize_obeys_needs_no_run(read):
+    assert not read("potential nep.txt\nfix 0\nminimize sd 1e-3 5").notes
+    assert "line 3: no run" in read("potential nep.txt\nminimize sd 1e-3 5\nfix 0").notes[0]
+
+
+def test_a_change_of_the_box_that_crushes_the_atoms_is_refused(read):
+    with pytest.raises(InputError, match=r"line 2: after this, atoms .* overlap"):
+        read("potential nep.txt\nchange_box -3\nensemble nve\nrun 1")
+
+
 def test_the_same_potential_may_be_named_again(read, tmp_path):
     (tmp_path / "copy.txt").touch()
     block = "potential {}\nensemble nve\nrun 2\n"
@@ -172,6 +213,8 @@ def test_a_finished_run_is_disturbed_by_what_its_analysis_does_not_allow_for(rea
     first, second = (script := read(calm, None)).runs
     assert first.moves_cell and not (first.disturbed_by or second.disturbed_by)
     assert script.repeats == (1, 2, 1) and first.stage.barostat.pressures_GPa[:3] == (2, 2, 2)
+    (run,) = read("potential a\nchange_box 1\nensemble nve\nrun 0\nrun 1", None).runs
+    assert run.moves_cell
     (run,) = read("potential a\nensemble nph_mttk iso 0 0\nrun 1", None).runs
     assert run.disturbed_by == "the ensemble nph_mttk"
 
