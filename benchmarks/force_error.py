@@ -1,6 +1,6 @@
 """Whether the force-error correction recovers a known κ in real MD, at several time steps.
 
-    python benchmarks/force_error.py    about 6 core-minutes
+    python benchmarks/force_error.py    about 4 core-minutes
 
 A NEP is too slow for the 1% that this needs. So the crystal is a toy, the φ⁴ model: a simple cubic
 lattice of springs, whose atoms move along one axis in anharmonic wells. Its "force error" is a
