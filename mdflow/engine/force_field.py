@@ -118,6 +118,11 @@ class ForceField:
         culprit, cause = divmod(int(self.backend.to_host(self.box.alarm)[0]), arrays.ALARM_KINDS)
         return cause, culprit
 
+    def clear_alarm(self) -> None:
+        """Forget an evaluation that stopped half done."""
+        self.bound.sums.counts[...] = 0
+        assign(self.backend, self.box.alarm, arrays.NO_ALARM)
+
     def compute(self) -> tuple[int, int]:
         """Evaluate the present positions, listing neighbours if need be. Returns the alarm."""
         if not self.launches:
@@ -138,8 +143,7 @@ class ForceField:
             if cause == arrays.NO_ALARM:
                 energies, forces, virials = map(self.backend.to_host, self.atoms[1:])
                 return list(map(Evaluation, energies + self.potential.offsets, forces, virials))
-            self.bound.sums.counts[...] = 0
-            assign(self.backend, self.box.alarm, arrays.NO_ALARM)
+            self.clear_alarm()
         raise InputError(
             f"the force on atom {self.neighbours.atom_in_row(row)[1] + 1} is not finite",
             "Check whether another atom, or its periodic image, is at the same place",

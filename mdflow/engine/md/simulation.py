@@ -13,7 +13,7 @@ from mdflow.core.result import BlowUp, RunResult
 from mdflow.core.system import System
 from mdflow.core.units import EV_PER_AMU_A2_FS2
 from mdflow.engine.backend import Backend, assign
-from mdflow.engine.force_field import ForceField
+from mdflow.engine.force_field import COUNTS_PER_EV, ForceField
 from mdflow.engine.kernels import arrays, dynamics
 from mdflow.engine.md import stages
 from mdflow.engine.md.batching import shared_part
@@ -31,6 +31,7 @@ from mdflow.engine.variant import DEVICES, FAMILIES, TILES
 
 _SOUND_ENERGY_EV = 25.0
 _SOUND_ENERGY_KT = 100.0
+_WIDENING = 64
 _NO_VARIANT = (0, 0, 0, 0)
 
 
@@ -84,6 +85,7 @@ class Simulation(Staged):
         """Of the present stage."""
         self._sampler: Sampler | None = None
         self._has_forces = False
+        self._sound_energy_eV = _SOUND_ENERGY_EV
         self._variant: Sequence[int] = _NO_VARIANT
         self._families = {backend.name: family} if family else {}
         """For each device that the run has been on."""
@@ -137,6 +139,15 @@ class Simulation(Staged):
         self._field.move(systems)
         each = zip(self._first_frames, systems, strict=True)
         self._first_frames = [replace(first, cell=now.cell) for first, now in each]
+
+    def widen_limits(self) -> None:
+        """After `advance(0)` blew up, allow 64 times the force and energy, summed more coarsely.
+
+        A snapshot does not record this.
+        """
+        assign(self._backend, self._field.scale, COUNTS_PER_EV / _WIDENING)
+        self._field.clear_alarm()
+        self._sound_energy_eV, self._has_forces = _SOUND_ENERGY_EV * _WIDENING, False
 
     def _correct_momentum(self, grouping: int | None) -> None:
         velocities = self._stepper.velocities()
@@ -212,7 +223,7 @@ class Simulation(Staged):
             (control.freedom, self._freedom(stage)),
             (control.mobile_share, 1 / np.maximum(mobile.sum(axis=1), 1)),
             (control.drift_mobility, drifts / masses.sum(axis=1)),
-            (control.energy_limit, _SOUND_ENERGY_EV + thermal + 2 * hottest),
+            (control.energy_limit, self._sound_energy_eV + thermal + 2 * hottest),
         ):
             assign(self._backend, target, values)
         self._choose_kernels()

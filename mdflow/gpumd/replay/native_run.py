@@ -137,7 +137,7 @@ def run_folder(
         if aside := set_aside(folder, script.dump_names):
             say(f"Moved the outputs of an earlier run to {aside}.")
         progress = Progress(script.protocol.steps, len(system), say, bar=bar)
-        _run(simulation, observer, script, folder, stop, progress, carry_out)
+        _run(simulation, observer, script, folder, stop, progress, carry_out, say)
     written = [
         n for n in (*TABLES, *MEASURED, RESTART, *script.dump_names) if files_named(folder, [n])
     ]
@@ -162,6 +162,18 @@ class _StopRequest:
     signal_number: int = 0
 
 
+def _begin(simulation: "Simulation", say: Say) -> None:
+    """GPUMD runs a structure whose atoms start far too close, and people let a bath calm it."""
+    try:
+        simulation.advance(0)
+    except BlowUp:
+        simulation.widen_limits()
+        say(
+            "Warning: atoms start so close together that forces reach hundreds of eV/Å, so the "
+            "run will begin very hot. To avoid that, minimize first."
+        )
+
+
 def _run(
     simulation: "Simulation",
     observer: Observer,
@@ -170,6 +182,7 @@ def _run(
     stop: _StopRequest,
     progress: Progress,
     carry_out: Callable[[Sequence[Action], System], System],
+    say: Say,
 ) -> None:
     def between_runs(actions: Sequence[Action]) -> None:
         if actions:
@@ -184,6 +197,8 @@ def _run(
             between_runs(run.before)
         start, done = simulation.steps_done, 0
         writer = OutputWriter(simulation, observer, script.runs, index, folder)
+        if index == 0 and not stop.signal_number:
+            _begin(simulation, say)
         while done < run.stage.steps and not stop.signal_number:
             try:
                 simulation.advance(min(progress.next_steps(), writer.steps_to_pause(done)))

@@ -254,6 +254,23 @@ def test_a_blow_up_keeps_its_rows_and_last_good_frame(folder, md):
     assert len(read_frame(folder / "last_good_frame.xyz").system) == 64
 
 
+def test_atoms_that_start_far_too_close_fly_apart_and_keep_their_energy(folder, md, crystal):
+    positions = crystal.positions.copy()
+    nickel = np.flatnonzero(crystal.numbers == 28)[:4]
+    corners = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
+    positions[nickel] = positions[nickel[0]] + 1.05 + 0.36 * corners
+    write_system(folder / "model.xyz", replace(crystal, positions=positions))
+    forces = get_potential_forces_and_virials(read(folder / "model.xyz"), str(folder / "nep.txt"))
+    assert np.linalg.norm(forces[1], axis=1).max() > 256
+    said = md("velocity 10\nensemble nve\ntime_step 0.05\ndump_thermo 1\nrun 300")
+    assert "Warning: atoms start so close" in said
+    kinetic, potential = np.loadtxt(folder / "thermo.out")[:, 1:3].T
+    at_start = forces[0].sum() + 1.5 * 64 * units.kB * 10
+    assert kinetic.max() > 400 and kinetic + potential == pytest.approx(at_start, rel=1e-3)
+    write_system(folder / "model.xyz", crystal)
+    assert "Warning" not in md(None)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_rows_appear_as_it_runs_and_a_signal_stops_it_cleanly(folder, md, number):
     (folder / "run.in").write_text(f"potential nep.txt\n{NVT}dump_thermo 100\nrun 10000000")
