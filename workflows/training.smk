@@ -7,11 +7,6 @@ TASKS = "read rattle pinch label fit explore heat sweep reference stability".spl
 
 controller.trained_potential = lambda: controller.potential(checkpoints.gate)
 
-
-def command(wildcards, resources):
-    return controller.command_for(resources)
-
-
 localrules:
     potential,
     gate,
@@ -36,7 +31,11 @@ for task in TASKS:
         log:
             f"training/{{step}}/{task}.log",
         params:
-            mdflow=controller.local_command if is_cheap else command,
+            mdflow=(
+                controller.local_command
+                if is_cheap
+                else lambda wildcards, resources: controller.command_for(resources)
+            ),
         threads: controller.threads
         resources:
             **controller.resources,
