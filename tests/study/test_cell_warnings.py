@@ -31,7 +31,7 @@ def doubts(tmp_path):
     return said
 
 
-def test_unit_cells_give_no_conductivity_and_no_comparison(tmp_path, capsys):
+def test_unit_cells_give_no_conductivity_and_resolve_no_comparison(tmp_path, capsys):
     bulk("MgO", "rocksalt", a=4.0, cubic=True).write(tmp_path / "cubic.cif")
     bulk("NiO", "rocksalt", a=4.0).write(tmp_path / "primitive.cif")
     materials = {name: {"structure": f"{name}.cif"} for name in ("cubic", "primitive")}
@@ -39,7 +39,8 @@ def test_unit_cells_give_no_conductivity_and_no_comparison(tmp_path, capsys):
     plan(tmp_path, **study)
     before = capsys.readouterr().out
     findings = analyse_folder(run_here(tmp_path, production_ps=4, **study))
-    assert not findings.differences
+    (difference,) = findings.differences
+    assert not difference.resolved and "a cell is too small" in difference.sentence
     for row, atoms in zip(findings.points, (8, 2), strict=True):
         small = row.warnings[0]
         (ignored,) = (text for text in row.warnings if "supercell was not applied" in text)
