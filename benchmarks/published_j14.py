@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("out", type=Path, nargs="?", default=Path("results/published-j14"))
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--force", type=float, default=1e-3, help="the driving force, in 1/Å")
-    parser.add_argument("--ps", type=float, default=200, help="of production")
+    parser.add_argument("--ps", type=float, default=400, help="of production")
     arguments = parser.parse_args()
     if arguments.what == "state":
         measure_state(arguments.data, arguments.threads)
