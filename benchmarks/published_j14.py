@@ -1,7 +1,7 @@
 """Repeat the published J14 study at 900 K, beside its own numbers.
 
     python benchmarks/published_j14.py state DATA        about 5 core-minutes
-    python benchmarks/published_j14.py kappa DATA OUT    about 45 core-minutes
+    python benchmarks/published_j14.py kappa DATA OUT    about 80 core-minutes
 
 DATA holds the study's `nep.txt` and `model.xyz`, from github.com/huy310304/GPUMD-UVA.
 """
