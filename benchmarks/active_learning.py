@@ -10,6 +10,7 @@ import io
 import json
 import sys
 from contextlib import chdir, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,7 @@ def make_plan(folder: Path, seed: int, selection: str) -> TrainingPlan:
 def learn(plan: TrainingPlan) -> tuple[NepModel, int]:
     """The last round's potential, and its number of training frames."""
     last = plan.steps[plan.gate].spec["last_round"]
-    plan = TrainingPlan(plan.steps, last, plan.most_labels, plan.out)
+    plan = replace(plan, gate=last)
     plan.freeze()
     with chdir(plan.out), redirect_stdout(io.StringIO()):
         for name in plan.unfinished():

@@ -16,7 +16,8 @@ from mdflow.core.shipped import shipped_folder
 from mdflow.engine import select_backend
 from mdflow.study.keys import Material
 from mdflow.study.yamlfile import Document
-from mdflow.training.data.labelling import Labeller, Labelling
+from mdflow.training.data.labellers import Labeller
+from mdflow.training.data.labelling import Labelling
 from mdflow.training.data.starting_frames import UnitCell, cube
 from mdflow.training.exploration import MdConditions, off_site_share, run_md
 from mdflow.training.fit.prediction import predict

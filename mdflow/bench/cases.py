@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from mdflow.core.errors import InputError
+from mdflow.core.catalogue.named import find_potential
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
 from mdflow.core.protocol import Protocol, Stage, Thermostat
-from mdflow.core.shipped import shipped_potentials
 from mdflow.core.system import System
 from mdflow.engine import Backend, Simulation, select_backend
 from mdflow.engine.stock_crystals import stock_crystal
@@ -27,14 +26,8 @@ class Case(NamedTuple):
 
 def read_potential(name: str) -> NepModel:
     """As a study's key has it: a file, or else the name of a shipped potential."""
-    shipped = shipped_potentials()
     path = Path.home() / name[2:] if name.startswith("~/") else Path(name)
-    if not (path.is_file() or name in shipped):
-        raise InputError(
-            f"the potential {name!r} is neither a file nor shipped with mdflow",
-            f"Give --potential the path of a nep.txt, or {', or '.join(sorted(shipped))}",
-        )
-    return read_nep(path if path.is_file() else shipped[name])
+    return read_nep(find_potential(name, path))
 
 
 def stock_case(name: str, model: NepModel, cells: int) -> Case:

@@ -19,7 +19,7 @@ def run(
         bool, typer.Option("--dry-run", help="Print the jobs and their cost, and stop.")
     ] = False,
     potential: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Use this in place of the study's.")
+        str | None, typer.Option(metavar="PATH", help="A file or a name, in place of the study's.")
     ] = None,
     only_potential: Annotated[
         bool, typer.Option("--only-potential", help="Stop once the potential has been trained.")

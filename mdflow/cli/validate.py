@@ -24,3 +24,10 @@ def validate(
 
     result = validate_files(nep, data, out, device, threads)
     print(json.dumps(result, indent=2) if as_json else describe_validation(result))
+
+
+def potentials() -> None:
+    """List the potentials that have names, with their ranges and known errors."""
+    from mdflow.core.catalogue.named import describe_named
+
+    print(describe_named())

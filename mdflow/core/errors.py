@@ -12,6 +12,13 @@ class MdflowError(Exception):
     exit_status = 1
 
 
+class Verdict(MdflowError):
+    """A job's end that another attempt would not change."""
+
+    is_waiting = False
+    """Whether nothing has failed, and the user has only to take the next step."""
+
+
 class InputError(MdflowError, ValueError):
     """A user's mistake: where it is, what is wrong, and what to do about it."""
 

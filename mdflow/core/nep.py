@@ -10,6 +10,8 @@ from mdflow.core.errors import InputError
 
 INVARIANTS = ((2, 2, 2), (1, 1, 1, 1), (1, 1, 2), (1, 2, 3), (2, 3, 3), (1, 3, 4))
 """The degrees l that each many-body invariant couples, in file and descriptor order."""
+MANY_ELEMENTS = 10
+"""A model of more is cut to those in use, for fine-tuning and for GPUMD."""
 UNIVERSAL_ZBL = (0.18175, 3.1998, 0.50986, 0.94229, 0.28022, 0.4029, 0.02817, 0.20162)
 """The four (weight, exponent) pairs of the screening function."""
 

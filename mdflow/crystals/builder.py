@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mdflow.core.catalogue.named import find_potential
 from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
-from mdflow.core.shipped import shipped_potentials
 from mdflow.core.system import System
 from mdflow.core.units import BOLTZMANN, JOULE_PER_EV
 from mdflow.crystals.arrangements.warren_cowley import warren_cowley
@@ -111,8 +111,7 @@ def _annealing_model(request: BuildRequest) -> NepModel | None:
         raise InputError(
             "annealing needs a potential and a temperature", "Give --potential and --temperature"
         )
-    path = Path(request.potential)
-    return read_nep(path if path.is_file() else shipped_potentials().get(request.potential, path))
+    return read_nep(find_potential(request.potential, Path(request.potential)))
 
 
 def _oxidation_state(text: str) -> tuple[str, int]:

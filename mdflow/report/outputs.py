@@ -1,9 +1,10 @@
 """Everything that a study or an import leaves for its reader."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mdflow.analysis.measured import MeasuredValue
+from mdflow.core.catalogue.cards import Card
 from mdflow.render.content import Caution, Chart, Column, Section, Table
 from mdflow.render.publish import publish
 from mdflow.render.wording import count, listed, span
@@ -12,6 +13,7 @@ from mdflow.report.comparison.findings import Findings
 from mdflow.report.methods_text import Setup, methods_section
 from mdflow.report.naming import Names, setting
 from mdflow.report.point_sections import evidence_section
+from mdflow.report.provenance import potential_section
 from mdflow.report.rows import KAPPA_COLUMNS
 from mdflow.report.trend_charts import TrendsPart
 
@@ -25,6 +27,7 @@ def write_outputs(
     measured: Sequence[MeasuredValue] = (),
     extra_sections: Sequence[Section] = (),
     property_setups: Sequence[Setup] = (),
+    cards: Mapping[str, Card | None] | None = None,
     notes: Sequence[str] = (),
     every_point: bool = False,
 ) -> str:
@@ -43,6 +46,7 @@ def write_outputs(
         apart, beyond = trends.apart, [*trends.beyond, *left_out]
     else:
         sections = [*extra_sections, Section("Notes", [Caution(notes)] if notes else [])]
+    sections.append(potential_section(cards or {}))
     sections.append(methods_section(findings, extra_sections, property_setups))
     no_rows = Table("", [Column("", name) for name in KAPPA_COLUMNS], [], "kappa.csv")
     untitled = "Material properties" if extra_sections else "Results"

@@ -18,6 +18,8 @@ PLAN_FILE = "plan.json"
 IMPORT_FILE = "imported.json"
 JOBS_FOLDER = Path("jobs")
 TRAINING_FOLDER = Path("training")
+STARTED_FILE = "started.json"
+"""In the folder of a training step: when its latest job began."""
 TRAINING_PLAN_FILE = TRAINING_FOLDER / "plan.json"
 CONTROLLER_LOCK = ".lock"
 _NOT_OWN = "is damaged, or is not mdflow's"

@@ -29,8 +29,8 @@ class WorkFolder:
         """Complete, failed, running, damaged or waiting. `is_complete` spares reading a file."""
         if self.is_complete() if is_complete is None else is_complete:
             return "complete"
-        if self.failure():
-            return "failed"
+        if failure := self.failure():
+            return "waiting" if failure.get("is_waiting") else "failed"
         if is_locked(self.lock):
             return "running"
         return "damaged" if is_complete is None and self.is_damaged() else "waiting"
@@ -52,10 +52,16 @@ class WorkFolder:
         """False for a trial driving force that proved too strong, as that is a result."""
         return bool(failure := self.failure()) and not failure.get("too_strong")
 
-    def set_failure(self, cause: str, log: Path | None = None, too_strong: bool = False) -> None:
+    def set_failure(
+        self,
+        cause: str,
+        log: Path | None = None,
+        too_strong: bool = False,
+        is_waiting: bool = False,
+    ) -> None:
         """`too_strong` tells the search for a driving force to pass over this one."""
         where = str((log or self.log).relative_to(self.out))
-        fields = {"cause": cause, "log": where, "too_strong": too_strong}
+        fields = {"cause": cause, "log": where, "too_strong": too_strong, "is_waiting": is_waiting}
         # The cause may be a full disk.
         with suppress(OSError):
             self.path.mkdir(parents=True, exist_ok=True)

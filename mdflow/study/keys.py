@@ -25,6 +25,7 @@ from mdflow.fields import (
 )
 from mdflow.properties.experiment import Experiment
 from mdflow.registry import experiments, methods, properties
+from mdflow.study.auto_recipe import AUTO, with_recipe
 from mdflow.study.training_keys import Training
 
 TRAINED = "trained"
@@ -141,6 +142,24 @@ class Study(MaterialKeys):
     measured: Text | None = None
     training: Training | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_auto_recipe(cls, values: Any) -> Any:
+        training, materials = values.get("training") or {}, values.get("materials")
+        if not isinstance(training, dict):
+            return values
+        holders = [values, *(materials.values() if isinstance(materials, dict) else ())]
+        names = [each.get("potential") for each in holders if isinstance(each, dict)]
+        is_auto = any(AUTO in (each if isinstance(each, list) else [each]) for each in names)
+        if is_auto and training.get("data") and not {"teacher", "labeller"} & set(training):
+            raise InputError(
+                "`potential: auto` would mix a teacher's labels with those of training.data",
+                "Remove `potential: auto` to train on the data alone, or name their labeller",
+            )
+        if is_auto or training.get("teacher"):
+            return values | {"training": with_recipe(training)}
+        return values
+
     @field_validator("materials", mode="before")
     @classmethod
     def _named_materials(cls, value: Any) -> Any:
@@ -155,9 +174,11 @@ class Study(MaterialKeys):
         """The material, with the study's value for whatever it does not set."""
         material = self.materials[name]
         inherited = {key: getattr(self, key) for key in MaterialKeys.model_fields}
-        if self.training:
+        if self.training and "potential" not in self.model_fields_set:
             inherited["potential"] = [TRAINED]
         if material.structure is not None:
             inherited |= {"supercell": [(1, 1, 1)], "arrangements": 1, "arrangement": "random"}
         own = {key: getattr(material, key) for key in material.model_fields_set}
-        return material.model_copy(update=inherited | own)
+        settings = inherited | own
+        potentials = (TRAINED if each == AUTO else each for each in settings["potential"])
+        return material.model_copy(update=settings | {"potential": [*dict.fromkeys(potentials)]})

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -11,6 +11,8 @@ import numpy as np
 
 from mdflow.analysis.runs import AXES
 from mdflow.analysis.state_checks import coarse_step
+from mdflow.core.catalogue.cards import Card
+from mdflow.core.catalogue.named import ways_to_cover
 from mdflow.core.diagnosis.plausibility import guess_top_THz
 from mdflow.core.elements import ATOMIC_NUMBERS
 from mdflow.core.errors import InputError
@@ -43,6 +45,23 @@ class NamedPotential:
     sha256: str = ""
     model: NepModel | None = None
     """None until it has been trained."""
+    card: Card | None = None
+
+    def warnings(self, temperature_K: float) -> Iterator[str]:
+        if self.card and self.card.warning:
+            yield self.card.warning
+        if self.card and temperature_K > (hottest := self.card.hottest_K or math.inf):
+            yield (
+                f"The potential was trained up to {hottest:g} K, and may be wrong above that: "
+                "train one for this temperature."
+            )
+
+    def check_covers(self, elements: Collection[str]) -> None:
+        try:
+            if self.model:
+                self.model.kinds_of(np.array([ATOMIC_NUMBERS[each] for each in elements]))
+        except InputError as error:
+            raise InputError(error.problem, ways_to_cover(set(elements))) from None
 
     @property
     def cutoff_A(self) -> float:
@@ -91,9 +110,7 @@ class MaterialPlanner:
         for repeats, pressure in itertools.product(material.supercell, material.pressure_GPa):
             with self._blame():
                 cell = self._cell(*repeats)
-                if potential.model:
-                    numbers = [ATOMIC_NUMBERS[element] for element in cell.recipe.counts]
-                    potential.model.kinds_of(np.array(numbers))
+                potential.check_covers(cell.recipe.counts)
                 points = [
                     *self._kappa_points(cell, potential, pressure),
                     *self._property_points(cell, potential, pressure),
@@ -166,7 +183,11 @@ class MaterialPlanner:
             production_steps=self._production,
             mixed=cell.mixed,
             unit_cells=cell.unit_cells,
-            warnings=[*cell.warnings, *self._warnings],
+            warnings=[
+                *cell.warnings,
+                *self._warnings,
+                *potential.warnings(changes["temperature_K"]),
+            ],
             sublattices=cell.sublattices,
             volume_A3=abs(float(np.linalg.det(cell.vectors_A))),
             cutoff_A=potential.cutoff_A,

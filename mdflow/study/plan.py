@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from mdflow.core.catalogue.named import card_of
 from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.textfile import write_bytes
@@ -31,6 +32,8 @@ class Plan:
     points: list[Point] = field(default_factory=list)
     measured: list[dict[str, Any]] = field(default_factory=list)
     """The rows of the user's measured values."""
+    cards: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+    """Each potential's card, if it has one."""
     inputs: dict[Path, bytes] = field(default_factory=dict)
     """The files that jobs read, as they were when they were hashed."""
     warnings: dict[str, list[str]] = field(default_factory=dict)
@@ -56,9 +59,8 @@ class Plan:
             if path.name == "nep.txt" and path.with_name(COVERAGE_FILE) not in self.inputs:
                 (out / path).with_name(COVERAGE_FILE).unlink(missing_ok=True)
         points = list(map(asdict, self.points))
-        write_json(
-            out / PLAN_FILE, {"plot": self.plot, "points": points, "measured": self.measured}
-        )
+        others = {name: getattr(self, name) for name in ("plot", "measured", "cards")}
+        write_json(out / PLAN_FILE, others | {"points": points})
 
 
 def read_plan(out: Path) -> Plan:
@@ -73,7 +75,7 @@ def read_plan(out: Path) -> Plan:
         problem = "the file is damaged, or is not mdflow's"
         raise InputError(problem, "Run the study again, which loses no MD", path=out / PLAN_FILE)
     points = [stored_point(point) for point in stored["points"]]
-    return Plan(stored["plot"], points, stored.get("measured", []))
+    return Plan(stored["plot"], points, stored.get("measured", []), stored.get("cards", {}))
 
 
 def make_plan(study: Study, document: Document, trained: Path | None = None) -> Plan:
@@ -128,4 +130,6 @@ def _load(name: str, path: Path, plan: Plan) -> NamedPotential:
     plan.inputs[copy] = content
     if coverage.is_file():
         plan.inputs[copy.with_name(COVERAGE_FILE)] = coverage.read_bytes()
-    return NamedPotential(name, sha256, model)
+    card = card_of(path, sha256)
+    plan.cards[name] = card and asdict(card)
+    return NamedPotential(name, sha256, model, card)

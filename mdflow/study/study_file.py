@@ -7,12 +7,13 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
+from mdflow.core.catalogue import named
 from mdflow.core.errors import InputError
-from mdflow.core.shipped import shipped_potentials
 from mdflow.crystals.lattice import Lattice
 from mdflow.crystals.lattice_source import is_lattice_file, load_lattice
 from mdflow.crystals.series import expand_series
 from mdflow.registry import methods
+from mdflow.study.auto_recipe import AUTO
 from mdflow.study.keys import Material, Study
 from mdflow.study.yamlfile import Document, read_yaml
 
@@ -37,7 +38,8 @@ def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> tuple[
             print(f"Warning: {document.error(keys, *doubt)}", file=sys.stderr, flush=True)
     for name in study.materials:
         _check_together(study.settings_of(name), name, document)
-    if study.training and "potential" in study.model_fields_set:
+    is_auto = any(AUTO in each.potential for each in (study, *study.materials.values()))
+    if study.training and "potential" in study.model_fields_set and not is_auto:
         raise document.error(
             ("potential",), "the study both names a potential and trains one", "Remove one of them"
         )
@@ -50,15 +52,8 @@ def resolve_path(document: Document, name: str) -> Path:
 
 
 def find_potential(document: Document, name: str) -> Path:
-    """The nep.txt at this path, or else the shipped one of this name."""
-    path, shipped = resolve_path(document, name), shipped_potentials()
-    if not path.is_file() and name not in shipped:
-        raise InputError(
-            f"the potential {name!r} is neither a file ({path}) nor shipped with mdflow",
-            "Set it to the path of a nep.txt, relative to the study file"
-            + "".join(f", or to {known}" for known in sorted(shipped)),
-        )
-    return path if path.is_file() else shipped[name]
+    """The nep.txt at this path, or else the potential of this name."""
+    return named.find_potential(name, resolve_path(document, name))
 
 
 def lattice_of(material: Material, document: Document) -> Lattice:

@@ -6,6 +6,7 @@ Labels from the way there, and from the hole, either confirm that state or close
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -83,9 +84,14 @@ def run_md(
     return Trajectory(taken, len(taken) * every * conditions.time_step_fs / 1000, failure)
 
 
-def off_site_share(start: System, end: System) -> float:
-    """The share of atoms that have left their lattice sites: near 1 after melting."""
+def off_site_share(start: System, end: System, mobile: Any = ()) -> float:
+    """The share of atoms that have left their lattice sites: near 1 after melting.
+
+    Atoms of the `mobile` atomic numbers hop into vacancies in a sound crystal, and do not count.
+    """
     moves = end.positions @ np.linalg.inv(end.cell) - start.positions @ np.linalg.inv(start.cell)
+    if not (hops := np.isin(start.numbers, mobile)).all():
+        moves = moves[~hops]
     # The whole crystal may drift: a circular mean unwraps the moves, and their median is the drift.
     moves -= np.angle(np.exp(2j * np.pi * moves).mean(axis=0)) / (2 * np.pi)
     moves -= moves.round()
@@ -93,18 +99,18 @@ def off_site_share(start: System, end: System) -> float:
     return float((lengths > OFF_SITE_A).mean())
 
 
-def departure(start: System, run: Trajectory, share: float = 0.0) -> int | None:
+def departure(start: System, run: Trajectory, share: float = 0.0, mobile: Any = ()) -> int | None:
     """The last snapshot before over `share` of the atoms are off their sites, or before a failure.
 
     None if the run ends well, with the crystal whole.
     """
-    is_off = [off_site_share(start, snapshot) > share for snapshot in run.snapshots]
+    is_off = [off_site_share(start, snapshot, mobile) > share for snapshot in run.snapshots]
     if not run.failure and not is_off[-1]:
         return None
     return max(0, [*is_off, True].index(True) - 1)
 
 
-def to_confirm(start: System, run: Trajectory, count: int) -> list[System]:
+def to_confirm(start: System, run: Trajectory, count: int, mobile: Any = ()) -> list[System]:
     """Frames of a run that melted or swelled: along its way, and at its largest volume.
 
     There are none if it stayed a crystal, or if it failed.
@@ -112,7 +118,7 @@ def to_confirm(start: System, run: Trajectory, count: int) -> list[System]:
     if run.failure:
         return []
     volumes = np.array([snapshot.volume for snapshot in run.snapshots])
-    first = departure(start, run, MELTED_SHARE)
+    first = departure(start, run, MELTED_SHARE, mobile)
     if first is None and volumes.max() < VOLUME_RANGE[1] * start.volume:
         return []
     largest = run.snapshots[volumes.argmax()]

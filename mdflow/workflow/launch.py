@@ -72,13 +72,16 @@ def run_study(
         raise InputError("--submit is for a study that runs under SLURM", "Add --profile slurm")
     _prepared = _prepare(options, study, out, {"potential": potential} if potential else {})
     if only_potential and not _prepared.study.training:
-        raise InputError("the study has no `training:` section", "Add one", path=study)
+        raise InputError(
+            "the study has no `training:` section", "Add one, or `potential: auto`", path=study
+        )
     if submit and not dry_run:
         again = [f"--out={out}", f"--profile={profile}"]
         again += [f"--cores={cores}"] if cores else []
         again += [f"--potential={potential}"] if potential else []
         again += ["--only-potential"] if only_potential else []
         _prepared.find_gpumd()
+        _prepared.find_labeller()
         say(submit_controller(_prepared.out, _prepared.machine, [*again, "--", str(study)]))
         return
     _start(_prepared)

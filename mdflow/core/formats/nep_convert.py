@@ -9,7 +9,7 @@ import numpy as np
 
 from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep_with_form, write_nep
-from mdflow.core.nep import INVARIANTS, NepModel
+from mdflow.core.nep import INVARIANTS, MANY_ELEMENTS, NepModel
 from mdflow.core.system import System
 
 DENSEST_PER_A3 = 0.18
@@ -48,8 +48,9 @@ def portable(model: NepModel, system: System | None = None) -> NepModel:
 
     GPUMD makes room for 1.25 times the counts, and does not check that they suffice.
     """
-    if system is not None and (model.has_cutoffs_by_pair or _overflows_zbl(model)):
-        # Fewer elements may fit a form that the whole model does not.
+    is_large = len(model.elements) > MANY_ELEMENTS
+    if system is not None and (is_large or model.has_cutoffs_by_pair or _overflows_zbl(model)):
+        # Fewer elements are quicker, and may fit a form that the whole model does not.
         model = model.cut_to(np.unique(model.kinds_of(system.numbers)))
         if _overflows_zbl(model):
             raise InputError(

@@ -5,7 +5,6 @@ name is a digest of all that decides its content, it appears atomically, and it 
 """
 
 import hashlib
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -14,14 +13,9 @@ import llvmlite
 import numba
 from numba.core.registry import cpu_target
 
+from mdflow.core.shipped import cache_folder
 from mdflow.core.textfile import atomic_path
 from mdflow.jit.lanes import vector_width
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("MDFLOW_CACHE_DIR"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "mdflow"
 
 
 def source_digest(package: Path) -> str:

@@ -1,6 +1,7 @@
 """Read and write data sets of labelled frames."""
 
 import bz2
+import glob
 import gzip
 import lzma
 import tempfile
@@ -23,6 +24,15 @@ from mdflow.training.data.label_keys import labelled
 
 MAX_VALUE = 1e12
 PACKERS: dict[str, Any] = {".gz": gzip, ".xz": lzma, ".bz2": bz2}
+
+
+def matching_files(pattern: str, folder: Path) -> list[Path]:
+    """The file of this name, or else those that match it, relative to `folder`."""
+    wanted = Path(pattern).expanduser()
+    if (folder / wanted).is_file():
+        return [folder / wanted]
+    matches = sorted(glob.glob(str(wanted), root_dir=folder))  # noqa: PTH207
+    return [folder / each for each in matches if (folder / each).is_file()]
 
 
 def read_dataset(path: Path) -> list[LabelledFrame]:

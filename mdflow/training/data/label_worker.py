@@ -6,8 +6,11 @@ This is a script for the labeller's own Python, which may be old and need not ha
 import importlib
 import json
 import os
+import re
 import sys
 import traceback
+from pathlib import Path
+from subprocess import CalledProcessError
 from typing import Any
 
 
@@ -20,12 +23,35 @@ def create(request: dict) -> Any:
     return calculator
 
 
+def has_converged(calculator: Any) -> bool:
+    """VASP and Quantum ESPRESSO can give forces although their electrons have not settled."""
+    folder = Path(getattr(calculator, "directory", None) or ".")
+    if type(calculator).__name__ == "Espresso":
+        output = folder / calculator.template.outputname
+        return not output.exists() or b"convergence NOT achieved" not in output.read_bytes()
+    if hasattr(calculator, "read_convergence") and (folder / "OUTCAR").exists():
+        # VASP 5 says that EDIFF is reached even when it has only run out of steps.
+        text = (folder / "OUTCAR").read_bytes()
+        limit = re.search(rb"NELM\s*=\s*(\d+)", text)
+        if limit and text.count(b"- Iteration ") >= int(limit[1]):
+            return False
+    results = getattr(calculator, "results", {})
+    verdicts = (getattr(calculator, "converged", None), results.get("converged"))
+    return all(verdict is None or verdict for verdict in verdicts)
+
+
 def label(calculator: Any, request: dict) -> dict:
     from ase import Atoms
     from ase.calculators.calculator import PropertyNotImplementedError
 
     atoms = Atoms(calculator=calculator, **request)
-    forces = atoms.get_forces().tolist()
+    try:
+        forces = atoms.get_forces().tolist()
+    except CalledProcessError:
+        if type(calculator).__name__ != "Espresso" or has_converged(calculator):
+            raise
+    if not has_converged(calculator):
+        raise RuntimeError("it did not converge")
     try:
         # With smearing, the forces are the gradient of the free energy.
         energy = atoms.get_potential_energy(force_consistent=True)

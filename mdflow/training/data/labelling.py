@@ -2,12 +2,9 @@
 
 import hashlib
 import json
-import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +14,8 @@ from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.system import System
 from mdflow.core.textfile import write_text
 from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labellers import Labeller
+from mdflow.training.data.magnetism import initial_moments
 
 FORMAT = 1
 _WORKER = Path(__file__).with_name("label_worker.py")
@@ -24,44 +23,6 @@ _WORKER = Path(__file__).with_name("label_worker.py")
 
 class LabelFailure(MdflowError):
     """The labeller gave no usable answer for one frame."""
-
-
-@dataclass(frozen=True)
-class Labeller:
-    """The dotted name of a class or function that gives an ASE calculator, and its arguments."""
-
-    calculator: str
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    python: str | None = None
-    """The interpreter that has the calculator, if not this one."""
-    folder: Path | None = None
-    """Holds the user's own module, and files that the arguments name."""
-
-    @property
-    def key(self) -> str:
-        """A hash of all that the labels depend on, but not of where the files lie."""
-        parts = [self.calculator, self.with_files(file_digest)]
-        if module := self._file(self.calculator.rpartition(".")[0].replace(".", "/") + ".py"):
-            parts.append(file_digest(module))
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-
-    def with_files(self, replace: Callable[[Path], str]) -> dict[str, Any]:
-        """The arguments, with each one that names a file replaced."""
-        return {
-            name: replace(path) if (path := self._file(value)) else value
-            for name, value in self.arguments.items()
-        }
-
-    def _file(self, name: Any) -> Path | None:
-        if self.folder is None or not isinstance(name, str):
-            return None
-        # Unlike Path.is_file, this takes text that is too long to be a path.
-        return self.folder / name if os.path.isfile(self.folder / name) else None  # noqa: PTH113
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def geometry_key(system: System) -> str:
@@ -100,9 +61,9 @@ class Labelling:
     The labeller has a process of its own, working in `scratch`, so that a crash costs one frame.
     """
 
-    def __init__(self, labeller: Labeller, store: Path, scratch: Path) -> None:
+    def __init__(self, labeller: Labeller, store: Path, scratch: Path, device: str = "cpu") -> None:
         self.labeller, self.store, self.scratch = labeller, store / labeller.key, scratch
-        self.computed = 0
+        self.device, self.computed = device, 0
         self._worker: subprocess.Popen[str] | None = None
 
     def __enter__(self) -> Self:
@@ -123,6 +84,10 @@ class Labelling:
             self.computed += 1
         return frame
 
+    def moments(self, system: System) -> np.ndarray:
+        is_alternating = self.labeller.magnetic_order == "antiferromagnetic"
+        return initial_moments(system, self.labeller.magnetic_moments, is_alternating)
+
     def _compute(self, system: System) -> LabelledFrame:
         if self._worker is None:
             self._start()
@@ -131,6 +96,7 @@ class Labelling:
             positions=system.positions.tolist(),
             cell=system.cell.tolist(),
             pbc=[bool(flag) for flag in system.periodic],
+            magmoms=self.moments(system).tolist() if self.labeller.magnetic_moments else None,
         )
         forces, stress = np.array(reply["forces"]), reply["stress"]
         if forces.shape != (len(system), 3):
@@ -151,8 +117,7 @@ class Labelling:
                 text=True,
             )
             self._ask(
-                calculator=labeller.calculator,
-                arguments=labeller.with_files(lambda path: str(path.absolute())),
+                **labeller.request(self.device),
                 folder=str((labeller.folder or self.scratch).absolute()),
             )
         except (OSError, LabelFailure) as error:

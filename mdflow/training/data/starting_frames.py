@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from ase.geometry import get_distances, minkowski_reduce
@@ -21,6 +22,9 @@ CLOSEST_SHARE = 0.72
 """No pair is pushed closer than this share of the shortest bond."""
 DECIMALS = 6
 """Lengths in Å are rounded to these, so that a frame is the same after any text file."""
+_FILLINGS = 60
+"""Tried in search of a neutral one."""
+BySite = Sequence[dict[str, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +37,37 @@ class UnitCell:
     """(sites, 3), fractional."""
     occupancy: np.ndarray
     """(sites, atomic numbers): the chance of each element on each site. Number 0 is a vacancy."""
+    charges: np.ndarray | float = 0.0
+    """Likewise, each ion's charge in e. With them, supercells are filled to be neutral."""
 
     @classmethod
     def from_sites(
-        cls, cell: np.ndarray, sites: np.ndarray, shares: Sequence[dict[str, float]]
+        cls, cell: np.ndarray, sites: np.ndarray, shares: BySite, charges: BySite | None = None
     ) -> "UnitCell":
         """Each site's shares are by symbol. What is none of the elements is a vacancy."""
-        occupancy = np.zeros((len(shares), len(SYMBOLS)))
-        for row, share in zip(occupancy, shares, strict=True):
-            for symbol, chance in share.items():
-                row[ATOMIC_NUMBERS.get(symbol, 0)] = chance
-        return cls(np.array(cell), np.array(sites), occupancy / occupancy.sum(1, keepdims=True))
+        occupancy = _by_number(shares)
+        occupancy /= occupancy.sum(1, keepdims=True)
+        return cls(
+            np.array(cell), np.array(sites), occupancy, _by_number(charges) if charges else 0.0
+        )
+
+    @property
+    def mobile(self) -> np.ndarray:
+        """The atomic numbers that share their sites with vacancies, and so may hop."""
+        return np.flatnonzero(self.occupancy[self.occupancy[:, 0] > 0].any(axis=0))
 
     @property
     def variety(self) -> int:
         """The most elements that share a site."""
         return int((self.occupancy > 0).sum(axis=1).max())
+
+
+def _by_number(values: BySite) -> np.ndarray:
+    table = np.zeros((len(values), len(SYMBOLS)))
+    for row, own in zip(table, values, strict=True):
+        for symbol, value in own.items():
+            row[ATOMIC_NUMBERS.get(symbol, 0)] = value
+    return table
 
 
 def starting_frame(
@@ -66,13 +85,23 @@ def starting_frame(
     rng = np.random.default_rng(seed)
     ideal = random_cell(draw_crystal(crystals, mixtures, rng), atoms, rng)
     temperature = rng.uniform(*temperatures_K)
-    stretch = EXPANSION_PER_K * temperature + rng.normal(0, STRETCH)
-    distortion = np.triu(rng.normal(0, DISTORTION, (3, 3)))
-    deformation = (1 + stretch) * np.eye(3) + (distortion + distortion.T) / 2
+    deformation = _deformation(EXPANSION_PER_K * temperature, 1.0, rng)
     rattle = rng.normal(0, np.sqrt(BOLTZMANN * temperature / SPRING_EV_A2), (len(ideal), 3))
     return rounded(
         System(ideal.numbers, ideal.positions @ deformation + rattle, ideal.cell @ deformation)
     )
+
+
+def _deformation(mean: float, size: float, rng: np.random.Generator) -> np.ndarray:
+    stretch = mean + rng.normal(0, size * STRETCH)
+    distortion = np.triu(rng.normal(0, size * DISTORTION, (3, 3)))
+    return (1 + stretch) * np.eye(3) + (distortion + distortion.T) / 2
+
+
+def strained(frame: System, rng: np.random.Generator) -> System:
+    """By half as much as a starting frame, to show how a thermal cell's forces follow strain."""
+    deformation = _deformation(0.0, 0.5, rng)
+    return rounded(System(frame.numbers, frame.positions @ deformation, frame.cell @ deformation))
 
 
 def pinched(frame: System, rng: np.random.Generator) -> System:
@@ -125,23 +154,20 @@ def blend(chosen: UnitCell, crystals: Sequence[UnitCell], rng: np.random.Generat
         for crystal in crystals
         if crystal.sites.shape == chosen.sites.shape and np.allclose(crystal.sites, chosen.sites)
     ]
-    weights = rng.dirichlet(np.full(len(alike), 0.6))
-    return UnitCell(
-        np.tensordot(weights, [crystal.cell for crystal in alike], 1),
-        chosen.sites,
-        np.tensordot(weights, [crystal.occupancy for crystal in alike], 1),
-    )
+    return _weighted(alike, rng.dirichlet(np.full(len(alike), 0.6)), chosen.sites)
+
+
+def _weighted(crystals: Sequence[UnitCell], weights: Any, sites: np.ndarray) -> UnitCell:
+    occupancy = np.tensordot(weights, [each.occupancy for each in crystals], 1)
+    carried = np.tensordot(weights, [each.occupancy * each.charges for each in crystals], 1)
+    cell = np.tensordot(weights, [each.cell for each in crystals], 1)
+    return UnitCell(cell, sites, occupancy, carried / np.where(occupancy > 0, occupancy, 1))
 
 
 def rich_in(crystal: UnitCell, crystals: Sequence[UnitCell], rng: np.random.Generator) -> UnitCell:
     """A random blend of which `crystal` is over a half."""
     share = rng.uniform(0.5, 1)
-    rest = blend(crystal, crystals, rng)
-    return UnitCell(
-        share * crystal.cell + (1 - share) * rest.cell,
-        crystal.sites,
-        share * crystal.occupancy + (1 - share) * rest.occupancy,
-    )
+    return _weighted([crystal, blend(crystal, crystals, rng)], [share, 1 - share], crystal.sites)
 
 
 def random_cell(crystal: UnitCell, atoms: tuple[int, int], rng: np.random.Generator) -> System:
@@ -189,12 +215,35 @@ def supercell(crystal: UnitCell, shape: np.ndarray, rng: np.random.Generator) ->
     """Ideal sites of a triangular `shape`, filled at random as near the composition as fits."""
     shifts = np.array(list(np.ndindex(*np.diag(shape))))
     positions = (shifts[:, None] + crystal.sites).reshape(-1, 3) @ crystal.cell
-    shares, sublattice = np.unique(crystal.occupancy, axis=0, return_inverse=True)
+    shares, first, sublattice = np.unique(
+        crystal.occupancy, axis=0, return_index=True, return_inverse=True
+    )
     sublattice = np.tile(sublattice.ravel(), len(shifts))
-    numbers = np.empty(len(positions), dtype=int)
+    numbers = _filling(shares, sublattice, np.arange(len(SYMBOLS)), rng)
+    charges = np.broadcast_to(crystal.charges, crystal.occupancy.shape)[first]
+
+    def excess(filling: np.ndarray) -> float:
+        """Over the crystal's mean charge, which mixed valence can leave apart from zero."""
+        mean = (shares * charges).sum(axis=1)
+        return abs(float((charges[sublattice, filling] - mean[sublattice]).sum()))
+
+    for _ in range(_FILLINGS):
+        if excess(numbers) <= 0.5:
+            break
+        another = _filling(shares, sublattice, rng.permutation(len(SYMBOLS)), rng)
+        numbers = min(numbers, another, key=excess)
+    return System(numbers[numbers > 0], positions[numbers > 0], shape @ crystal.cell)
+
+
+def _filling(
+    shares: np.ndarray, sublattice: np.ndarray, order: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """An atomic number for each site. The elements' `order` decides which round up together."""
+    numbers = np.empty(len(sublattice), dtype=int)
     for index, share in enumerate(shares):
         sites = np.flatnonzero(sublattice == index)
         # Evenly spaced draws give each element its share to within one atom.
         draws = (np.arange(len(sites)) + rng.random()) / len(sites)
-        numbers[rng.permutation(sites)] = np.searchsorted(share.cumsum(), draws, side="right")
-    return System(numbers[numbers > 0], positions[numbers > 0], shape @ crystal.cell)
+        places = np.searchsorted(share[order].cumsum(), draws, side="right")
+        numbers[rng.permutation(sites)] = order[places]
+    return numbers

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.core.formats.nep_file import write_nep
-from mdflow.core.nep import NepModel
+from mdflow.core.nep import MANY_ELEMENTS, NepModel
 from mdflow.core.progress import format_duration
 from mdflow.core.textfile import write_text
 from mdflow.engine.backend import Backend
@@ -90,6 +90,9 @@ def _first_model(
 ) -> tuple[NepModel, np.ndarray]:
     present = tuple(elements_in(frames))
     if start_from:
+        if not settings.elements and len(start_from.elements) > MANY_ELEMENTS:
+            say(f"Keeping {', '.join(present)} of the model's {len(start_from.elements)} elements")
+            settings = replace(settings, elements=present)
         model, offsets = parameters.for_fine_tuning(start_from, settings)
         check_architecture(settings, model, start_from.w1.shape[1])
     else:

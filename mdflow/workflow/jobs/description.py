@@ -86,6 +86,8 @@ class Cost:
     gpu: bool = False
     cores: int | None = 1
     """None takes as many as one job may."""
+    expected_s: float = 5.0
+    """A rough guess of its time on one core, which finished steps then correct."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mdflow.analysis.measured import MeasuredValue, read_measured
+from mdflow.core.catalogue.cards import Card
 from mdflow.core.evidence import Evidence
 from mdflow.registry import analyse_point, measures_kappa
 from mdflow.report.comparison.differences import compare
@@ -58,6 +59,7 @@ def write_outputs(folder: Path, every_point: bool = False, measured: Path | None
         measured=values,
         extra_sections=sections,
         property_setups=[_setup(each) for each in measuring if each.records],
+        cards={name: card and Card(**card) for name, card in plan.cards.items()},
         notes=notes,
         every_point=every_point,
     )

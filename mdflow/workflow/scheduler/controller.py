@@ -15,6 +15,7 @@ from mdflow.store.files import PLAN_FILE, free_own_names
 from mdflow.store.run_folder import describe_damage
 from mdflow.study.keys import Study
 from mdflow.study.plan import make_plan
+from mdflow.study.study_file import blame_keys
 from mdflow.study.yamlfile import Document
 from mdflow.workflow.jobs.description import Job, MdJob
 from mdflow.workflow.results.gather import needed_points
@@ -74,6 +75,7 @@ class Controller(Launcher):
         """Take the results folder, and find the work that is left."""
         for line in self.plan.doubts(with_remarks=self.dry_run):
             say(line)
+        self.find_labeller()
         if not self.dry_run:
             self.find_gpumd()
             self.halt.lock = self._held.enter_context(lock_results(self.out))
@@ -102,6 +104,15 @@ class Controller(Launcher):
             find_binary(site.gpumd)
         if self.training and self.training.needs_gpumd():
             find_binary(site.nep, program="nep")
+
+    def find_labeller(self) -> None:
+        """Raise if the labeller is not installed. A teacher's weights are fetched here."""
+        if not (labeller := self.training and self.training.labeller_in_use()):
+            return
+        # Any other may be on the compute nodes alone, or have all its labels in the store.
+        if labeller.is_teacher or (self.dry_run and not self.machine.site.modules):
+            with blame_keys(self.document, "training", "labeller"):
+                labeller.check_installed()
 
     def _schedule_training(self, training: "TrainingPlan") -> None:
         self.jobs |= {name: training.steps[name] for name in training.unfinished()}

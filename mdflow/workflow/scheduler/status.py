@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from mdflow.core.progress import format_duration
 from mdflow.registry import measures_kappa
@@ -19,6 +20,8 @@ from mdflow.store.files import (
 from mdflow.store.points import Point
 from mdflow.store.run_folder import RunFolder, WorkFolder, describe_damage
 from mdflow.study.plan import read_plan
+from mdflow.workflow.jobs.description import read_job
+from mdflow.workflow.jobs.training_outlook import seconds_left, stage_of
 from mdflow.workflow.results.gather import standing_of
 
 Labelled = dict[WorkFolder, str]
@@ -67,9 +70,15 @@ def describe_study(folder: Path) -> str:
 
 
 def _describe_training(out: Path) -> str:
-    folders = training_folders(out)
-    state = "is being trained" if is_locked(out / CONTROLLER_LOCK) else "has had no MD run yet"
+    folders, is_running = training_folders(out), is_locked(out / CONTROLLER_LOCK)
+    state = "is being trained" if is_running else "has had no MD run yet"
     lines = [f"The study's potential {state}. Its logs are under {out / TRAINING_FOLDER}."]
+    steps: Any = [read_job(out, each.path.name) for each in folders if each.path.is_dir()]
+    if left := [step for step in steps if not step.is_complete(out)]:
+        time_left = f", with up to about {format_duration(seconds_left(out, steps))} left"
+        lines.append(f"Stage: {stage_of(left[0])}{time_left if is_running else ''}.")
+    elif (out / "potential" / "nep.txt").exists():
+        lines.append("It has passed its gate.")
     if folders:
         lines.append(f"Training jobs: {_counts(Counter(each.state() for each in folders))}.")
     return "\n".join([*lines, *describe_failures(folders)])
@@ -89,7 +98,11 @@ def run_folders(out: Path, points: list[Point]) -> Labelled:
 def describe_failures(folders: Labelled) -> list[str]:
     lines = describe_damage(folders)
     for folder, label in folders.items():
-        if (failure := folder.failure()) and not folder.is_complete():
+        if not (failure := folder.failure()) or folder.is_complete():
+            continue
+        if failure.get("is_waiting"):
+            lines.append(f"Waiting: {failure['cause']}")
+        else:
             lines += [
                 f"Failed: {label}, {folder.path.name}. {failure['cause']}",
                 f"    Log: {folder.out / failure['log']}",

@@ -7,6 +7,7 @@ import numpy as np
 
 from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep, write_nep
+from mdflow.core.nep import MANY_ELEMENTS
 from mdflow.engine import Devices, select_backend
 from mdflow.gpumd.driver.binary import find_binary
 from mdflow.store.points import COVERAGE_FILE
@@ -50,6 +51,9 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
             f"See the labeller's errors in {steps.folder('*')}/label.log",
         )
     elements = list(start.elements) if start else _elements(frames, spec["elements"])
+    if start and len(elements) > MANY_ELEMENTS:
+        used = {*elements_in(frames + test), *spec["elements"]}
+        elements = [symbol for symbol in elements if symbol in used]
     hot = step_files.load_hot(*spec["hot"])
     every = frames + hot + step_files.load_pinched(spec["pinched"])
     keys = {"type": elements} | spec["nep"]

@@ -1,6 +1,5 @@
-"""The steps that make frames and label them."""
+"""The steps that make frames."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,16 +7,14 @@ import numpy as np
 from mdflow.core.errors import InputError, MdflowError
 from mdflow.engine import select_backend
 from mdflow.store.points import COVERAGE_FILE
-from mdflow.training import physical_checks
 from mdflow.training.data.data_checks import label_doubts
 from mdflow.training.data.dataset import read_dataset
-from mdflow.training.data.labelling import LabelFailure, Labeller, Labelling
 from mdflow.training.data.starting_frames import (
-    UnitCell,
     draw_crystal,
     pinched,
     random_cell,
     starting_frame,
+    strained,
 )
 from mdflow.training.exploration import MdConditions, Trajectory, run_md
 from mdflow.training.fit.prediction import predict
@@ -28,7 +25,8 @@ from mdflow.workflow.training import step_files, steps
 SNAPSHOTS = 20
 """The frames that each exploring run offers for labelling."""
 _BLOCKS = 20
-_HOPELESS_FAILURES = 5
+_RANDOM_SHARES = {"novelty": 0, "thermal": 0.8, "random": 1}
+"""Of a round's frames; the rest are the most novel."""
 
 
 def read(step: TrainingJob, threads: int) -> dict[str, Any]:
@@ -96,72 +94,16 @@ def explore(step: TrainingJob, threads: int) -> dict[str, Any]:
         )
     if selection == "held-out":
         chosen = [run.snapshots[-1] for run in runs if run.snapshots]
-    elif selection == "random":
-        order = np.random.default_rng([*spec["seed"], len(runs)]).permutation(len(pool))
-        chosen = [pool[index] for index in order[: spec["frames"]]]
     else:
-        coverage = Coverage.read(steps.folder(spec["fit"]) / COVERAGE_FILE)
-        picks = most_novel(coverage, predict(model, pool, backend), spec["frames"])
-        chosen = [pool[index] for index in picks]
+        rng = np.random.default_rng([*spec["seed"], len(runs)])
+        at_random = round(spec["frames"] * _RANDOM_SHARES[selection])
+        order = rng.permutation(len(pool))
+        chosen = [pool[index] for index in order[:at_random]]
+        if selection == "thermal":
+            chosen[::2] = [strained(snapshot, rng) for snapshot in chosen[::2]]
+        if novel := spec["frames"] - at_random:
+            rest = [pool[index] for index in np.sort(order[at_random:])]
+            coverage = Coverage.read(steps.folder(spec["fit"]) / COVERAGE_FILE)
+            chosen += [rest[i] for i in most_novel(coverage, predict(model, rest, backend), novel)]
     step_files.save_frames(step.name, chosen)
     return {"frames": len(chosen), "unstable_runs": sum(bool(run.failure) for run in runs)}
-
-
-def _labelling(step: TrainingJob) -> Labelling:
-    fields = step.spec["labeller"]
-    labeller = Labeller(**fields | {"folder": Path(fields["folder"])})
-    if labeller.key != step.spec["labeller_key"]:
-        raise InputError("a file of the labeller changed after the study began", "Run it again")
-    return Labelling(labeller, steps.LABELS, step.folder / "work")
-
-
-def label(step: TrainingJob, threads: int) -> dict[str, Any]:
-    spec = step.spec
-    systems = step_files.load_frames(spec["source"])
-    share = np.array_split(np.arange(len(systems)), spec["parts"])[spec["part"]]
-    frames, failures = [], {}
-    with _labelling(step) as labelling:
-        for index in share.tolist():
-            try:
-                frames.append(labelling(systems[index]))
-            except LabelFailure as failure:
-                failures[index] = f"Frame {index + 1} of {spec['source']} failed: {failure}"
-                print(failures[index], flush=True)
-                if not frames and len(failures) == _HOPELESS_FAILURES:
-                    raise MdflowError(
-                        f"the labeller failed on its first {len(failures)} frames ({failure}). "
-                        "Check its arguments."
-                    ) from None
-    # The step stays unfinished, so the next launch tries again; its good labels are stored.
-    if len(failures) > len(frames):
-        raise MdflowError(
-            f"the labeller failed on {len(failures)} of {len(share)} frames; see this job's log. "
-            "Mend the cause and run the same command again."
-        )
-    step_files.save_labelled(step.name, frames)
-    if failures:
-        step_files.save_frames(step.name, [systems[index] for index in failures], "failed.xyz")
-    print(f"Labelled {labelling.computed} frames, and found {len(frames) - labelling.computed}.")
-    return {"frames": len(frames), "failures": list(failures.values())}
-
-
-def reference(step: TrainingJob, threads: int) -> dict[str, Any]:
-    """Relax one material with the labeller, and label what the physical checks need."""
-    spec = step.spec
-    cell = physical_checks.check_cell(
-        UnitCell.from_sites(**spec["crystal"]), spec["atoms"], spec["seed"]
-    )
-    with _labelling(step) as labelling:
-        try:
-            cell = physical_checks.relax(cell, labelling)
-            frames = [labelling(probe) for probe in physical_checks.probes(cell, spec["phonons"])]
-        except physical_checks.NoStress as failure:
-            return {"failure": str(failure)}
-        except LabelFailure as failure:
-            raise MdflowError(
-                f"the labeller failed on a cell for the physical checks ({failure}). "
-                "Mend the cause and run the same command again."
-            ) from None
-    step_files.save_frames(step.name, [cell])
-    step_files.save_labelled(step.name, frames)
-    return {"failure": None}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mdflow.core.errors import MdflowError
+from mdflow.core.errors import Verdict
 from mdflow.core.nep import NepModel
 from mdflow.engine import Backend, select_backend
 from mdflow.training.data.data_checks import audit, without_leaks
@@ -13,7 +13,7 @@ from mdflow.training.physical_checks import StaticProperties, differences, stati
 from mdflow.training.validation import compare
 from mdflow.training.validation_page import write_page
 from mdflow.workflow.jobs.description import TrainingJob
-from mdflow.workflow.training import gate_page, step_files, steps
+from mdflow.workflow.training import gate_card, gate_page, step_files, steps
 from mdflow.workflow.training.gate_page import Check
 
 _ERRORS = {
@@ -22,9 +22,10 @@ _ERRORS = {
     "virial_meV_atom": "virial_rmse_meV_atom",
 }
 _PHYSICAL = ("lattice_percent", "bulk_modulus_percent", "elastic_percent", "phonon_THz")
+_PHYSICAL += ("gruneisen_percent", "expansion_percent")
 
 
-class GateClosed(MdflowError):
+class GateClosed(Verdict):
     exit_status = 3
 
 
@@ -49,11 +50,11 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
     for material, name in spec["references"].items():
         if failure := steps.result(name)["failure"]:
             why = f"the labeller failed ({failure})"
-            checks += [Check(material, key, None, limits[key], why) for key in _PHYSICAL]
+            checks += [Check(material, key, None, limits.get(key), why) for key in _PHYSICAL]
             continue
         physics[material] = _properties(name, model, backend)
-        found = differences(*physics[material])
-        checks += [Check(material, key, value, limits[key]) for key, value in found.items()]
+        found = differences(*physics[material], material in spec.get("mixed", ()))
+        checks += [Check(material, key, value, limits.get(key)) for key, value in found.items()]
     runs = {material: steps.result(name) for material, name in spec["stability"].items()}
     reasons, caveats = [], []
     for material, run in runs.items():
@@ -106,6 +107,7 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
         )
     write_dataset(step.folder / "train.xyz.xz", train + hot + pinched)
     write_dataset(step.folder / "test.xyz.xz", test + unseen)
+    gate_card.describe(spec, model, errors, checks, caveats).write(step.folder)
     step_files.copy_potential(spec["fit"], step.name)
     print(f"The potential passed its gate: {page.absolute()}")
     return {

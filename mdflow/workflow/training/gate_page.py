@@ -10,8 +10,15 @@ from matplotlib.figure import Figure
 from mdflow.render.content import Chart, Panel, Section, Series
 from mdflow.render.drawing import draw, house_style
 from mdflow.training.data.frames import LabelledFrame
+from mdflow.training.data.labellers import describe_labeller
 from mdflow.training.exploration import OFF_SITE_A
-from mdflow.training.physical_checks import DISPLACEMENT_A, STRAIN, StaticProperties
+from mdflow.training.physical_checks import (
+    DISPLACEMENT_A,
+    SOFT_THZ,
+    STRAIN,
+    SWELLING,
+    StaticProperties,
+)
 from mdflow.training.sweep import describe, speed_figure
 from mdflow.training.validation_page import table_section
 
@@ -66,8 +73,8 @@ def data(labeller: str | None, sets: Mapping[str, Sequence[LabelledFrame]]) -> S
     text = "The frames and their labels were given."
     if labeller:
         text = (
-            f"The frames that the workflow made were labelled by {labeller}. Its errors are not "
-            "counted here, and where it is itself a fitted model, the frames are model-labelled. "
+            f"The frames that the workflow made were labelled by {describe_labeller(labeller)}. "
+            "The labeller's own errors are not counted here. "
             "Held-out frames have arrangements and cell shapes drawn apart from the training set's."
         )
     text += (
@@ -143,7 +150,26 @@ def physics(pairs: Mapping[str, tuple[StaticProperties, StaticProperties]]) -> l
         [(m, s, len(f), *(_fixed(x, 2) for x in (f[0], f.mean(), f[-1]))) for m, s, f in modes],
         _figure("Mode, in order of frequency", "Frequency (THz)", spectra),
     )
-    return [state, elastic, phonons]
+    return [state, elastic, phonons, *_anharmonicity(pairs)]
+
+
+def _anharmonicity(pairs: Mapping[str, tuple[StaticProperties, StaticProperties]]) -> list[Section]:
+    rows = [
+        (
+            *(material, source, _fixed(found.gruneisen(pair[1]), 2)),
+            _fixed(1e6 * found.expansion_per_K(pair[1])),
+        )
+        for material, pair in pairs.items()
+        for source, found in zip(("potential", "labeller"), pair, strict=True)
+        if found.swollen_THz is not None
+    ]
+    text = (
+        "The Grüneisen parameter γ says how fast frequencies fall as the cell swells, and κ goes "
+        f"roughly as 1/γ². It is the mean over the modes above {SOFT_THZ:g} THz, from a stretch of "
+        f"{SWELLING:.0%}. The linear expansion follows from γ and the bulk modulus."
+    )
+    header = ("Material", "From", "Grüneisen parameter", "Expansion (10⁻⁶/K)")
+    return [table_section("Anharmonicity", text, header, rows)] if rows else []
 
 
 def stability(runs: Mapping[str, Mapping[str, Any]]) -> Section:
@@ -152,7 +178,8 @@ def stability(runs: Mapping[str, Mapping[str, Any]]) -> Section:
     return table_section(
         "Stability",
         f"MD for {first['duration_ps']:g} ps at {first['temperature_K']:g} K and {pressure}, in "
-        f"steps of {first['time_step_fs']:g} fs. An atom is off its site beyond {OFF_SITE_A} Å.",
+        f"steps of {first['time_step_fs']:g} fs. An atom is off its site beyond {OFF_SITE_A} Å. "
+        "Elements that share their sites with vacancies may hop, and are not counted.",
         ("Material", "Atoms", "Lasted (ps)", "Last volume (Å³/atom)", "Off site", "Failure"),
         [
             (

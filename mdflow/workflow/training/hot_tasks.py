@@ -57,7 +57,7 @@ def heat(step: TrainingJob, threads: int) -> dict[str, Any]:
         runs += 1
         pool += run.snapshots
         ending = "kept its sites"
-        if (first := exploration.departure(cell, run)) is not None:
+        if (first := exploration.departure(cell, run, mobile=crystal.mobile)) is not None:
             strayed += 1
             off_site += run.snapshots[first:]
             suspects += [crystal] if is_trial else []
@@ -82,12 +82,13 @@ def stability(step: TrainingJob, threads: int) -> dict[str, Any]:
     """The gate's run. If the crystal melts, its frames are those for the labeller to confirm."""
     spec, conditions = step.spec, _conditions(step.spec)
     rng = np.random.default_rng(spec["seed"])
-    cell = cube(UnitCell.from_sites(**spec["crystal"]), STABILITY_ATOMS, rng)
+    crystal = UnitCell.from_sites(**spec["crystal"])
+    cell = cube(crystal, STABILITY_ATOMS, rng)
     snapshots = max(1, min(SNAPSHOTS, round(spec["duration_ps"])))
     model, backend = step_files.load_model(spec["fit"]), select_backend("cpu", threads)
     run = run_md(cell, model, conditions, snapshots, rng, backend, most_growth=MELT_GROWTH)
     last = run.snapshots[-1] if run.snapshots else cell
-    melt = exploration.to_confirm(cell, run, steps.MELT_FRAMES)
+    melt = exploration.to_confirm(cell, run, steps.MELT_FRAMES, crystal.mobile)
     step_files.save_frames(step.name, melt)
     step_files.save_frames(step.name, [last], "last.xyz")
     return vars(conditions) | {
@@ -95,6 +96,6 @@ def stability(step: TrainingJob, threads: int) -> dict[str, Any]:
         "survived_ps": run.survived_ps,
         "failure": run.failure,
         "volume_A3_atom": last.volume / len(last),
-        "off_site_share": exploration.off_site_share(cell, last),
+        "off_site_share": exploration.off_site_share(cell, last, crystal.mobile),
         "frames": len(melt),
     }

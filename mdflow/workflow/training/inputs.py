@@ -1,6 +1,5 @@
 """What a `training:` section refers to, with every mistake found before any job starts."""
 
-import glob
 import itertools
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -12,8 +11,9 @@ from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
 from mdflow.study.keys import TRAINED, Study
 from mdflow.study.study_file import blame_keys, find_potential
-from mdflow.study.training_keys import Training
+from mdflow.study.training_keys import ANHARMONIC_LIMITS, Training
 from mdflow.study.yamlfile import Document
+from mdflow.training.data.dataset import matching_files
 from mdflow.training.fit import gpumd_trainer
 from mdflow.training.fit.hyperparameters import Hyperparameters
 from mdflow.training.fit.nep_in import check_architecture, settings_from_keys
@@ -42,7 +42,7 @@ def find_inputs(study: Study, training: Training, document: Document) -> Inputs:
     crystals = {}
     for name in names:
         with blame_keys(document, "materials", name):
-            crystals[name] = describe_crystal(study.settings_of(name), document)
+            crystals[name] = describe_crystal(study.settings_of(name), training, document)
             if training.labeller and (sites := len(crystals[name]["sites"])) > training.atoms[1]:
                 raise InputError(
                     f"its cell of {sites} atoms is more than the labeller may get",
@@ -65,12 +65,16 @@ def find_inputs(study: Study, training: Training, document: Document) -> Inputs:
             _check_nep(training.nep | changes, training.trainer, start)
             if keys[0] == "active_learning" and not start:
                 _check_same_shape(training.nep, changes)
-    if training.gate.phonon_THz and not (training.labeller and find_spec("phonopy")):
-        raise document.error(
-            ("training", "gate", "phonon_THz"),
-            "comparing phonons needs a labeller and phonopy",
-            "Name a labeller and run `pip install phonopy`, or remove this key",
-        )
+    for key in ("phonon_THz", *ANHARMONIC_LIMITS):
+        if getattr(training.gate, key) and not training.labeller:
+            problem = "comparing phonons needs a labeller and phonopy"
+            raise document.error(("training", "gate", key), problem, "Name one, or remove this key")
+        if getattr(training.gate, key) and not find_spec("phonopy"):
+            raise document.error(
+                ("training", "gate", key),
+                "the gate compares phonons, which needs phonopy",
+                f'Run `pip install ".[{training.teacher or "phonons"}]"` in mdflow\'s checkout',
+            )
     files = []
     for key in ("data", "test_data"):
         with blame_keys(document, "training", key):
@@ -125,11 +129,8 @@ def _shape(settings: Hyperparameters) -> dict[str, Any]:
 def _matching_files(patterns: list[str], folder: Path) -> list[Path]:
     found: list[Path] = []
     for pattern in patterns:
-        path = folder / Path(pattern).expanduser()
-        matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder)  # noqa: PTH207
-        paths = [path] if path.is_file() else [folder / each for each in sorted(matches)]
-        if not (files := [each for each in paths if each.is_file()]):
+        if not (files := matching_files(pattern, folder)):
             remedy = "Give files of labelled structures, relative to the study file"
-            raise InputError(f"no file matches {path}", remedy)
+            raise InputError(f"no file matches {folder / Path(pattern).expanduser()}", remedy)
         found += files
     return list(dict.fromkeys(found))

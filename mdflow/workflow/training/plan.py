@@ -12,6 +12,7 @@ from mdflow.study.training_keys import Training
 from mdflow.study.yamlfile import Document
 from mdflow.training.data.data_checks import label_doubts
 from mdflow.training.data.dataset import PACKERS, read_dataset
+from mdflow.training.data.labellers import Labeller
 from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.planner import Planner
@@ -25,8 +26,10 @@ _PACKING = 5
 class TrainingPlan:
     steps: dict[str, TrainingJob]
     gate: str
-    most_labels: int
+    labels: dict[str, int]
+    """The most that each step may ask of the labeller."""
     out: Path
+    labeller: Labeller | None
 
     @property
     def potential(self) -> Path:
@@ -48,6 +51,9 @@ class TrainingPlan:
 
     def needs_gpumd(self) -> bool:
         return any(self.steps[name].spec.get("trainer") == "gpumd" for name in self.unfinished())
+
+    def labeller_in_use(self) -> Labeller | None:
+        return self.labeller if any(map(self.labels.get, self.unfinished())) else None
 
     def inputs(self, name: str) -> list[str]:
         needs = [] if self.is_done(name) else self.steps[name].needs
@@ -83,11 +89,13 @@ class TrainingPlan:
         left = self.unfinished()
         if not left:
             return f"The potential is trained and has passed its gate: {self.out / self.potential}"
-        labels = f" The recipe labels up to {self.most_labels} frames, and those of its checks."
-        return f"Training jobs to do: {len(left)}.{labels if self.most_labels else ''}"
+        labels = {name: self.labels.get(name, 0) for name in left}
+        checks = sum(count for name, count in labels.items() if name.startswith(("probes", "melt")))
+        counts = f" They label up to {sum(labels.values())} frames, {checks} of them for the gate."
+        return f"Training jobs to do: {len(left)}.{counts if any(labels.values()) else ''}"
 
 
 def plan_training(study: Study, training: Training, document: Document, out: Path) -> TrainingPlan:
     planner = Planner(study, training, document)
     gate = planner.plan()
-    return TrainingPlan(planner.steps, gate, planner.most_labels, out)
+    return TrainingPlan(planner.steps, gate, planner.labels, out, planner.labeller)

@@ -5,7 +5,8 @@ rest pass the potential on, so Snakemake sees one fixed graph.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,14 @@ from mdflow.store.points import digest
 from mdflow.study.keys import Study
 from mdflow.study.training_keys import Training
 from mdflow.study.yamlfile import Document
-from mdflow.training.data.labelling import Labeller, file_digest
+from mdflow.training import physical_checks
+from mdflow.training.data.labellers import FILES, Labeller, file_digest
+from mdflow.training.data.starting_frames import UnitCell
 from mdflow.workflow.jobs.description import Cost, TrainingJob
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.inputs import find_inputs
 
+Spec = dict[str, Any]
 MAX_STEPS = 10_000
 # Random streams, so that no held-out frame shares its arrangement with a training frame.
 STARTING, HELD_OUT, CHECK_CELL, HELD_OUT_MD, STABILITY, PINCHED, FIRST_ROUND = range(7)
@@ -26,6 +30,8 @@ FIRST_HOT_ROUND = 100
 _FIT = Cost(minutes=240, memory_mb=8000, gpu=True, cores=None)
 _GPUMD_FIT = Cost(minutes=24 * 60, memory_mb=8000, gpu=True)
 _SMALL_MD = Cost(minutes=120)
+_MD_ATOM_STEPS_PER_S, _FIT_ATOMS_PER_S = 2e5, 7e4
+_USUAL_EPOCHS, _USUAL_FRAMES, _STABILITY_ATOMS = 100, 500, 300
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class _Source:
 
     key: str
     steps: list[str]
+    frames: int = _USUAL_FRAMES
 
 
 def _names(sources: Sequence[_Source]) -> list[str]:
@@ -48,13 +55,15 @@ class Planner:
         self.inputs = inputs = find_inputs(study, training, document)
         self.folder, self.crystals, self.elements = inputs.folder, inputs.crystals, inputs.elements
         self.steps: dict[str, TrainingJob] = {}
-        self.most_labels = 0
+        self.labels: dict[str, int] = {}
+        """The most that each step may ask of the labeller."""
         self.pinched: list[_Source] = []
         self.hot: list[_Source] = []
         settings = [study.settings_of(name) for name in self.crystals]
         temperatures = [kelvin for each in settings for kelvin in each.temperatures_K]
         pressures = [p for each in settings for p in each.pressure_GPa if p is not None]
-        self.temperatures = training.temperatures_K or (min(temperatures), max(temperatures))
+        coolest, hottest = training.temperatures_K or (min(temperatures), None)
+        self.temperatures = (coolest, hottest or max(coolest, *temperatures))
         self.hottest = max(self.temperatures[1], *temperatures)
         self.pressures = (min(pressures), max(pressures)) if pressures else None
         self.time_step = max(each.time_step_fs for each in settings)
@@ -148,8 +157,12 @@ class Planner:
             "selection": selection,
             "frames": count,
         }
-        frames = self._add(prefix, "explore", hashed, [fit], _SMALL_MD)
+        frames = self._add(prefix, "explore", hashed, [fit], self._md_cost(runs * hashed["md_ps"]))
         return [self._labelled(prefix, frames, count)]
+
+    def _md_cost(self, picoseconds: float, atoms: float | None = None) -> Cost:
+        atom_steps = 1000 * picoseconds / self.time_step * (atoms or sum(self.training.atoms) / 2)
+        return replace(_SMALL_MD, expected_s=5 + atom_steps / _MD_ATOM_STEPS_PER_S)
 
     def _hot_md(self, fit: str, duration_ps: float) -> dict[str, Any]:
         return {
@@ -166,31 +179,53 @@ class Planner:
         hashed |= {"md_runs": hot.md_runs, "frames": hot.frames, "previous": previous}
         needs = [fit, *_names(known), *([previous] if previous else [])]
         known_steps = [source.steps for source in known]
-        return self._add(f"hot{number}", "heat", hashed, needs, _SMALL_MD, known=known_steps)
+        cost = self._md_cost(len(self.crystals) * hot.md_ps)
+        return self._add(f"hot{number}", "heat", hashed, needs, cost, known=known_steps)
 
-    def _labeller(self, frames: int) -> tuple[str, dict[str, Any], Cost]:
-        """The labeller's key, its arguments, and the cost of a job with this many frames."""
-        settings = self.training.labeller
-        assert settings
-        fields = settings.model_dump(include={"calculator", "arguments", "python"})
+    @cached_property
+    def labeller(self) -> Labeller | None:
+        if not (settings := self.training.labeller):
+            return None
+        fields = settings.model_dump(include=set(Labeller.__dataclass_fields__))
         if settings.python and "/" in settings.python:
             fields["python"] = str(self.folder / Path(settings.python).expanduser())
-        minutes = 10 + frames * settings.minutes_per_frame
-        cost = Cost(minutes, settings.memory_mb, settings.gpu, settings.cores)
-        key = Labeller(**fields, folder=self.folder).key
-        return key, fields | {"folder": str(self.folder)}, cost
+        return Labeller(**fields, folder=self.folder)
 
-    def _labelled(self, prefix: str, frames: str, count: int) -> _Source:
+    @cached_property
+    def _labeller_key(self) -> str:
+        return self.labeller.key if self.labeller else ""
+
+    def _add_labelling(
+        self, prefix: str, task: str, hashed: Spec, needs: Sequence[str], frames: int, **more: Any
+    ) -> str:
+        """Add a step that asks the labeller for at most this many frames."""
+        settings, labeller = self.training.labeller, self.labeller
+        assert settings and labeller
+        minutes = frames * settings.minutes_per_frame
+        cost = Cost(
+            10 + minutes, settings.memory_mb, settings.gpu, settings.cores, 5 + 60 * minutes
+        )
+        hashed = hashed | {"labeller_key": self._labeller_key}
+        fields = vars(labeller) | {"folder": str(self.folder)}
+        name = self._add(prefix, task, hashed, needs, cost, labeller=fields, **more)
+        self.labels[name] = frames
+        return name
+
+    def _labelled(self, prefix: str, frames: str, count: int, **more: Any) -> _Source:
         assert self.training.labeller
-        self.most_labels += count
         parts = -(-count // self.training.labeller.frames_per_job)
-        key, labeller, cost = self._labeller(-(-count // parts))
-        hashed = {"source": frames, "labeller_key": key, "parts": parts}
-        names = []
-        for part in range(parts):
-            name, own = f"{prefix}-labels{part + 1}", hashed | {"part": part}
-            names.append(self._add(name, "label", own, [frames], cost, labeller=labeller))
-        return _Source(frames + key, names)
+        names = [
+            self._add_labelling(
+                f"{prefix}-labels{part + 1}",
+                "label",
+                {"source": frames, "parts": parts, "part": part},
+                [frames],
+                len(range(part, count, parts)),
+                **more,
+            )
+            for part in range(parts)
+        ]
+        return _Source(frames + self._labeller_key, names, count)
 
     def _fit(
         self,
@@ -214,12 +249,15 @@ class Planner:
         }
         if self.training.trainer == "gpumd":
             hashed["trainer"] = "gpumd"
+        atoms = sum(each.frames for each in train + self.hot) * sum(self.training.atoms) / 2
+        seconds = 10 + atoms * float(nep.get("epoch", _USUAL_EPOCHS)) / _FIT_ATOMS_PER_S
+        cost = _GPUMD_FIT if self.training.trainer == "gpumd" else _FIT
         return self._add(
             prefix,
             "fit",
             hashed,
             _names(train + test + self.pinched + self.hot) + ([previous] if previous else []),
-            _GPUMD_FIT if self.training.trainer == "gpumd" else _FIT,
+            replace(cost, expected_s=seconds),
             train=[source.steps for source in train],
             test=[source.steps for source in test],
             pinched=_names(self.pinched),
@@ -239,27 +277,41 @@ class Planner:
         }
         return self._add("sweep", "sweep", hashed, fits, Cost(minutes=60, gpu=True))
 
-    def _reference(self, crystal: dict[str, Any]) -> str:
-        key, labeller, cost = self._labeller(frames=200)
-        hashed = {
+    def _reference(self, crystal: Spec, fit: str) -> str:
+        """One job relaxes a cell, many label its probes, and the last gathers their labels."""
+        assert self.labeller
+        hashed: Spec = {
             "crystal": crystal,
             "atoms": self.training.atoms,
             "seed": [self.study.seed, CHECK_CELL],
             "phonons": find_spec("phonopy") is not None,
-            "labeller_key": key,
         }
-        return self._add("reference", "reference", hashed, cost=cost, labeller=labeller)
+        relaxing, needs = 1 + physical_checks.MAX_RELAXATION_STEPS, []
+        if is_anharmonic := self.training.gate.anharmonic:
+            hashed["anharmonic"], relaxing = True, 2 + physical_checks.MAX_SETTLING_STEPS
+        if self.labeller.calculator == FILES:  # Each step of a relaxation would be a round trip.
+            hashed["relaxed_by"], relaxing, needs = fit, 0, [fit]
+        unit = UnitCell.from_sites(**crystal)
+        cell = physical_checks.check_cell(unit, self.training.atoms, hashed["seed"])
+        count = physical_checks.most_probes(unit, cell, hashed["phonons"] + is_anharmonic)
+        first = hashed | {"only_probes": True}
+        probes = self._add_labelling("probes", "reference", first, needs, relaxing)
+        needs += self._labelled("probes", probes, count, needs_all=True).steps
+        return self._add_labelling("reference", "reference", hashed, needs, 0)
 
     def _stability(self, crystal: dict[str, Any], fit: str) -> str:
         hashed = {"crystal": crystal, "seed": [self.study.seed, STABILITY]}
         hashed |= self._hot_md(fit, self.training.gate.stable_ps)
-        return self._add("stability", "stability", hashed, [fit], _SMALL_MD)
+        cost = self._md_cost(self.training.gate.stable_ps, _STABILITY_ATOMS)
+        return self._add("stability", "stability", hashed, [fit], cost)
 
     def _gate(self, last_fit: str, sweep: str | None, *sets: list[_Source]) -> str:
         """`sets` are the training, held-out and held-out MD frames."""
         chosen, last_round = sweep or last_fit, last_fit if self.training.labeller else None
         training, crystals = self.training, self.crystals.items()
-        references = {name: self._reference(each) for name, each in crystals if training.labeller}
+        references = {
+            name: self._reference(each, chosen) for name, each in crystals if training.labeller
+        }
         stability = {
             name: self._stability(each, chosen)
             for name, each in crystals
@@ -277,7 +329,7 @@ class Planner:
             "data": [[source.key for source in sources] for sources in sets],
             "references": references,
             "stability": stability,
-            "limits": training.gate.model_dump(),
+            "limits": training.gate.limits(),
             "elements": self.elements,
         }
         needs = [chosen, last_round or chosen, *references.values(), *stability.values()]
@@ -298,4 +350,11 @@ class Planner:
             hot=_names(self.hot),
             melts={name: source.steps for name, source in melts.items()},
             labeller=labeller,
+            mixed=[name for name, each in crystals if UnitCell.from_sites(**each).variety > 1],
+            about={
+                "materials": [self.study.materials[name].formula or name for name in self.crystals],
+                "temperatures_K": self.temperatures,
+                "has_data": bool(self.inputs.data),
+                "start_from": training.start_from,
+            },
         )

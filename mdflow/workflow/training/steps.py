@@ -6,6 +6,8 @@ from typing import Any
 from mdflow.store.files import TRAINING_FOLDER, require_json
 
 LABELS = TRAINING_FOLDER / "labels"
+TO_LABEL = TRAINING_FOLDER / "to-label"
+"""Frames that wait for labels from elsewhere."""
 PUBLISHED = Path("potential")
 """A link to the folder of the current gate."""
 MELT_FRAMES = 6

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
@@ -9,12 +10,14 @@ from typing import Any
 
 import psutil
 
-from mdflow.store.files import try_lock, write_json
+from mdflow.core.errors import Verdict
+from mdflow.store.files import STARTED_FILE, try_lock, write_json
 from mdflow.workflow.jobs.description import TrainingJob
 
 # Imported on demand, so that a short job does not wait for the others' libraries.
 _MODULES = {
-    **dict.fromkeys(("read", "rattle", "pinch", "explore", "label", "reference"), "frame_tasks"),
+    **dict.fromkeys(("read", "rattle", "pinch", "explore"), "frame_tasks"),
+    **dict.fromkeys(("label", "reference"), "label_tasks"),
     **dict.fromkeys(("fit", "sweep"), "fit_tasks"),
     **dict.fromkeys(("heat", "stability"), "hot_tasks"),
     "gate": "gate",
@@ -34,7 +37,13 @@ def run_training_job(out: Path, job: TrainingJob, threads: int) -> None:
         )
         if not folder.is_complete():
             task = getattr(import_module(f"{__package__}.{_MODULES[job.task]}"), job.task)
-            write_json(folder.result, task(job, threads))
+            started = time.time()
+            write_json(folder.path / STARTED_FILE, {"time": started})
+            try:
+                write_json(folder.result, task(job, threads) | {"seconds": time.time() - started})
+            except Verdict as verdict:
+                folder.set_failure(str(verdict), out / job.log, is_waiting=verdict.is_waiting)
+                raise
 
 
 def _end_with_helpers(number: int, _: Any) -> None:

@@ -11,7 +11,8 @@ from ase.calculators.emt import EMT
 
 from mdflow.core.errors import InputError
 from mdflow.core.system import System
-from mdflow.training.data.labelling import LabelFailure, Labeller, Labelling
+from mdflow.training.data.labellers import Labeller
+from mdflow.training.data.labelling import LabelFailure, Labelling
 
 MOODY = """
 import os

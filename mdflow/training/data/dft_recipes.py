@@ -1,0 +1,79 @@
+"""ASE calculators for single points of oxides, by density functional theory (DFT).
+
+Any further argument replaces a setting of the recipe.
+"""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase.calculators.espresso import Espresso, EspressoProfile
+from ase.calculators.vasp import Vasp
+from ase.data import atomic_numbers
+
+from mdflow.core.errors import InputError
+
+HUBBARD_U_EV = {"V": 3.25, "Cr": 3.7, "Mn": 3.9, "Fe": 5.3, "Co": 3.32, "Ni": 6.2}
+HUBBARD_U_EV |= {"Mo": 4.38, "W": 6.2}
+"""The Materials Project's values for oxides, with which the teachers' own data were made."""
+
+
+def vasp(hubbard_U_eV: dict[str, float] | None = None, **settings: Any) -> Vasp:
+    """PBE with Dudarev's U, on the f shell of the lanthanides and the d shell of the rest."""
+    hubbard = {
+        symbol: {"L": 3 if 57 <= atomic_numbers[symbol] <= 71 else 2, "U": value, "J": 0}
+        for symbol, value in (HUBBARD_U_EV if hubbard_U_eV is None else hubbard_U_eV).items()
+    }
+    recipe: dict[str, Any] = {"xc": "pbe", "setups": "materialsproject", "encut": 520}
+    recipe |= {"prec": "Accurate", "lreal": False, "lasph": True, "kspacing": 0.25}
+    recipe |= {"ismear": 0, "sigma": 0.05, "ediff": 1e-6, "nelm": 200, "isym": 0}
+    # Each frame starts afresh, and gives its stress.
+    recipe |= {"nsw": 0, "isif": 2, "istart": 0, "lwave": False, "lcharg": False}
+    recipe["command"] = os.environ.get("ASE_VASP_COMMAND", "vasp_std")
+    if hubbard:
+        mixed = 2 * max(each["L"] for each in hubbard.values())
+        recipe |= {"ldau_luj": hubbard, "ldautype": 2, "lmaxmix": mixed}
+    return Vasp(**recipe | settings)
+
+
+def espresso(
+    pseudo_dir: str,
+    pseudopotentials: dict[str, str],
+    command: str = "pw.x",
+    kspacing: float = 0.25,
+    **settings: Any,
+) -> Espresso:
+    """Quantum ESPRESSO. `kspacing` is in 1/Å with the 2π, as VASP has it; the rest are pw.x's."""
+    recipe: dict[str, Any] = {"tprnfor": True, "tstress": True, "disk_io": "none", "nosym": True}
+    recipe |= {"occupations": "smearing", "smearing": "gaussian", "degauss": 0.004}
+    recipe |= {"ecutwfc": 60, "conv_thr": 1e-7, "mixing_beta": 0.3, "electron_maxstep": 200}
+    recipe["ecutrho"] = 8 * (recipe | settings)["ecutwfc"]
+    cards = settings.pop("additional_cards", None)
+    return Espresso(
+        profile=EspressoProfile(command, pseudo_dir),
+        pseudopotentials=pseudopotentials,
+        kspacing=kspacing / (2 * np.pi),
+        input_data=recipe | settings,
+        additional_cards=cards,
+    )
+
+
+def check_program(name: str, arguments: dict[str, Any]) -> None:
+    """Raise unless the recipe's program and pseudopotentials are on this machine."""
+    if name == "vasp":
+        command = arguments.get("command") or os.environ.get("ASE_VASP_COMMAND", "vasp_std")
+        if "VASP_PP_PATH" not in os.environ:
+            raise InputError("VASP_PP_PATH is not set", "Set it to the folder that has potpaw_PBE")
+    else:
+        command = arguments.get("command", "pw.x")
+        if not {"pseudo_dir", "pseudopotentials"} <= set(arguments):
+            raise InputError("espresso needs pseudo_dir and pseudopotentials", "Add both arguments")
+        for file in arguments["pseudopotentials"].values():
+            if not (path := Path(arguments["pseudo_dir"], file)).is_file():
+                raise InputError(f"there is no pseudopotential {path}", "Correct pseudo_dir")
+    if not shutil.which(program := shlex.split(command)[0]):
+        problem = f"the labeller is not installed: {program} is not a program here"
+        raise InputError(problem, "Install it, or give its path in the argument 'command'")

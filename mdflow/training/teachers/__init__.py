@@ -1,0 +1,1 @@
+"""Foundation models that label frames in place of DFT."""
