@@ -1,4 +1,6 @@
+import lzma
 import os
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -43,3 +45,19 @@ def reference_data():
         reason = f"no reference data in {REFERENCE_DATA}; set MDFLOW_REFERENCE_DATA"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     return REFERENCE_DATA
+
+
+@pytest.fixture(scope="session")
+def _models(reference_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    shutil.copy(reference_data / "nequix" / "nequix-oam-1-pft.nqx", folder)
+    packed = (reference_data / "nep89" / "nep.txt.xz").read_bytes()
+    (folder / "nep89_20250409.txt").write_bytes(lzma.decompress(packed))
+    return folder
+
+
+@pytest.fixture
+def named_models(_models, monkeypatch):
+    """Nequix and NEP89, in a folder as on a node with no network. No test downloads them."""
+    monkeypatch.setenv("MDFLOW_MODELS_DIR", str(_models))
+    return _models

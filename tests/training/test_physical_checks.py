@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ase import Atoms, units
@@ -11,7 +13,9 @@ from mdflow.training.physical_checks import (
     check_cell,
     differences,
     probes,
+    nudged,
     relax,
+    settle,
     static_properties,
 )
 
@@ -31,7 +35,7 @@ def emt(system, stiffer=1.0):
 def measured(request):
     crystal = UnitCell.from_sites(bulk("Cu", a=3.7).cell, [[0, 0, 0]], [request.param])
     cell = relax(check_cell(crystal, (8, 8), [1]), emt)
-    frames = probes(cell, phonons=True)
+    frames = probes(cell, phonon_sets=1)
     return cell, frames, static_properties(cell, [emt(frame) for frame in frames])
 
 
@@ -72,3 +76,42 @@ def test_a_stiffer_potential_differs_by_as_much(measured):
     expected = {"lattice_percent": 0, "bulk_modulus_percent": 21, "elastic_percent": 21}
     expected["phonon_THz"] = 0.1 * np.sqrt((found.phonons_THz**2).mean())
     assert differences(stiffer, found) == pytest.approx(expected, abs=1e-4)
+
+
+def test_expansion_is_that_of_the_minimum_of_the_free_energy(measured):
+    """The classical F = E + kT Σ ln ν, over volumes of its own, by a plain minimisation."""
+    cell = measured[0]
+    found = static_properties(cell, [emt(frame) for frame in probes(cell, 2)])
+    stretches, energies, logs = np.linspace(-0.005, 0.015, 5), [], []
+    for stretch in 1 + stretches:
+        own = replace(cell, positions=stretch * cell.positions, cell=stretch * cell.cell)
+        modes = static_properties(own, [emt(frame) for frame in probes(own, 1)]).phonons_THz
+        energies.append(emt(own).energy / len(cell))
+        logs.append(3 * np.log(modes).mean())
+
+    def stretch_at(kelvin):
+        free = np.add(energies, units.kB * kelvin * np.array(logs))
+        return min(np.polynomial.Polynomial.fit(stretches, free, 3).deriv().roots(), key=abs)
+
+    expected = (stretch_at(50) - stretch_at(0)) / 50
+    assert found.expansion_per_K(found) == pytest.approx(expected, rel=0.05)
+    softer = replace(found, swollen_THz=0.99 * found.swollen_THz)
+    shift = 100 * (0.01 / 0.03) / found.gruneisen(found)
+    for key in ("gruneisen_percent", "expansion_percent"):
+        assert differences(softer, found)[key] == pytest.approx(shift, rel=0.02)
+
+
+def test_an_imaginary_mode_counts_only_in_a_mixed_cell_and_beyond_the_labellers(measured):
+    def lowest(frequency):
+        return replace(measured[2], phonons_THz=np.append(frequency, measured[2].phonons_THz[1:]))
+
+    assert "imaginary_THz" not in differences(lowest(-1), lowest(2))
+    cases = ((-1, 2), (-1, -0.75), (0.1, 2))
+    found = [differences(lowest(a), lowest(b), True)["imaginary_THz"] for a, b in cases]
+    assert found == [1, 0.25, 0]
+
+
+def test_a_nudged_alloy_settles_to_its_minimum(measured):
+    settled = settle(nudged(measured[0], [1]), emt)
+    assert abs(emt(settled).forces).max() < 1.1e-3
+    assert emt(settled).energy <= emt(measured[0]).energy + 1e-5

@@ -6,12 +6,15 @@ This is a script for the labeller's own Python, which may be old and need not ha
 import importlib
 import json
 import os
-import re
 import sys
 import traceback
 from pathlib import Path
 from subprocess import CalledProcessError
 from typing import Any
+
+from scf_convergence import unconverged_steps  # The script's neighbour.
+
+_OUTPUTS = (("Vasp", "OUTCAR", "vasp-out"), ("Espresso", "espresso.pwo", "espresso-out"))
 
 
 def create(request: dict) -> Any:
@@ -23,21 +26,19 @@ def create(request: dict) -> Any:
     return calculator
 
 
-def has_converged(calculator: Any) -> bool:
+def output_shows_failure(calculator: Any) -> bool:
     """VASP and Quantum ESPRESSO can give forces although their electrons have not settled."""
-    folder = Path(getattr(calculator, "directory", None) or ".")
-    if type(calculator).__name__ == "Espresso":
-        output = folder / calculator.template.outputname
-        return not output.exists() or b"convergence NOT achieved" not in output.read_bytes()
-    if hasattr(calculator, "read_convergence") and (folder / "OUTCAR").exists():
-        # VASP 5 says that EDIFF is reached even when it has only run out of steps.
-        text = (folder / "OUTCAR").read_bytes()
-        limit = re.search(rb"NELM\s*=\s*(\d+)", text)
-        if limit and text.count(b"- Iteration ") >= int(limit[1]):
-            return False
+    kinds = {kind.__name__ for kind in type(calculator).__mro__}
+    for kind, name, form in _OUTPUTS:
+        if kind in kinds and (output := Path(calculator.directory, name)).exists():
+            return bool(unconverged_steps(output.read_bytes(), form))
+    return False
+
+
+def has_converged(calculator: Any) -> bool:
     results = getattr(calculator, "results", {})
     verdicts = (getattr(calculator, "converged", None), results.get("converged"))
-    return all(verdict is None or verdict for verdict in verdicts)
+    return all(each is None or each for each in verdicts) and not output_shows_failure(calculator)
 
 
 def label(calculator: Any, request: dict) -> dict:
@@ -48,7 +49,7 @@ def label(calculator: Any, request: dict) -> dict:
     try:
         forces = atoms.get_forces().tolist()
     except CalledProcessError:
-        if type(calculator).__name__ != "Espresso" or has_converged(calculator):
+        if not output_shows_failure(calculator):
             raise
     if not has_converged(calculator):
         raise RuntimeError("it did not converge")

@@ -16,7 +16,7 @@ def initial_moments(
 ) -> np.ndarray:
     """(N,) in Bohr magnetons."""
     sizes = np.array([moments.get(symbol, 0.0) for symbol in system.symbols], float)
-    return sizes * _alternating_planes(system) if antiferromagnetic else sizes
+    return np.where(sizes, sizes * _alternating_planes(system), 0) if antiferromagnetic else sizes
 
 
 def _alternating_planes(system: System) -> np.ndarray:

@@ -22,8 +22,8 @@ CLOSEST_SHARE = 0.72
 """No pair is pushed closer than this share of the shortest bond."""
 DECIMALS = 6
 """Lengths in Å are rounded to these, so that a frame is the same after any text file."""
-_FILLINGS = 60
-"""Tried in search of a neutral one."""
+_FILLINGS, _EXACT_FILLINGS = 300, 20
+"""Tried in search of a neutral one. After the first, a count may stray by an atom more."""
 BySite = Sequence[dict[str, float]]
 
 
@@ -227,16 +227,21 @@ def supercell(crystal: UnitCell, shape: np.ndarray, rng: np.random.Generator) ->
         mean = (shares * charges).sum(axis=1)
         return abs(float((charges[sublattice, filling] - mean[sublattice]).sum()))
 
-    for _ in range(_FILLINGS):
+    for attempt in range(_FILLINGS):
         if excess(numbers) <= 0.5:
             break
-        another = _filling(shares, sublattice, rng.permutation(len(SYMBOLS)), rng)
+        order = rng.permutation(len(SYMBOLS))
+        another = _filling(shares, sublattice, order, rng, attempt >= _EXACT_FILLINGS)
         numbers = min(numbers, another, key=excess)
     return System(numbers[numbers > 0], positions[numbers > 0], shape @ crystal.cell)
 
 
 def _filling(
-    shares: np.ndarray, sublattice: np.ndarray, order: np.ndarray, rng: np.random.Generator
+    shares: np.ndarray,
+    sublattice: np.ndarray,
+    order: np.ndarray,
+    rng: np.random.Generator,
+    is_loose: bool = False,
 ) -> np.ndarray:
     """An atomic number for each site. The elements' `order` decides which round up together."""
     numbers = np.empty(len(sublattice), dtype=int)
@@ -244,6 +249,8 @@ def _filling(
         sites = np.flatnonzero(sublattice == index)
         # Evenly spaced draws give each element its share to within one atom.
         draws = (np.arange(len(sites)) + rng.random()) / len(sites)
+        if is_loose:
+            draws = (draws + rng.uniform(-1, 1, len(sites)) / len(sites)) % 1
         places = np.searchsorted(share[order].cumsum(), draws, side="right")
         numbers[rng.permutation(sites)] = order[places]
     return numbers

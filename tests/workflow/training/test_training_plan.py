@@ -61,6 +61,13 @@ def test_only_what_a_change_touches_is_done_again(tmp_path):
     assert not {"rattle", "reference"} & set(new_tasks(tmp_path, nep={"neuron": 9}))
 
 
+def test_the_steps_of_a_released_training_section_keep_their_names(tmp_path):
+    """The gate's name hashes those of all the steps before it. These are release 0.1's."""
+    assert plan(tmp_path).gate == "gate-53b735bae9"
+    gate = {"phonon_THz": 1, "melt": MELT}
+    assert plan(tmp_path, gate=gate, start_from="j14").gate == "gate-dc526f1294"
+
+
 def test_doubtful_labels_are_told_before_any_job(tmp_path):
     frames = [replace(frame, virial=-1602 * frame.virial) for frame in toy_frames()[:12]]
     write_dataset(path := tmp_path / "dft.xyz", frames)
@@ -123,6 +130,7 @@ def test_status_counts_training_jobs_and_gives_each_failure_s_cause(tmp_path, mo
     with try_lock(running.folders(controller.out)[0].lock):
         said = describe_study(tmp_path)
     assert f"1 complete, 1 failed, 1 running, {len(waiting)} waiting" in said
+    assert "Stage: making and labelling the starting frames, with up to about" in said
     assert f"{failed.name}. the licence has lapsed\n    Log: {controller.out / failed.log}" in said
     controller.release()
     controller_of(tmp_path, dry_run=False).start()
@@ -186,6 +194,12 @@ def test_training_cells_are_sound_on_every_lattice(
         ({"active_learning": {"hot": {"nep": {"zbl": 2}}}}, 5, "cannot change zbl"),
         ({"nep": {"fine_tune": "old.txt"}}, 5, "use training.start_from"),
         ({"nep": {"neuron": 3}, "start_from": "j14"}, 5, "another neuron"),
+        ({"teacher": "nequix"}, 3, "a teacher or a labeller"),
+        ({"teacher": "mace"}, 5, "'nequix' or 'sevennet'"),
+        ({"labeller": {"calculator": "files"}}, 4, "needs a pattern"),
+        ({"labeller": LABELLER | {"magnetic_moments": {"Nickel": 2}}}, 4, "no element"),
+        ({"labeller": LABELLER | {"magnetic_order": "antiferromagnetic"}}, 4, "needs magnetic_m"),
+        ({"labeller": None, "data": "a", "gate": {"imaginary_THz": 1}}, 6, "needs a labeller"),
         ({"nep": {"neurons": 3}}, 5, "neurons"),
         ({"active_learning": {"nep": {"epoch": -1}}}, 5, "epoch"),
         ({"sweep": {"cutoff": [[5, 4], [-1, 4]]}}, 5, "cutoff"),

@@ -21,6 +21,7 @@ from mdflow.training.data.frames import LabelledFrame
 from mdflow.training.data.labelling import LabelFailure, Labelling
 from mdflow.training.validation import compare
 from mdflow.workflow.jobs.coverage import extrapolation_warning
+from mdflow.workflow.scheduler.status import describe_study
 from mdflow.workflow.tasks import run_task
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.gate import GateClosed
@@ -265,7 +266,7 @@ def test_a_labeller_that_was_down_is_tried_again(tmp_path, monkeypatch):
     monkeypatch.chdir(plan.out)
     frames, labels, reference = (
         next(name for name in plan.unfinished() if name.startswith(start))
-        for start in ("held-out-", "held-out-labels", "reference")
+        for start in ("held-out-", "held-out-labels", "probes-")
     )
     run_task("training", [frames], 1)
     monkeypatch.setenv("TEACHER_IS_DOWN", "1")
@@ -287,6 +288,7 @@ def test_one_call_goes_from_data_to_kappa_unless_the_gate_closes(tmp_path):
     said = call(command, tmp_path, status=1)
     assert "failed its gate" in said and "force_meV_A of held-out frames" in said
     assert not list(tmp_path.glob("results/runs/*"))
+    assert "failed its gate" in describe_study(tmp_path)
     (fitted,) = tmp_path.glob("results/training/fit0-*/nep.txt")
     trained_at = fitted.stat().st_mtime_ns
 
@@ -294,6 +296,8 @@ def test_one_call_goes_from_data_to_kappa_unless_the_gate_closes(tmp_path):
     call(command, tmp_path)
     (row,) = table(tmp_path / "results")
     assert row["potential"] == "trained"
+    page = (tmp_path / "results" / "report.html").read_text("utf-8")
+    assert "trained by mdflow on the study" in page and "Grüneisen parameters, on which" in page
     assert np.isfinite(float(row["kappa_W_mK"]))
     assert fitted.stat().st_mtime_ns == trained_at
     assert (tmp_path / "results/potential/nep.txt").read_bytes() == fitted.read_bytes()
