@@ -1,7 +1,7 @@
 # The quick start: the entropy-stabilized oxide J14, in a few minutes on two cores.
 # The cell is small, the force strong and the runs short, so expect warnings.
 # docs/study.md lists every key.
-potential: j14
+potential: rocksalt-oxides
 supercell: [3, 5, 3]
 materials:
   J14: (Mg,Co,Ni,Cu,Zn)O
@@ -10,5 +10,5 @@ arrangements: 6
 time_step_fs: 3
 relaxation_ps: 6
 equilibration_ps: 9
-production_ps: 120
+production_ps: 60
 driving_force_per_A: 2e-3

@@ -41,6 +41,7 @@ _RECIPE: dict[str, Any] = {
             "md_runs": 6,
             "nep": {"epoch": 20, "learning_rate": 0.002},
         },
+        "cold": {"frames": 30, "nep": {"epoch": 30, "learning_rate": 0.005}},
     },
     "gate": {
         "elastic_percent": 15,

@@ -67,6 +67,12 @@ class HotRounds(_Section):
     nep: NepKeys = {}
 
 
+class ColdRound(_Section):
+    frames: Annotated[int, Field(ge=0, le=1000)] = 0
+    """For each ordered material."""
+    nep: NepKeys = {}
+
+
 class ActiveLearning(_Section):
     rounds: Annotated[int, Field(ge=0, le=50)] = 3
     frames: Annotated[int, Field(ge=1, le=MAX_FRAMES)] = 50
@@ -76,6 +82,7 @@ class ActiveLearning(_Section):
     until_force_meV_A: Annotated[float, Field(ge=0)] = 50.0
     nep: NepKeys = {}
     hot: HotRounds = HotRounds()
+    cold: ColdRound = ColdRound()
 
 
 class Melt(_Section):

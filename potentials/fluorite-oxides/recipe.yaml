@@ -24,4 +24,5 @@ training:
     frames: 1000
     md_runs: 200
     nep: {epoch: 80}
+    cold: {frames: 0}
   gate: {energy_meV_atom: 5, force_meV_A: 110, stable_ps: 40}

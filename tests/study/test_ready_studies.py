@@ -24,7 +24,7 @@ from mdflow.workflow.scheduler.controller import Controller
 from mdflow.workflow.tasks import run_task
 from mdflow.workflow.training.plan import plan_training
 
-NAMES = ["j14-temperature", "mgo-to-j14", "new-composition", "ni-zn-series"]
+NAMES = ["j14-temperature", "mgo-to-j14", "new-composition", "ni-zn-series", "thermal-barrier"]
 SHORT = {
     "supercell": [2, 2, 2],
     "arrangements": 1,
@@ -38,7 +38,9 @@ def test_no_ready_study_is_left_out():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_it_plans_at_the_cost_that_it_states(name, tmp_path, capsys):
+def test_it_plans_at_the_cost_that_it_states(name, tmp_path, capsys, request):
+    if name == "new-composition":
+        request.getfixturevalue("named_models")
     create_study_folder(tmp_path, name)
     controller = Controller(tmp_path / "results", CPU, *read_study(tmp_path / "study.yaml"), True)
     controller.start()
@@ -54,8 +56,7 @@ def miniature(name, folder, **changes):
     study = yaml.safe_load((ROOT / "workflows" / "studies" / f"{name}.yaml").read_text("utf-8"))
     quick = {"measure": study["properties"], "sampling_ps": 0.2, "strain_rate_per_s": 1e12}
     study |= SHORT | {"temperatures_K": study["temperatures_K"][::3], "properties": quick}
-    for key, value in changes.items():
-        study[key] = study[key] | value if key == "training" else value
+    study |= changes
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     return read_study(folder / "study.yaml")
 
@@ -114,6 +115,21 @@ def test_disorder_grows_from_mgo_to_five_cations(tmp_path):
     assert distortion["MgO"] < 1e-4 < distortion["MgNi"] < distortion["J14"]
 
 
+def test_the_thermal_barriers_swell_with_their_larger_cations(tmp_path):
+    materials = yaml.safe_load((ROOT / "workflows/studies/thermal-barrier.yaml").read_text("utf-8"))
+    materials = materials["materials"]
+    materials["LaGdZr"]["supercell"] = [1, 1, 1]
+    tables = tables_of(
+        run_jobs(tmp_path, miniature("thermal-barrier", tmp_path, materials=materials))
+    )
+    relaxed = [
+        float(r["lattice_constant_A"]) for r in tables["lattice"] if r["temperature_K"] == "0"
+    ]
+    # Measured: 5.14 Å for 8YSZ, and 10.8 and 10.5 for the two zirconates. PBE is about 1% larger.
+    assert relaxed[0] == pytest.approx(5.19, rel=0.01) and relaxed[0] < relaxed[2] < relaxed[3]
+    assert relaxed[4] == pytest.approx(10.76, rel=0.01)
+
+
 def test_a_new_composition_is_trained_and_then_measured(tmp_path, monkeypatch):
     def label(_, system):
         out = evaluate(toy_model(), system, select_backend("cpu", 1))
@@ -122,6 +138,7 @@ def test_a_new_composition_is_trained_and_then_measured(tmp_path, monkeypatch):
     # The toy potential is the labeller, and lends its shape so that no other kernels are compiled.
     write_nep(tmp_path / "toy.txt", toy_model())
     shape = {"cutoff": [4, 3.3], "n_max": [4, 4], "basis_size": [8, 8], "neuron": 8, "zbl": 1.8}
+    shape["l_max"] = [4, 2]
     training = {
         "labeller": {"calculator": "mdflow.NepCalculator", "arguments": {"path": "toy.txt"}},
         "temperatures_K": [300, 600],

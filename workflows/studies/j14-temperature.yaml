@@ -2,7 +2,7 @@
 # Cost: 1.24e11 atom-steps, or about 170 core-hours at 2e5 a second.
 # The shipped potential is model-labelled, and was not trained on stretched cells. For numbers to
 # publish, name a potential that was fitted to DFT.
-potential: j14
+potential: rocksalt-oxides
 supercell: [10, 10, 10]
 materials:
   J14: (Mg,Co,Ni,Cu,Zn)O

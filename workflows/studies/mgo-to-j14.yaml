@@ -1,7 +1,7 @@
 # From MgO to five cations: how κ falls as each cation adds to the disorder.
 # Cost: 1.73e11 atom-steps, or about 240 core-hours at 2e5 a second.
 # The shipped potential is model-labelled. For numbers to publish, name one that was fitted to DFT.
-potential: j14
+potential: rocksalt-oxides
 supercell: [10, 12, 10]   # Its 4800 cation sites divide by 2, 3, 4 and 5.
 materials:
   # Phonons travel further in the purer crystals, so these need a weaker force to stay linear.

@@ -1,7 +1,7 @@
 # The Ni/Zn series: J14 with nickel traded for zinc, from none of one to none of the other.
 # Cost: 1.36e11 atom-steps, or about 190 core-hours at 2e5 a second.
 # The shipped potential is model-labelled. For numbers to publish, name one that was fitted to DFT.
-potential: j14
+potential: rocksalt-oxides
 supercell: [10, 10, 10]
 materials:
   J14:

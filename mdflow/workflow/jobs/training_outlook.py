@@ -11,6 +11,7 @@ from mdflow.workflow.jobs.description import TrainingJob
 
 _STAGES = {
     r"(?:hot|hot-fit)(\d+)-": "hot round {}",
+    r"cold-": "the cold round",
     r"fit0-": "the first fit",
     r"(?:round|fit)(\d+)-": "round {} of active learning",
     r"(?:candidate|sweep)-": "the sweep",

@@ -32,15 +32,16 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
     # The GPU is then GPUMD's alone, and its node need not have mdflow's CUDA extra.
     backend = select_backend("cpu" if uses_gpumd else spec["device"], threads)
     start, fresh_error, converged = None, None, False
+    cold = step_files.load_cold(spec.get("cold", ()))
     if previous:
         start = step_files.load_model(previous)
-        if not (fresh := step_files.load_labelled((spec["hot"] or spec["train"])[-1])):
+        if not (fresh := cold or step_files.load_labelled((spec["hot"] or spec["train"])[-1])):
             step_files.copy_potential(previous, step.name)
             return steps.result(previous)
         # The frames that the potential was least sure of, before it has learnt from them.
         fresh_error = compare(start, fresh, backend).errors()["force_rmse_meV_A"]
         converged = fresh_error < spec["until_force_meV_A"]
-        if spec["hot"]:  # The criterion is that of the ordinary rounds, which are over.
+        if spec["hot"] or cold:  # The criterion is that of the ordinary rounds, which are over.
             converged = steps.result(previous)["converged"]
     elif spec["start_from"]:
         start = read_nep(step_files.unchanged(spec["start_from"], spec["start_digest"]))
@@ -55,7 +56,7 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
         used = {*elements_in(frames + test), *spec["elements"]}
         elements = [symbol for symbol in elements if symbol in used]
     hot = step_files.load_hot(*spec["hot"])
-    every = frames + hot + step_files.load_pinched(spec["pinched"])
+    every = frames + hot + cold + step_files.load_pinched(spec["pinched"])
     keys = {"type": elements} | spec["nep"]
     say = partial(print, flush=True)
     if uses_gpumd:

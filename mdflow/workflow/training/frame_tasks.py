@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from mdflow.core.errors import InputError, MdflowError
+from mdflow.core.system import System
 from mdflow.engine import select_backend
+from mdflow.minimiser import Relaxer
 from mdflow.store.points import COVERAGE_FILE
 from mdflow.training.data.data_checks import label_doubts
 from mdflow.training.data.dataset import read_dataset
@@ -13,6 +15,7 @@ from mdflow.training.data.starting_frames import (
     draw_crystal,
     pinched,
     random_cell,
+    rounded,
     starting_frame,
     strained,
 )
@@ -25,6 +28,9 @@ from mdflow.workflow.training import step_files, steps
 SNAPSHOTS = 20
 """The frames that each exploring run offers for labelling."""
 _BLOCKS = 20
+_COLD_RATTLE_A = (0.01, 0.03)
+_COLD_STRETCH = (0.975, 1.035)
+"""Wide, since what these frames must teach is how stiffness follows the volume."""
 _RANDOM_SHARES = {"novelty": 0, "thermal": 0.8, "random": 1}
 """Of a round's frames; the rest are the most novel."""
 
@@ -50,11 +56,31 @@ def read(step: TrainingJob, threads: int) -> dict[str, Any]:
 
 
 def rattle(step: TrainingJob, threads: int) -> dict[str, Any]:
-    spec = step.spec
+    if "fit" in (spec := step.spec):
+        return _rattle_gently(step)
     recipe = (step_files.crystals(spec), spec["temperatures_K"], spec["atoms"], spec["mixtures"])
     frames = (starting_frame(*recipe, [*spec["seed"], index]) for index in range(spec["frames"]))
     step_files.save_frames(step.name, frames)
     return {"frames": spec["frames"]}
+
+
+def _rattle_gently(step: TrainingJob) -> dict[str, Any]:
+    """Cells that the potential has relaxed, stretched or squeezed, and all but still."""
+    spec, backend, frames = step.spec, select_backend("cpu", 1), []
+    model, crystals = step_files.load_model(spec["fit"]), step_files.crystals(spec)
+    for index in range(spec["frames"]):
+        rng = np.random.default_rng([*spec["seed"], index])
+        cell = random_cell(crystals[index % len(crystals)], spec["atoms"], rng)
+        cell = (
+            Relaxer(model, cell, backend)
+            .relax(cell, 0, keeps_shape=True, tolerance_eV_A=0.01)
+            .system
+        )
+        stretch = rng.uniform(*_COLD_STRETCH)
+        positions = rng.normal(stretch * cell.positions, rng.uniform(*_COLD_RATTLE_A))
+        frames.append(rounded(System(cell.numbers, positions, stretch * cell.cell)))
+    step_files.save_frames(step.name, frames)
+    return {"frames": len(frames)}
 
 
 def pinch(step: TrainingJob, threads: int) -> dict[str, Any]:

@@ -36,6 +36,7 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
         step_files.load_labelled(*spec[key]) for key in ("train", "test", "unseen")
     )
     pinched, hot = step_files.load_pinched(spec["pinched"]), step_files.load_hot(spec["hot"])
+    cold = step_files.load_cold(spec.get("cold", ()))
     held_out = without_leaks(train, test)
     sets = {"held-out": held_out, "held-out MD": unseen, "training": train}
     compared = {name: compare(model, frames, backend) for name, frames in sets.items() if frames}
@@ -81,10 +82,11 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
             caveats.append(f"{count} of the short runs that gave the held-out MD frames blew up.")
 
     labelled = [name for key in ("train", "test", "unseen") for each in spec[key] for name in each]
-    labelled += spec["pinched"] + spec["hot"]
+    labelled += spec["pinched"] + spec["hot"] + spec.get("cold", [])
     failed = [line for name in labelled for line in steps.result(name).get("failures", [])]
     rounds = steps.result(spec["last_round"]) if spec["last_round"] else {"rounds": []}
     also = {"pinched, also for training": pinched, "hot, also for training": hot}
+    also["cold, also for training"] = cold
     sections = [
         gate_page.verdict(checks, reasons, caveats),
         gate_page.data(spec["labeller"], sets | also),
@@ -105,7 +107,7 @@ def gate(step: TrainingJob, threads: int) -> dict[str, Any]:
             f"the potential failed its gate, so no production runs: {'; '.join(reasons)}. "
             f"Train it further, or change training.gate. The evidence is in {page.absolute()}"
         )
-    write_dataset(step.folder / "train.xyz.xz", train + hot + pinched)
+    write_dataset(step.folder / "train.xyz.xz", train + hot + cold + pinched)
     write_dataset(step.folder / "test.xyz.xz", test + unseen)
     gate_card.describe(spec, model, errors, checks, caveats).write(step.folder)
     step_files.copy_potential(spec["fit"], step.name)

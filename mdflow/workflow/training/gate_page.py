@@ -199,8 +199,8 @@ def learning(fit: Mapping[str, Any]) -> Section:
     why = "their criterion was met" if fit["converged"] else "they ran out"
     return table_section(
         "Active learning",
-        f"The ordinary rounds stopped because {why}; any hot rounds follow them. New frames are "
-        "scored before training on them; the other errors are on held-out frames.",
+        f"The ordinary rounds stopped because {why}; any hot and cold ones follow them. New "
+        "frames are scored before training on them; the other errors are on held-out frames.",
         ("Round", "Training frames", "Hot frames", "Force, new frames (meV/Å)", *_RMSE_HEADER),
         [
             (

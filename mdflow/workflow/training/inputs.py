@@ -59,6 +59,7 @@ def find_inputs(study: Study, training: Training, document: Document) -> Inputs:
         (("nep",), {}),
         (("active_learning", "nep"), learning.nep),
         (("active_learning", "hot", "nep"), learning.nep | learning.hot.nep),
+        (("active_learning", "cold", "nep"), learning.nep | learning.cold.nep),
         *((("sweep",), candidate) for candidate in candidates),
     ):
         with blame_keys(document, "training", *keys):

@@ -26,7 +26,7 @@ Spec = dict[str, Any]
 MAX_STEPS = 10_000
 # Random streams, so that no held-out frame shares its arrangement with a training frame.
 STARTING, HELD_OUT, CHECK_CELL, HELD_OUT_MD, STABILITY, PINCHED, FIRST_ROUND = range(7)
-FIRST_HOT_ROUND = 100
+FIRST_HOT_ROUND, COLD_ROUND = 100, 200
 _FIT = Cost(minutes=240, memory_mb=8000, gpu=True, cores=None)
 _GPUMD_FIT = Cost(minutes=24 * 60, memory_mb=8000, gpu=True)
 _SMALL_MD = Cost(minutes=120)
@@ -54,11 +54,14 @@ class Planner:
         self.study, self.training, self.document = study, training, document
         self.inputs = inputs = find_inputs(study, training, document)
         self.folder, self.crystals, self.elements = inputs.folder, inputs.crystals, inputs.elements
+        units = {name: UnitCell.from_sites(**each) for name, each in self.crystals.items()}
+        self.mixed = [name for name, unit in units.items() if unit.variety > 1]
         self.steps: dict[str, TrainingJob] = {}
         self.labels: dict[str, int] = {}
         """The most that each step may ask of the labeller."""
         self.pinched: list[_Source] = []
         self.hot: list[_Source] = []
+        self.cold: list[_Source] = []
         settings = [study.settings_of(name) for name in self.crystals]
         temperatures = [kelvin for each in settings for kelvin in each.temperatures_K]
         pressures = [p for each in settings for p in each.pressure_GPa if p is not None]
@@ -108,6 +111,13 @@ class Planner:
             self.hot.append(self._labelled(f"hot{number}", heat, learning.hot.frames))
             nep = training.nep | learning.nep | learning.hot.nep
             fit = self._fit(f"hot-fit{number}", train, test, nep, fit)
+        ordered = [each for name, each in self.crystals.items() if name not in self.mixed]
+        if training.labeller and (count := learning.cold.frames * len(ordered)):
+            hashed = self._cells(COLD_ROUND) | {"crystals": ordered, "fit": fit, "frames": count}
+            self.cold = [self._labelled("cold", self._add("cold", "rattle", hashed, [fit]), count)]
+            fit = self._fit(
+                "cold-fit", train, test, training.nep | learning.nep | learning.cold.nep, fit
+            )
         unseen = []
         if training.labeller and (count := training.held_out_frames):
             # One frame a run, and none of them is shown to the trainer, even to stop early.
@@ -238,7 +248,8 @@ class Planner:
         start = None if previous else self.inputs.start_from
         hashed = {
             "data": [
-                [s.key for s in sources] for sources in (train + self.hot, test, self.pinched)
+                [s.key for s in sources]
+                for sources in (train + self.hot + self.cold, test, self.pinched)
             ],
             "nep": nep,
             "elements": self.elements,
@@ -256,12 +267,14 @@ class Planner:
             prefix,
             "fit",
             hashed,
-            _names(train + test + self.pinched + self.hot) + ([previous] if previous else []),
+            _names(train + test + self.pinched + self.hot + self.cold)
+            + ([previous] if previous else []),
             replace(cost, expected_s=seconds),
             train=[source.steps for source in train],
             test=[source.steps for source in test],
             pinched=_names(self.pinched),
             hot=[source.steps for source in self.hot],
+            cold=_names(self.cold),
             start_from=start and str(start),
         )
 
@@ -333,7 +346,11 @@ class Planner:
             "elements": self.elements,
         }
         needs = [chosen, last_round or chosen, *references.values(), *stability.values()]
-        needs += [name for sources in (*sets, self.pinched, self.hot) for name in _names(sources)]
+        needs += [
+            name
+            for sources in (*sets, self.pinched, self.hot, self.cold)
+            for name in _names(sources)
+        ]
         needs += _names(list(melts.values()))
         train, test, unseen = ([source.steps for source in sources] for sources in sets)
         labeller = training.labeller and training.labeller.calculator
@@ -350,7 +367,8 @@ class Planner:
             hot=_names(self.hot),
             melts={name: source.steps for name, source in melts.items()},
             labeller=labeller,
-            mixed=[name for name, each in crystals if UnitCell.from_sites(**each).variety > 1],
+            cold=_names(self.cold),
+            mixed=self.mixed,
             about={
                 "materials": [self.study.materials[name].formula or name for name in self.crystals],
                 "temperatures_K": self.temperatures,

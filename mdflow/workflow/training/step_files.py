@@ -23,6 +23,8 @@ PINCHED_WEIGHT = 0.3
 """Such frames need only be repulsive, and must not cost accuracy elsewhere."""
 HOT_WEIGHT = 0.5
 """A melt has far larger errors than a crystal, and at full weight would rule the fit."""
+COLD_WEIGHT = 10.0
+"""Of their forces, which are so small that they would otherwise count for nothing."""
 _FRAMES, _LABELLED = "frames.xyz", "labelled.xyz"
 
 
@@ -55,6 +57,11 @@ def load_pinched(names: Sequence[str]) -> list[LabelledFrame]:
 
 def load_hot(*sources: Sequence[str]) -> list[LabelledFrame]:
     return [replace(frame, weight=HOT_WEIGHT) for frame in load_labelled(*sources)]
+
+
+def load_cold(names: Sequence[str]) -> list[LabelledFrame]:
+    weights: Any = {"weight": COLD_WEIGHT, "energy_weight": COLD_WEIGHT**-2, "virial": None}
+    return [replace(frame, **weights) for frame in load_labelled(names)]
 
 
 def load_model(name: str) -> NepModel:

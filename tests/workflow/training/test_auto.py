@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from dataclasses import replace
 
 import ase.io
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import yaml
 from models import toy_model
 from studies import CPU, MDFLOW, call, rows, run_here
-from test_training_runs import GATE, LEARNING, page_of, train_here, write_study
+from test_training_runs import GATE, LEARNING, crystal, page_of, train_here, write_study
 
 from mdflow import NepCalculator
 from mdflow.core.catalogue.named import NEP89, named_cards
@@ -18,6 +19,7 @@ from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_convert import portable
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.shipped import shipped_potentials
+from mdflow.engine import evaluate, select_backend
 from mdflow.engine.stock_crystals import FCC, cubic_crystal
 from mdflow.store.files import STARTED_FILE, try_lock, write_json
 from mdflow.study.plan import make_plan
@@ -136,6 +138,22 @@ def test_the_gate_asks_for_no_more_labels_than_were_counted(anharmonic):
 def test_each_anharmonic_limit_closes_the_gate(anharmonic, key):
     with pytest.raises(GateClosed, match=f"{key} of Mixed is .* over 1e-05"):
         train_here(anharmonic[0], LEARNING | {"gate": GATE | ANHARMONIC | {key: 1e-5}})
+
+
+def test_a_cold_round_sharpens_an_ordered_crystal_near_its_minimum(tmp_path):
+    def error_when_cold(frames):
+        learning = {"rounds": 0, "md_ps": 0.2, "hot": {"rounds": 0}, "cold": {"frames": frames}}
+        training = LEARNING | {"active_learning": learning, "atoms": [8, 12]}
+        train_here(tmp_path, training, materials={"Pure": "MgO"})
+        model = read_nep(tmp_path / "results" / "potential" / "nep.txt")
+        cell = crystal(rattle_A=0.01)
+        cell = replace(cell, numbers=np.where(cell.numbers == 8, 8, 12))
+        ours, right = (
+            evaluate(each, cell, select_backend("cpu", 1)) for each in (model, toy_model())
+        )
+        return (ours.forces - right.forces).std()
+
+    assert error_when_cold(20) < 0.5 * error_when_cold(0)
 
 
 def test_frames_are_labelled_elsewhere_and_the_study_goes_on(tmp_path, monkeypatch):

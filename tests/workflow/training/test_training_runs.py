@@ -308,10 +308,13 @@ def test_one_call_goes_from_data_to_kappa_unless_the_gate_closes(tmp_path):
     assert (tmp_path / "results" / "kappa.previous.csv").exists()
 
 
-def test_the_shipped_potential_meets_its_recipes_limits_on_its_held_out_frames():
-    folder = ROOT / "potentials" / "j14"
+@pytest.mark.parametrize(
+    ("name", "force"), [("j14", 100), ("rocksalt-oxides", 100), ("fluorite-oxides", 110)]
+)
+def test_a_shipped_potential_meets_its_recipes_limits_on_its_held_out_frames(name, force):
+    folder = ROOT / "potentials" / name
     model, held_out = read_nep(folder / "nep.txt"), read_dataset(folder / "test.xyz.xz")
     errors = compare(model, held_out, select_backend("cpu", 1)).errors()
     assert errors["energy_rmse_meV_atom"] < 5
-    assert errors["force_rmse_meV_A"] < 100
+    assert errors["force_rmse_meV_A"] < force
     assert not extrapolation_warning(folder / "coverage.npz", model, held_out[-1].system)
