@@ -131,5 +131,5 @@ def _load(name: str, path: Path, plan: Plan) -> NamedPotential:
     if coverage.is_file():
         plan.inputs[copy.with_name(COVERAGE_FILE)] = coverage.read_bytes()
     card = card_of(path, sha256)
-    plan.cards[name] = card and asdict(card)
+    plan.cards[name] = asdict(card) if card else None
     return NamedPotential(name, sha256, model, card)

@@ -52,6 +52,17 @@ class LabellerSettings(_Section):
             )
         if self.calculator == FILES and not isinstance(self.arguments.get("files"), str):
             raise ValueError("files needs a pattern, such as `arguments: {files: dft/*/OUTCAR}`")
+        if self.calculator == "espresso":
+            folder, files = map(self.arguments.get, ("pseudo_dir", "pseudopotentials"))
+            names = files.values() if isinstance(files, dict) else [None]
+            if not all(isinstance(each, str) for each in [folder, *names]):
+                raise ValueError(
+                    "espresso needs arguments such as "
+                    "`{pseudo_dir: pseudo, pseudopotentials: {Mg: Mg.upf, O: O.upf}}`"
+                )
+        command = self.arguments.get("command", "default")
+        if self.calculator in NAMED and not (isinstance(command, str) and command.strip()):
+            raise ValueError("command must be one line of text, such as `mpirun vasp_std`")
         if unknown := [name for name in self.magnetic_moments if name not in ATOMIC_NUMBERS]:
             raise ValueError(f"magnetic_moments has {unknown[0][:20]!r}, which is no element")
         if "magnetic_order" in self.model_fields_set and not self.magnetic_moments:

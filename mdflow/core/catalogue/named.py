@@ -1,6 +1,7 @@
 """The potentials that have names: those that ship with mdflow, and NEP89."""
 
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 
 from mdflow.core.catalogue.cards import Card, read_card
@@ -52,7 +53,9 @@ def named_cards() -> dict[str, Card]:
 
 def card_of(path: Path, sha256: str) -> Card | None:
     """Of the potential at this path, whose content has this hash. A copy keeps its card."""
-    cards = (read_card(path.parent), *named_cards().values())
+    cards: list[Card | None] = [*named_cards().values()]
+    with suppress(InputError):  # A file of that name may be the user's own.
+        cards.insert(0, read_card(path.parent))
     return next((card for card in cards if card and card.sha256 == sha256), None)
 
 

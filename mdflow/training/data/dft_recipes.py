@@ -4,8 +4,10 @@ Any further argument replaces a setting of the recipe.
 """
 
 import os
+import re
 import shlex
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from mdflow.core.errors import InputError
 HUBBARD_U_EV = {"V": 3.25, "Cr": 3.7, "Mn": 3.9, "Fe": 5.3, "Co": 3.32, "Ni": 6.2}
 HUBBARD_U_EV |= {"Mo": 4.38, "W": 6.2}
 """The Materials Project's values for oxides, with which the teachers' own data were made."""
+_LAUNCHERS = ("mpirun", "mpiexec", "srun", "ibrun")
 
 
 def vasp(hubbard_U_eV: dict[str, float] | None = None, **settings: Any) -> Vasp:
@@ -61,19 +64,22 @@ def espresso(
     )
 
 
-def check_program(name: str, arguments: dict[str, Any]) -> None:
-    """Raise unless the recipe's program and pseudopotentials are on this machine."""
-    if name == "vasp":
-        command = arguments.get("command") or os.environ.get("ASE_VASP_COMMAND", "vasp_std")
-        if "VASP_PP_PATH" not in os.environ:
-            raise InputError("VASP_PP_PATH is not set", "Set it to the folder that has potpaw_PBE")
-    else:
-        command = arguments.get("command", "pw.x")
-        if not {"pseudo_dir", "pseudopotentials"} <= set(arguments):
-            raise InputError("espresso needs pseudo_dir and pseudopotentials", "Add both arguments")
-        for file in arguments["pseudopotentials"].values():
-            if not (path := Path(arguments["pseudo_dir"], file)).is_file():
-                raise InputError(f"there is no pseudopotential {path}", "Correct pseudo_dir")
-    if not shutil.which(program := shlex.split(command)[0]):
-        problem = f"the labeller is not installed: {program} is not a program here"
-        raise InputError(problem, "Install it, or give its path in the argument 'command'")
+def check_program(name: str, command: str | None) -> None:
+    """Raise unless the recipe's program, and what launches it, are on this machine."""
+    if name == "vasp" and "VASP_PP_PATH" not in os.environ:
+        raise InputError("VASP_PP_PATH is not set", "Set it to the folder that has potpaw_PBE")
+    usual = os.environ.get("ASE_VASP_COMMAND", "vasp_std") if name == "vasp" else "pw.x"
+    first, *rest = shlex.split(command or usual)
+    launched = [word for word in rest if re.fullmatch(r"vasp(_\w+)?|pw\.x", Path(word).name)]
+    for program in [first, *launched[:1] * (Path(first).name in _LAUNCHERS)]:
+        if not shutil.which(program):
+            problem = f"the labeller is not installed: {program} is not a program here"
+            raise InputError(problem, "Install it, or give its path in the argument 'command'")
+
+
+def check_pseudopotentials(files: dict[str, Path], elements: Iterable[str]) -> None:
+    if lacking := sorted(set(elements) - set(files)):
+        raise InputError(f"pseudopotentials lacks {', '.join(lacking)}", "Give a file for each")
+    for path in files.values():
+        if not path.is_file():
+            raise InputError(f"there is no pseudopotential {path}", "Correct pseudo_dir")

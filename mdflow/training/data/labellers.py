@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,11 @@ _DESCRIPTIONS = {
     "espresso": "Quantum ESPRESSO",
     FILES: "a program that was run apart from the study",
 }
+_LAUNCH_ARGUMENTS = {
+    "vasp": {"command", "ncore", "npar", "kpar", "nsim"},
+    "espresso": {"command", "pseudo_dir"},
+}
+"""They change how a program runs, and not what it gives."""
 _FIND_MODULE = (
     "import importlib.util as u, sys; sys.path.insert(0, sys.argv[1]); "
     "sys.exit(not (u.find_spec(sys.argv[2]) and u.find_spec('ase')))"
@@ -57,13 +62,28 @@ class Labeller:
     @property
     def key(self) -> str:
         """A hash of all that the labels depend on, but not of where the files lie."""
-        is_given = self.calculator == FILES
-        parts = [self.calculator, self.arguments["files"] if is_given else self.with_files()]
+        parts = [self.calculator, self._settings()]
         if module := self._file(self.calculator.rpartition(".")[0].replace(".", "/") + ".py"):
             parts.append(file_digest(module))
         if self.magnetic_moments:
             parts += [self.magnetic_moments, self.magnetic_order]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+    def _settings(self) -> Any:
+        if self.calculator == FILES:
+            return self.arguments["files"]
+        launch = _LAUNCH_ARGUMENTS.get(self.calculator, ())
+        settings = {name: value for name, value in self.with_files().items() if name not in launch}
+        if self.calculator == "espresso":
+            settings["pseudopotentials"] = {
+                symbol: file_digest(path) if path.is_file() else path.name
+                for symbol, path in self._pseudopotentials().items()
+            }
+        return settings
+
+    def _pseudopotentials(self) -> dict[str, Path]:
+        folder = Path(self.request("cpu")["arguments"]["pseudo_dir"])
+        return {name: folder / file for name, file in self.arguments["pseudopotentials"].items()}
 
     def with_files(self, replace: Callable[[Path], str] | None = None) -> dict[str, Any]:
         """The arguments, with each one that names a file replaced; by default by its hash."""
@@ -83,22 +103,24 @@ class Labeller:
         arguments = self.with_files(lambda path: str(path.absolute()))
         if self.is_teacher:
             arguments.setdefault("device", device)
-        if self.calculator == "espresso" and self.folder and "pseudo_dir" in arguments:
+        if self.calculator == "espresso" and self.folder:
             arguments["pseudo_dir"] = str(self.folder / Path(arguments["pseudo_dir"]).expanduser())
         return {"calculator": NAMED.get(self.calculator, self.calculator), "arguments": arguments}
 
-    def check_installed(self) -> None:
+    def check_installed(self, elements: Iterable[str] = ()) -> None:
         """Raise if it could not start. A teacher's weights are fetched here, before any job."""
         if self.is_teacher:
             from mdflow.training.teachers.calculators import NEQUIX_WEIGHTS, sevennet_weights
 
             (NEQUIX_WEIGHTS.fetch if self.calculator == "nequix" else sevennet_weights)()
         elif self.calculator in ("vasp", "espresso"):
-            from mdflow.training.data.dft_recipes import check_program
+            from mdflow.training.data.dft_recipes import check_program, check_pseudopotentials
 
-            check_program(self.calculator, self.request("cpu")["arguments"])
+            if self.calculator == "espresso":
+                check_pseudopotentials(self._pseudopotentials(), elements)
+            check_program(self.calculator, self.request("cpu")["arguments"].get("command"))
         elif self.calculator != FILES:
-            module, python = self.calculator.partition(".")[0], self.python or sys.executable
+            module, python = self.calculator.rpartition(".")[0], self.python or sys.executable
             command = [python, "-c", _FIND_MODULE, str(self.folder or ""), module]
             try:
                 subprocess.run(command, check=True, capture_output=True)

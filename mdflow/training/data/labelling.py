@@ -78,11 +78,15 @@ class Labelling:
         """Raises LabelFailure for this frame, or InputError if the labeller cannot start."""
         path = self.store / f"{geometry_key(system)}.json"
         frame = _read_label(path, system)
-        if frame is None:
+        if frame is None or self._is_replaced(system):
             frame = self._compute(system)
             _write_label(path, frame)
             self.computed += 1
         return frame
+
+    def _is_replaced(self, system: System) -> bool:
+        """Whether a newer label than the store's is at hand."""
+        return False
 
     def moments(self, system: System) -> np.ndarray:
         is_alternating = self.labeller.magnetic_order == "antiferromagnetic"

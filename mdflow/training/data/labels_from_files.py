@@ -41,16 +41,26 @@ class LabellingFromFiles(Labelling):
     def _cells(self) -> np.ndarray:
         return np.reshape([frame.system.cell for frame in self._given], (-1, 3, 3))
 
-    def _compute(self, system: System) -> LabelledFrame:
+    @property
+    def frames_read(self) -> int:
+        return len(self._given)
+
+    def _matches(self, system: System) -> list[tuple[LabelledFrame, np.ndarray]]:
         alike = np.flatnonzero((abs(self._cells - system.cell) < SAME_A).all(axis=(1, 2)))
-        failure: LabelFailure = NotYetLabelled("no file holds it")
-        for frame in (self._given[index] for index in alike):
-            if (order := _same_atoms(system, frame.system)) is None:
-                continue
-            if frame.converged:
-                return LabelledFrame(system, frame.energy, frame.forces[order], frame.virial)
-            failure = LabelFailure(f"it did not converge in {frame.path}")
-        raise failure
+        frames = [self._given[index] for index in alike]
+        orders = [_same_atoms(system, frame.system) for frame in frames]
+        return [(f, order) for f, order in zip(frames, orders, strict=True) if order is not None]
+
+    def _is_replaced(self, system: System) -> bool:
+        return any(frame.converged for frame, _ in self._matches(system))
+
+    def _compute(self, system: System) -> LabelledFrame:
+        if not (matches := self._matches(system)):
+            raise NotYetLabelled("no file holds it")
+        frame, order = max(matches, key=lambda m: (m[0].converged, m[0].virial is not None))
+        if not frame.converged:
+            raise LabelFailure(f"it did not converge in {frame.path}")
+        return LabelledFrame(system, frame.energy, frame.forces[order], frame.virial)
 
 
 def _same_atoms(system: System, other: System) -> np.ndarray | None:

@@ -34,5 +34,6 @@ def _alternating_planes(system: System) -> np.ndarray:
     misfit = abs(np.linalg.norm(waves, axis=1) / wanted - 1)
     waves = waves[misfit <= max(0.08, misfit.min())]
     peaks = np.exp(2j * system.positions[is_cation] @ waves.T).sum(axis=0)
-    best = abs(peaks).argmax()
+    # Several waves may fit. The first is taken, or a probe's own displacement would choose.
+    best = np.argmax(abs(peaks) > 0.7 * abs(peaks).max())
     return np.where(np.cos(system.positions @ waves[best] - np.angle(peaks[best]) / 2) < 0, -1, 1)

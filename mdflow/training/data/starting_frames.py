@@ -53,8 +53,12 @@ class UnitCell:
 
     @property
     def mobile(self) -> np.ndarray:
-        """The atomic numbers that share their sites with vacancies, and so may hop."""
-        return np.flatnonzero(self.occupancy[self.occupancy[:, 0] > 0].any(axis=0))
+        """The atomic numbers of anions that share their sites with vacancies, and so may hop.
+
+        Only `charges` tell an anion, so there are none without them.
+        """
+        is_anion = self.occupancy * self.charges < 0
+        return np.flatnonzero(is_anion[self.occupancy[:, 0] > 0].any(axis=0))
 
     @property
     def variety(self) -> int:

@@ -132,7 +132,7 @@ class _Layer:
                 by_sent = self._zeros(own, 2 * degree + 1)
                 for path, rows in self._rows(degree):
                     by_messages[:, rows] = _times(by_mixed[path.message], self.after[path].T)
-                work = Backward(*self._in_lanes(own, by_messages, by_sent), by_vectors)
+                work = Backward._make([*self._in_lanes(own, by_messages, by_sent), by_vectors])
                 arrays = (pairs, self.splines[degree], work)
                 backend.bind_tiles(self.kernels[degree][1], atoms, *arrays)()
                 by_features.append(_times(by_sent, self.before[degree].T))

@@ -59,7 +59,7 @@ def write_outputs(folder: Path, every_point: bool = False, measured: Path | None
         measured=values,
         extra_sections=sections,
         property_setups=[_setup(each) for each in measuring if each.records],
-        cards={name: card and Card(**card) for name, card in plan.cards.items()},
+        cards={name: Card(**card) if card else None for name, card in plan.cards.items()},
         notes=notes,
         every_point=every_point,
     )

@@ -107,12 +107,12 @@ class Controller(Launcher):
 
     def find_labeller(self) -> None:
         """Raise if the labeller is not installed. A teacher's weights are fetched here."""
-        if not (labeller := self.training and self.training.labeller_in_use()):
+        if not (self.training and (labeller := self.training.labeller_in_use())):
             return
         # Any other may be on the compute nodes alone, or have all its labels in the store.
         if labeller.is_teacher or (self.dry_run and not self.machine.site.modules):
             with blame_keys(self.document, "training", "labeller"):
-                labeller.check_installed()
+                labeller.check_installed(self.training.elements)
 
     def _schedule_training(self, training: "TrainingPlan") -> None:
         self.jobs |= {name: training.steps[name] for name in training.unfinished()}

@@ -21,8 +21,8 @@ _ERRORS = {
     "force_meV_A": "force_rmse_meV_A",
     "virial_meV_atom": "virial_rmse_meV_atom",
 }
-_PHYSICAL = ("lattice_percent", "bulk_modulus_percent", "elastic_percent", "phonon_THz")
-_PHYSICAL += ("gruneisen_percent", "expansion_percent")
+_PHYSICAL = ["lattice_percent", "bulk_modulus_percent", "elastic_percent", "phonon_THz"]
+_PHYSICAL += ["gruneisen_percent", "expansion_percent"]
 
 
 class GateClosed(Verdict):

@@ -47,7 +47,7 @@ def describe(
     if worst := [_WORST[key].format(np.max(own)) for key, own in values.items() if own]:
         measured.append(f"Its largest differences from the labeller are: {listed(worst)}.")
     against = [
-        f"In the labeller's relaxed cell of {check.subject} it has an imaginary mode, of "
+        f"In a relaxed cell of {check.subject} it has an imaginary mode, of "
         f"{check.value:.1f} THz, that the labeller lacks."
         for check in checks
         if check.key == "imaginary_THz" and (check.value or 0) > _REAL_THZ

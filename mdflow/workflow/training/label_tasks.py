@@ -25,6 +25,8 @@ from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import step_files, steps
 
 _HOPELESS_FAILURES = 5
+_SKIPPED = 0.1
+"""The share of a job's frames that `skip_missing` gives up on. More are still on their way."""
 _AGAIN = "Mend the cause and run the same command again."
 
 
@@ -43,9 +45,13 @@ def label(step: TrainingJob, threads: int) -> dict[str, Any]:
     share = np.array_split(np.arange(len(systems)), spec["parts"])[spec["part"]]
     frames, failures, missing = [], {}, []
     with _labelling(step) as labelling:
+        needs_stress = spec.get("needs_all") and labelling.labeller.calculator == FILES
         for index in share.tolist():
             try:
-                frames.append(labelling(systems[index]))
+                frame = labelling(systems[index])
+                if needs_stress and frame.virial is None:
+                    raise NotYetLabelled("it has no stress")
+                frames.append(frame)
             except LabelFailure as failure:
                 failures[index] = f"Frame {index + 1} of {spec['source']} failed: {failure}"
                 if isinstance(failure, NotYetLabelled):
@@ -58,7 +64,7 @@ def label(step: TrainingJob, threads: int) -> dict[str, Any]:
                         "Check its arguments."
                     ) from None
     may_skip = labelling.labeller.arguments.get("skip_missing") and not spec.get("needs_all")
-    _await(step, labelling, [] if may_skip and len(missing) < len(frames) else missing)
+    _await(step, labelling, [] if may_skip and len(missing) <= _SKIPPED * len(share) else missing)
     # The step stays unfinished, so the next launch tries again; its good labels are stored.
     if len(failures) > len(frames):
         raise MdflowError(
@@ -78,6 +84,7 @@ def _await(step: TrainingJob, labelling: Labelling, missing: Sequence[System]) -
     if not missing:
         path.unlink(missing_ok=True)
         return
+    assert isinstance(labelling, LabellingFromFiles)
     columns = [
         {"initial_magmoms": labelling.moments(each)} if labeller.magnetic_moments else {}
         for each in missing
@@ -85,8 +92,9 @@ def _await(step: TrainingJob, labelling: Labelling, missing: Sequence[System]) -
     path.parent.mkdir(exist_ok=True)
     write_text(path, "".join(map(format_frame, missing, columns)))
     raise AwaitingLabels(
-        f"{len(missing)} frames in {path.absolute()} need labels. Label them, put the outputs "
-        f"where {labeller.arguments['files']} finds them, and run the same command again."
+        f"{len(missing)} frames in {path.absolute()} need labels, with stress. Label them, put "
+        f"the outputs where {labeller.arguments['files']} finds them (it finds "
+        f"{labelling.frames_read} frames now), and run the same command again."
     )
 
 

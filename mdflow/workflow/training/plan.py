@@ -1,6 +1,6 @@
 """The steps of training, and which of them are still to do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,7 @@ class TrainingPlan:
     """The most that each step may ask of the labeller."""
     out: Path
     labeller: Labeller | None
+    elements: Sequence[str]
 
     @property
     def potential(self) -> Path:
@@ -98,4 +99,6 @@ class TrainingPlan:
 def plan_training(study: Study, training: Training, document: Document, out: Path) -> TrainingPlan:
     planner = Planner(study, training, document)
     gate = planner.plan()
-    return TrainingPlan(planner.steps, gate, planner.labels, out, planner.labeller)
+    return TrainingPlan(
+        planner.steps, gate, planner.labels, out, planner.labeller, planner.elements
+    )

@@ -158,7 +158,7 @@ class Planner:
     def _explored(
         self, prefix: str, fit: str, stream: int, selection: str, count: int, runs: int
     ) -> list[_Source]:
-        hashed = self._cells(stream) | {
+        hashed: Spec = self._cells(stream) | {
             "fit": fit,
             "pressures_GPa": self.pressures,
             "time_step_fs": self.time_step,

@@ -8,15 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import bulk
+from ase.calculators.singlepoint import SinglePointCalculator
 
 from mdflow.core.errors import InputError
 from mdflow.core.system import System
 from mdflow.pair_search import find_pairs
 from mdflow.training.data.labellers import Labeller
 from mdflow.training.data.labelling import LabelFailure, Labelling
+from mdflow.training.data.labels_from_files import LabellingFromFiles
 from mdflow.training.data.magnetism import MAGNETIC_CELL, initial_moments
 from mdflow.training.data.starting_frames import UnitCell, random_cell, strained
+from mdflow.training.physical_checks import check_cell, probes
 
 PSEUDO = Path("/usr/share/espresso/pseudo")
 AFM = {"magnetic_moments": {"Ni": 2, "Co": 3}, "magnetic_order": "antiferromagnetic"}
@@ -70,6 +74,42 @@ def test_second_neighbours_are_opposed_in_any_hot_and_turned_cell(seed):
 def test_moments_are_part_of_what_names_a_label():
     keys = [{}, {"magnetic_moments": {"Ni": 2}}, AFM, AFM | {"magnetic_order": "ferromagnetic"}]
     assert len({Labeller("vasp", **each).key for each in keys}) == 4
+
+
+def test_the_gates_probes_of_one_cell_share_one_magnetic_order():
+    unit = nickel_oxide()
+    sites = unit.positions @ np.linalg.inv(unit.cell)
+    crystal = UnitCell.from_sites(unit.cell, sites, [{"Ni": 1}] * 2 + [{"O": 1}] * 2)
+    cell, rng = check_cell(crystal, (16, 48), [0]), np.random.default_rng(0)
+    moved = [replace(cell, positions=rng.normal(cell.positions, 0.02)) for _ in range(20)]
+    moments = [initial_moments(each, {"Ni": 2}, True) for each in [*probes(cell, 0), *moved]]
+    assert len({tuple(each * each[0]) for each in moments}) == 1 and moments[0][0]
+
+
+def test_labels_outlive_a_change_of_launch_but_not_of_pseudopotential(tmp_path):
+    assert Labeller("vasp", {"command": "srun vasp_std", "ncore": 8}).key == Labeller("vasp").key
+    keys = []
+    for folder, content in (("a", "soft"), ("b", "soft"), ("b", "hard")):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "O.upf").write_text(content)
+        given = {"pseudo_dir": folder, "pseudopotentials": {"O": "O.upf"}, "command": folder}
+        keys.append(Labeller("espresso", given, folder=tmp_path).key)
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_corrected_file_replaces_its_label_and_a_deleted_one_keeps_it(tmp_path):
+    def label():
+        labeller = Labeller("files", {"files": "*.xyz"}, folder=tmp_path)
+        return LabellingFromFiles(labeller, tmp_path / "labels", tmp_path)(nickel_oxide())
+
+    unit = nickel_oxide()
+    atoms = Atoms(unit.numbers, unit.positions, cell=unit.cell, pbc=True)
+    for results in ({"energy": -1.0}, {"energy": -2.0, "stress": np.ones(6)}):
+        atoms.calc = SinglePointCalculator(atoms, forces=np.zeros((4, 3)), **results)
+        atoms.write(tmp_path / "dft.xyz")
+        assert label().energy == results["energy"]
+    (tmp_path / "dft.xyz").unlink()
+    assert label().energy == -2 and label().virial is not None
 
 
 def test_vasp_gets_moments_and_u_and_an_unconverged_frame_is_not_kept(tmp_path, monkeypatch):
@@ -135,11 +175,17 @@ def test_quantum_espresso_starts_with_opposed_moments_and_may_not_converge(tmp_p
         (Labeller("no_such_module.Calculator"), "cannot import no_such_module"),
         (Labeller("ase.calculators.emt.EMT", python="no-such-python"), "no-such-python cannot"),
         (Labeller("vasp", {"command": "no-such-vasp -n 4"}), "no-such-vasp is not a program"),
-        (Labeller("espresso"), "needs pseudo_dir"),
+        (Labeller("ase.calculators.absent.Foo"), "cannot import ase.calculators.absent"),
+        (Labeller("vasp", {"command": "./mpirun -np 4 vasp_absent"}), "vasp_absent is not a"),
+        (Labeller("espresso", {"pseudo_dir": "a", "pseudopotentials": {"Mg": "b"}}), "lacks O"),
         (Labeller("espresso", {"pseudo_dir": "a", "pseudopotentials": {"O": "b"}}), "a/b"),
     ],
 )
-def test_a_labeller_that_is_not_installed_is_found_without_running_it(labeller, words, monkeypatch):
+def test_a_labeller_that_is_not_installed_is_found_without_running_it(
+    labeller, words, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    Path("mpirun").touch(0o755)
     monkeypatch.setenv("VASP_PP_PATH", "anywhere")
     with pytest.raises(InputError, match=words):
-        labeller.check_installed()
+        labeller.check_installed(["O"])

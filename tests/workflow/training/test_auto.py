@@ -14,7 +14,7 @@ from studies import CPU, MDFLOW, call, rows, run_here
 from test_training_runs import GATE, LEARNING, crystal, page_of, train_here, write_study
 
 from mdflow import NepCalculator
-from mdflow.core.catalogue.named import NEP89, named_cards
+from mdflow.core.catalogue.named import NEP89, card_of, named_cards
 from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_convert import portable
 from mdflow.core.formats.nep_file import read_nep
@@ -91,8 +91,9 @@ def test_its_cells_are_neutral_and_hold_their_vacancies(tmp_path, lattice, formu
     nets = [sum((charges | {8: -2})[z] for z in frame.numbers) for frame in frames]
     assert nets == [0] * 20
     assert {*np.concatenate([frame.numbers for frame in frames])} == {8, *charges}
-    mobile = {"rocksalt": {0, *charges}, "fluorite": {0, 8}, "perovskite": set()}
+    mobile = {"rocksalt": set(), "fluorite": {8}, "perovskite": set()}
     assert set(crystal.mobile) == mobile[lattice]
+    assert not UnitCell(crystal.cell, crystal.sites, crystal.occupancy).mobile.size
 
 
 def test_a_dry_run_counts_the_gates_labels_and_needs_the_labeller(tmp_path, named_models, capsys):
@@ -225,6 +226,11 @@ def test_each_shipped_potential_has_its_own_card_and_is_listed(tmp_path):
 def test_a_missing_element_is_offered_the_ways_out(tmp_path, formula, offered):
     with pytest.raises(InputError, match=f"no parameters.* Write `potential: {offered}.*nep89"):
         make_plan(*study_of(tmp_path, materials={"A": formula}))
+
+
+def test_a_file_of_the_users_own_that_is_named_like_a_card_is_left_alone(tmp_path):
+    (tmp_path / "card.json").write_text('{"name": "mine"}')
+    assert card_of(tmp_path / "nep.txt", "unknown") is None
 
 
 def test_a_temperature_beyond_the_card_is_warned_of(tmp_path):

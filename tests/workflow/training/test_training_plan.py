@@ -197,6 +197,7 @@ def test_training_cells_are_sound_on_every_lattice(
         ({"teacher": "nequix"}, 3, "a teacher or a labeller"),
         ({"teacher": "mace"}, 5, "'nequix' or 'sevennet'"),
         ({"labeller": {"calculator": "files"}}, 4, "needs a pattern"),
+        ({"labeller": {"calculator": "espresso"}}, 4, "espresso needs arguments such as"),
         ({"labeller": LABELLER | {"magnetic_moments": {"Nickel": 2}}}, 4, "no element"),
         ({"labeller": LABELLER | {"magnetic_order": "antiferromagnetic"}}, 4, "needs magnetic_m"),
         ({"labeller": None, "data": "a", "gate": {"imaginary_THz": 1}}, 6, "needs a labeller"),
