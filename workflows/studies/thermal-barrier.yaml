@@ -1,5 +1,5 @@
 # Thermal-barrier oxides: from yttria-stabilized zirconia to five cations, and a pyrochlore.
-# Cost: 1.03e11 atom-steps, or about 140 core-hours at 2e5 a second.
+# Cost: 1.13e11 atom-steps, or about 160 core-hours at 2e5 a second.
 # The shipped potential is model-labelled. For numbers to publish, fine-tune it on DFT.
 potential: fluorite-oxides
 lattice: fluorite

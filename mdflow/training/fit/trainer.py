@@ -29,7 +29,7 @@ CHECKPOINT = "checkpoint.npz"
 REPORT_EVERY_S = 10.0
 
 _STEPS_WANTED, _EPOCHS = 10_000, (50, 2000)
-_RATE, _FINE_TUNING_RATE = 0.01, 0.005
+_RATE, FINE_TUNING_RATE = 0.01, 0.005
 _WARM_UP_STEPS = 50
 _DECAY = 0.02
 """The pull of the weights towards zero, or towards the model that is being fine-tuned."""
@@ -121,7 +121,7 @@ class _Fit:
         self.problem, self.settings = problem, settings
         wanted = int(np.clip(math.ceil(_STEPS_WANTED / len(problem.train)), *_EPOCHS))
         self.epochs = settings.epochs or wanted
-        self._rate = settings.learning_rate or (_RATE if is_fresh else _FINE_TUNING_RATE)
+        self._rate = settings.learning_rate or (_RATE if is_fresh else FINE_TUNING_RATE)
         shared = settings.version == 3 and bool((model.w0 == model.w0[0]).all())
         self._coordinates = parameters.Coordinates(model, *problem.sample(), shared)
         values = self._coordinates.start(is_standardised=is_fresh)

@@ -1,5 +1,6 @@
 """The steps that train potentials, and compare them."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_file import read_nep, write_nep
-from mdflow.core.nep import MANY_ELEMENTS
-from mdflow.engine import Devices, select_backend
+from mdflow.core.nep import MANY_ELEMENTS, NepModel
+from mdflow.engine import Backend, Devices, select_backend
 from mdflow.gpumd.driver.binary import find_binary
 from mdflow.store.points import COVERAGE_FILE
 from mdflow.training.data.frames import LabelledFrame, elements_in
@@ -16,7 +17,7 @@ from mdflow.training.data.starting_frames import UnitCell, cube
 from mdflow.training.fit.gpumd_trainer import train_with_gpumd
 from mdflow.training.fit.nep_in import settings_from_keys
 from mdflow.training.fit.prediction import predict
-from mdflow.training.fit.trainer import train
+from mdflow.training.fit.trainer import FINE_TUNING_RATE, train
 from mdflow.training.novelty import Coverage
 from mdflow.training.sweep import md_speeds, speed_figure
 from mdflow.training.validation import compare
@@ -24,6 +25,7 @@ from mdflow.workflow.jobs.description import TrainingJob
 from mdflow.workflow.training import step_files, steps
 
 TIMING_ATOMS = {"cpu": 1000, "cuda": 50_000}
+_ATTEMPTS, _SETBACK = 3, 1.5
 
 
 def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
@@ -67,16 +69,23 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
             every, test, keys, run=binary.run, folder=step.folder, earlier_fit=origin, say=say
         )
     else:
-        model = train(
-            every,
-            test,
-            settings_from_keys(keys),
-            seed=spec["seed"],
-            backend=backend,
-            folder=step.folder,
-            start_from=start,
-            say=say,
-        )
+        settings = settings_from_keys(keys)
+        for _ in range(_ATTEMPTS):
+            model = train(
+                every,
+                test,
+                settings,
+                seed=spec["seed"],
+                backend=backend,
+                folder=step.folder,
+                start_from=start,
+                say=say,
+            )
+            if not (previous and start and _has_forgotten(start, model, frames, backend)):
+                break
+            rate = (settings.learning_rate or FINE_TUNING_RATE) / 3
+            say(f"The fit ended far worse than it began. It needs a learning rate of {rate:.2g}")
+            settings = replace(settings, learning_rate=rate)
     write_nep(step.folder / "nep.txt", model)
     # Pinched and hot frames are left out: nothing like them is known well enough for production.
     seen = predict(model, [frame.system for frame in frames], backend)
@@ -85,6 +94,14 @@ def fit(step: TrainingJob, threads: int) -> dict[str, Any]:
     earlier = steps.result(previous)["rounds"] if previous else []
     this = {"frames": len(frames), "hot_frames": len(hot), "fresh_force_rmse_meV_A": fresh_error}
     return {"converged": converged, "rounds": [*earlier, this | errors]}
+
+
+def _has_forgotten(
+    before: NepModel, after: NepModel, frames: list[LabelledFrame], backend: Backend
+) -> bool:
+    """Too high a learning rate can throw a good model out of its valley, and leave it holes."""
+    old, new = (compare(each, frames, backend).errors() for each in (before, after))
+    return bool(new["force_rmse_meV_A"] > _SETBACK * old["force_rmse_meV_A"])
 
 
 def _elements(frames: list[LabelledFrame], needed: list[str]) -> list[str]:

@@ -263,3 +263,13 @@ def test_nep89_is_cut_to_the_studys_elements_for_fine_tuning(tmp_path, named_mod
     gate = tmp_path / "results" / "potential"
     assert read_nep(gate / "nep.txt").elements == ("O", "Mg", "Ni")
     assert "fine-tuned from nep89" in (gate / "card.json").read_text("utf-8")
+
+
+def test_a_round_that_ruins_the_potential_is_fitted_again_more_gently(tmp_path, capsys):
+    learning = {"rounds": 1, "frames": 4, "md_runs": 2, "md_ps": 0.1, "hot": {"rounds": 0}}
+    learning["nep"] = {"learning_rate": 1, "epoch": 8}
+    training = LEARNING | {"active_learning": learning, "gate": GATE | {"stable_ps": 0}}
+    train_here(tmp_path, training)
+    (fit,) = tmp_path.glob("results/training/fit1-*/result.json")
+    before, after = (each["force_rmse_meV_A"] for each in json.loads(fit.read_bytes())["rounds"])
+    assert "far worse than it began" in capsys.readouterr().out and after < 1.5 * before
