@@ -101,7 +101,7 @@ def _has_forgotten(
 ) -> bool:
     """Too high a learning rate can throw a good model out of its valley, and leave it holes."""
     old, new = (compare(each, frames, backend).errors() for each in (before, after))
-    return bool(new["force_rmse_meV_A"] > _SETBACK * old["force_rmse_meV_A"])
+    return (new["force_rmse_meV_A"] or 0) > _SETBACK * (old["force_rmse_meV_A"] or 0)
 
 
 def _elements(frames: list[LabelledFrame], needed: list[str]) -> list[str]:
