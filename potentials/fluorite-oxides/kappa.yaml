@@ -11,3 +11,4 @@ time_step_fs: 3
 relaxation_ps: 9
 equilibration_ps: 3
 driving_force_per_A: 2.5e-3
+target_error: 0.1

@@ -142,7 +142,7 @@ def test_every_command_in_the_manual_exists(text):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_reference_names_every_command_and_option(command):
     reference = (ROOT / "docs/commands.md").read_text("utf-8")
-    rows = [line for line in reference.splitlines() if line.startswith(f"| `mdflow {command} ")]
+    rows = re.findall(rf"^\| `mdflow {command}[ `].*", reference, re.MULTILINE)
     described = reference if command == "run" else rows[0]
     assert [name for name in options_of(command) if name not in described] == []
 

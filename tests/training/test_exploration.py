@@ -42,7 +42,7 @@ def test_leaving_sites_is_told_from_drifting_wrapping_and_expanding():
 
 def test_atoms_that_may_hop_into_vacancies_are_no_sign_of_melting():
     start = rock_salt((3, 3, 3))
-    hopped = replace(start, positions=start.positions + np.outer(start.numbers == 8, [2.1, 2.1, 0]))
+    hopped = replace(start, positions=start.positions + np.outer(start.numbers == 8, [4.2, 0, 0]))
     assert off_site_share(start, hopped) >= 0.5 and off_site_share(start, hopped, [0, 8]) == 0
     assert off_site_share(start, rock_salt((3, 3, 3), rattle_A=3.0), [0, 8]) > 0.9
 

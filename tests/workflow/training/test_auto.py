@@ -142,19 +142,17 @@ def test_each_anharmonic_limit_closes_the_gate(anharmonic, key):
 
 
 def test_a_cold_round_sharpens_an_ordered_crystal_near_its_minimum(tmp_path):
-    def error_when_cold(frames):
-        learning = {"rounds": 0, "md_ps": 0.2, "hot": {"rounds": 0}, "cold": {"frames": frames}}
-        training = LEARNING | {"active_learning": learning, "atoms": [8, 12]}
-        train_here(tmp_path, training, materials={"Pure": "MgO"})
-        model = read_nep(tmp_path / "results" / "potential" / "nep.txt")
-        cell = crystal(rattle_A=0.01)
-        cell = replace(cell, numbers=np.where(cell.numbers == 8, 8, 12))
-        ours, right = (
-            evaluate(each, cell, select_backend("cpu", 1)) for each in (model, toy_model())
-        )
-        return (ours.forces - right.forces).std()
-
-    assert error_when_cold(20) < 0.5 * error_when_cold(0)
+    learning = {"rounds": 0, "md_ps": 0.2, "hot": {"rounds": 0}, "cold": {"frames": 20}}
+    training = LEARNING | {"active_learning": learning, "atoms": [8, 12]}
+    train_here(tmp_path, training, materials={"Pure": "MgO"})
+    cell = crystal(rattle_A=0.01)
+    cell = replace(cell, numbers=np.where(cell.numbers == 8, 8, 12))
+    fits = [next(tmp_path.glob(f"results/training/{each}-*/nep.txt")) for each in ("fit0", "gate")]
+    before, after, right = (
+        evaluate(each, cell, select_backend("cpu", 1)).forces
+        for each in (*map(read_nep, fits), toy_model())
+    )
+    assert (after - right).std() < 0.5 * (before - right).std()
 
 
 def test_frames_are_labelled_elsewhere_and_the_study_goes_on(tmp_path, monkeypatch):
