@@ -179,7 +179,7 @@ def stability(runs: Mapping[str, Mapping[str, Any]]) -> Section:
         "Stability",
         f"MD for {first['duration_ps']:g} ps at {first['temperature_K']:g} K and {pressure}, in "
         f"steps of {first['time_step_fs']:g} fs. An atom is off its site beyond {OFF_SITE_A} Å. "
-        "Elements that share their sites with vacancies may hop, and are not counted.",
+        "With charge_neutral, anions that share their sites with vacancies are not counted.",
         ("Material", "Atoms", "Lasted (ps)", "Last volume (Å³/atom)", "Off site", "Failure"),
         [
             (
