@@ -1,5 +1,6 @@
 """Read text however it was saved, and write files whole or not at all."""
 
+import hashlib
 import math
 import os
 import re
@@ -129,3 +130,8 @@ def write_bytes(path: Path, content: bytes) -> None:
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
     write_bytes(path, text.encode())
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mdflow.core.errors import InputError
 from mdflow.core.shipped import cache_folder
-from mdflow.core.textfile import write_bytes
+from mdflow.core.textfile import file_digest, write_bytes
 
 FOLDER_VARIABLE = "MDFLOW_MODELS_DIR"
 _PATIENCE_S = 30
@@ -54,6 +54,6 @@ class Download:
 
 
 def checked(path: Path, sha256: str, remedy: str) -> Path:
-    if hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
+    if file_digest(path) != sha256:
         raise InputError("this is not its makers' file, as its SHA-256 differs", remedy, path=path)
     return path

@@ -24,6 +24,10 @@ HUBBARD_U_EV |= {"Mo": 4.38, "W": 6.2}
 _LAUNCHERS = ("mpirun", "mpiexec", "srun", "ibrun")
 
 
+def _vasp_command() -> str:
+    return os.environ.get("ASE_VASP_COMMAND", "vasp_std")
+
+
 def vasp(hubbard_U_eV: dict[str, float] | None = None, **settings: Any) -> Vasp:
     """PBE with Dudarev's U, on the f shell of the lanthanides and the d shell of the rest."""
     hubbard = {
@@ -35,7 +39,7 @@ def vasp(hubbard_U_eV: dict[str, float] | None = None, **settings: Any) -> Vasp:
     recipe |= {"ismear": 0, "sigma": 0.05, "ediff": 1e-6, "nelm": 200, "isym": 0}
     # Each frame starts afresh, and gives its stress.
     recipe |= {"nsw": 0, "isif": 2, "istart": 0, "lwave": False, "lcharg": False}
-    recipe["command"] = os.environ.get("ASE_VASP_COMMAND", "vasp_std")
+    recipe["command"] = _vasp_command()
     if hubbard:
         mixed = 2 * max(each["L"] for each in hubbard.values())
         recipe |= {"ldau_luj": hubbard, "ldautype": 2, "lmaxmix": mixed}
@@ -68,10 +72,11 @@ def check_program(name: str, command: str | None) -> None:
     """Raise unless the recipe's program, and what launches it, are on this machine."""
     if name == "vasp" and "VASP_PP_PATH" not in os.environ:
         raise InputError("VASP_PP_PATH is not set", "Set it to the folder that has potpaw_PBE")
-    usual = os.environ.get("ASE_VASP_COMMAND", "vasp_std") if name == "vasp" else "pw.x"
+    usual = _vasp_command() if name == "vasp" else "pw.x"
     first, *rest = shlex.split(command or usual)
     launched = [word for word in rest if re.fullmatch(r"vasp(_\w+)?|pw\.x", Path(word).name)]
-    for program in [first, *launched[:1] * (Path(first).name in _LAUNCHERS)]:
+    programs = [first, *launched[:1]] if Path(first).name in _LAUNCHERS else [first]
+    for program in programs:
         if not shutil.which(program):
             problem = f"the labeller is not installed: {program} is not a program here"
             raise InputError(problem, "Install it, or give its path in the argument 'command'")

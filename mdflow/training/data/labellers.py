@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mdflow.core.errors import InputError
+from mdflow.core.textfile import file_digest
 
 FILES = "files"
 """The labeller that is not run here: frames are written out, and their labels read back."""
@@ -73,7 +74,8 @@ class Labeller:
         if self.calculator == FILES:
             return self.arguments["files"]
         launch = _LAUNCH_ARGUMENTS.get(self.calculator, ())
-        settings = {name: value for name, value in self.with_files().items() if name not in launch}
+        arguments = self.with_files(file_digest)
+        settings = {name: value for name, value in arguments.items() if name not in launch}
         if self.calculator == "espresso":
             settings["pseudopotentials"] = {
                 symbol: file_digest(path) if path.is_file() else path.name
@@ -85,10 +87,10 @@ class Labeller:
         folder = Path(self.request("cpu")["arguments"]["pseudo_dir"])
         return {name: folder / file for name, file in self.arguments["pseudopotentials"].items()}
 
-    def with_files(self, replace: Callable[[Path], str] | None = None) -> dict[str, Any]:
-        """The arguments, with each one that names a file replaced; by default by its hash."""
+    def with_files(self, replace: Callable[[Path], str]) -> dict[str, Any]:
+        """The arguments, with each one that names a file replaced."""
         return {
-            name: (replace or file_digest)(path) if (path := self._file(value)) else value
+            name: replace(path) if (path := self._file(value)) else value
             for name, value in self.arguments.items()
         }
 
@@ -135,8 +137,3 @@ def describe_labeller(calculator: str) -> str:
     """What follows "labelled by"."""
     fitted = f"{calculator}; where that is itself a fitted model, they are model-labelled"
     return _DESCRIPTIONS.get(calculator, fitted)
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

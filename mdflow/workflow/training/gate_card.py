@@ -7,8 +7,9 @@ import numpy as np
 
 from mdflow.core.catalogue.cards import Card
 from mdflow.core.nep import NepModel
+from mdflow.core.textfile import file_digest
 from mdflow.render.wording import listed
-from mdflow.training.data.labellers import describe_labeller, file_digest
+from mdflow.training.data.labellers import describe_labeller
 from mdflow.workflow.training import steps
 from mdflow.workflow.training.gate_page import Check
 

@@ -11,12 +11,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from mdflow.core.textfile import file_digest
 from mdflow.store.points import digest
 from mdflow.study.keys import Study
 from mdflow.study.training_keys import Training
 from mdflow.study.yamlfile import Document
 from mdflow.training import physical_checks
-from mdflow.training.data.labellers import FILES, Labeller, file_digest
+from mdflow.training.data.labellers import FILES, Labeller
 from mdflow.training.data.starting_frames import UnitCell
 from mdflow.workflow.jobs.description import Cost, TrainingJob
 from mdflow.workflow.training import steps

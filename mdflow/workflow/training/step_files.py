@@ -10,11 +10,10 @@ from mdflow.core.formats.extxyz import format_frame, read_frames
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.nep import NepModel
 from mdflow.core.system import System
-from mdflow.core.textfile import write_bytes, write_text
+from mdflow.core.textfile import file_digest, write_bytes, write_text
 from mdflow.store.points import COVERAGE_FILE
 from mdflow.training.data.dataset import read_dataset, write_dataset
 from mdflow.training.data.frames import LabelledFrame
-from mdflow.training.data.labellers import file_digest
 from mdflow.training.data.starting_frames import UnitCell
 from mdflow.training.fit.gpumd_trainer import RESTART
 from mdflow.workflow.training import steps

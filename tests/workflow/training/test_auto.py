@@ -19,12 +19,12 @@ from mdflow.core.errors import InputError
 from mdflow.core.formats.nep_convert import portable
 from mdflow.core.formats.nep_file import read_nep
 from mdflow.core.shipped import shipped_potentials
+from mdflow.core.textfile import file_digest
 from mdflow.engine import evaluate, select_backend
 from mdflow.engine.stock_crystals import FCC, cubic_crystal
 from mdflow.store.files import STARTED_FILE, try_lock, write_json
 from mdflow.study.plan import make_plan
 from mdflow.study.study_file import read_study
-from mdflow.training.data.labellers import file_digest
 from mdflow.training.data.labels_from_files import AwaitingLabels
 from mdflow.training.data.starting_frames import UnitCell, starting_frame
 from mdflow.workflow.jobs.description import Cost, TrainingJob
